@@ -1,0 +1,3 @@
+//! The plumbing between a compiler and a device, without libLLVM.
+//!
+//! This crate only re-exports the others, each behind a feature.
