@@ -1,0 +1,399 @@
+//! The C ABI. `include/offload_plugin.h` is generated from this file.
+//!
+//! Within one [`OFFLOAD_ABI_VERSION`], structures only grow at their end.
+
+#![allow(missing_docs)]
+
+use core::ffi::{c_char, c_void};
+
+/// Changes only if the ABI breaks. Additions change the `size` fields instead.
+pub const OFFLOAD_ABI_VERSION: u32 = 1;
+
+/// `OFFLOAD_OK` or an `OFFLOAD_ERROR_*` value.
+pub type OffloadStatus = i32;
+pub const OFFLOAD_OK: OffloadStatus = 0;
+pub const OFFLOAD_ERROR_OTHER: OffloadStatus = 1;
+pub const OFFLOAD_ERROR_UNSUPPORTED: OffloadStatus = 2;
+pub const OFFLOAD_ERROR_INVALID_ARGUMENT: OffloadStatus = 3;
+pub const OFFLOAD_ERROR_OUT_OF_MEMORY: OffloadStatus = 4;
+pub const OFFLOAD_ERROR_NOT_FOUND: OffloadStatus = 5;
+pub const OFFLOAD_ERROR_INVALID_IMAGE: OffloadStatus = 6;
+/// The driver or the hardware is missing.
+pub const OFFLOAD_ERROR_UNAVAILABLE: OffloadStatus = 7;
+
+pub const OFFLOAD_DEVICE_OTHER: u32 = 0;
+pub const OFFLOAD_DEVICE_CPU: u32 = 1;
+pub const OFFLOAD_DEVICE_GPU: u32 = 2;
+
+/// Kernels can use any host address.
+pub const OFFLOAD_DEVICE_ACCESSES_HOST_MEMORY: u32 = 1;
+/// Using host memory in place is faster than copying it.
+pub const OFFLOAD_DEVICE_PREFERS_ZERO_COPY: u32 = 2;
+
+/// Memory that only the device can address.
+pub const OFFLOAD_MEMORY_DEVICE: u32 = 0;
+/// Host memory that the device copies to and from at full speed.
+pub const OFFLOAD_MEMORY_PINNED: u32 = 1;
+/// Memory that the host and the device both address.
+pub const OFFLOAD_MEMORY_SHARED: u32 = 2;
+
+/// The largest alignment that `memory_allocate` is asked for.
+pub const OFFLOAD_MAX_ALIGNMENT: usize = 256;
+
+pub const OFFLOAD_COPY_TO_DEVICE: u32 = 0;
+pub const OFFLOAD_COPY_TO_HOST: u32 = 1;
+pub const OFFLOAD_COPY_ON_DEVICE: u32 = 2;
+
+/// An integer or a pointer, extended to 64 bits.
+pub const OFFLOAD_ARG_INTEGER: u8 = 0;
+/// A `float`, in the low 32 bits.
+pub const OFFLOAD_ARG_F32: u8 = 1;
+/// A `double`.
+pub const OFFLOAD_ARG_F64: u8 = 2;
+
+pub const OFFLOAD_NATIVE_DEVICE: u32 = 0;
+pub const OFFLOAD_NATIVE_CONTEXT: u32 = 1;
+pub const OFFLOAD_NATIVE_QUEUE: u32 = 2;
+
+/// A started plugin. Like the other handles, it is the plugin's own and may be any value.
+pub type OffloadPlugin = *mut c_void;
+pub type OffloadDevice = *mut c_void;
+pub type OffloadProgram = *mut c_void;
+pub type OffloadKernel = *mut c_void;
+/// An in-order stream of commands. NULL is no queue: the command ends before the call returns.
+pub type OffloadQueue = *mut c_void;
+/// A point in a queue.
+pub type OffloadEvent = *mut c_void;
+
+/// Where a failing call explains itself: `error->set(error, "why")`. The text is copied.
+#[repr(C)]
+pub struct OffloadError {
+    pub set: unsafe extern "C" fn(error: *mut OffloadError, message: *const c_char),
+}
+
+/// Device code, without a container around it. It is valid only during the call.
+#[repr(C)]
+pub struct OffloadImage {
+    /// The size of this structure, as the caller knows it.
+    pub size: u32,
+    /// At any alignment.
+    pub bytes: *const u8,
+    pub length: usize,
+    /// What the container said the image is for. Empty if unknown, never NULL.
+    pub triple: *const c_char,
+    pub arch: *const c_char,
+}
+
+/// The caller zeroes it and sets `size`. The plugin writes nothing past that size.
+#[repr(C)]
+pub struct OffloadDeviceInfo {
+    pub size: u32,
+    /// `OFFLOAD_DEVICE_CPU`, `_GPU` or `_OTHER`.
+    pub kind: u32,
+    /// `OFFLOAD_DEVICE_ACCESSES_HOST_MEMORY` and `OFFLOAD_DEVICE_PREFERS_ZERO_COPY`.
+    pub flags: u32,
+    pub compute_units: u32,
+    pub memory_bytes: u64,
+    /// Ticks a second of the clock that kernels read; 0 if unknown.
+    pub clock_hz: u64,
+    /// Threads that run in lockstep.
+    pub warp_size: u32,
+    pub max_threads_per_unit: u32,
+    pub max_threads_per_group: u32,
+    pub max_groups: [u32; 3],
+    pub max_shared_bytes: u32,
+    pub name: [c_char; 128],
+    pub triple: [c_char; 64],
+    pub arch: [c_char; 64],
+    /// Unique among the plugin's devices, and the same in every process.
+    pub uid: [c_char; 64],
+}
+
+#[repr(C)]
+pub struct OffloadLoadOptions {
+    /// The size of this structure, as the caller knows it.
+    pub size: u32,
+    /// The number by which the application knows this device.
+    pub device_number: u32,
+}
+
+/// The caller zeroes it and sets `size`. The plugin writes nothing past that size.
+#[repr(C)]
+pub struct OffloadKernelInfo {
+    pub size: u32,
+    /// 0 if the kernel has no limit below the device's.
+    pub max_threads_per_group: u32,
+    /// Valid until the program is unloaded.
+    pub kernel: OffloadKernel,
+}
+
+/// It is valid only during the call, its arrays too.
+#[repr(C)]
+pub struct OffloadLaunch {
+    /// The size of this structure, as the caller knows it.
+    pub size: u32,
+    pub groups: [u32; 3],
+    pub threads: [u32; 3],
+    /// Dynamic shared memory for each group.
+    pub shared_bytes: u32,
+    pub arg_count: usize,
+    /// One 64-bit slot for each argument.
+    pub args: *const u64,
+    /// An `OFFLOAD_ARG_*` value for each argument, or NULL if all are integers.
+    pub arg_kinds: *const u8,
+}
+
+/// All that a plugin offers.
+///
+/// Any function may be called from any thread, and from several at once. A call that fails
+/// leaves nothing to release. The caller releases programs, queues, events and memory before it
+/// closes their device, and closes devices before it stops the plugin. It passes no size of 0.
+/// Functions marked optional may be NULL, as are those past `size`.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct OffloadPluginVTable {
+    /// `OFFLOAD_ABI_VERSION`.
+    pub abi_version: u32,
+    /// `sizeof(OffloadPluginVTable)`.
+    pub size: u32,
+    /// A short lower-case word.
+    pub name: *const c_char,
+
+    /// Finds the devices. A process may start a plugin more than once at a time.
+    pub start: Option<
+        unsafe extern "C" fn(
+            plugin: *mut OffloadPlugin,
+            device_count: *mut u32,
+            error: *mut OffloadError,
+        ) -> OffloadStatus,
+    >,
+    pub stop: Option<unsafe extern "C" fn(plugin: OffloadPlugin)>,
+    pub device_info: Option<
+        unsafe extern "C" fn(
+            plugin: OffloadPlugin,
+            index: u32,
+            info: *mut OffloadDeviceInfo,
+            error: *mut OffloadError,
+        ) -> OffloadStatus,
+    >,
+    /// 0 if the image cannot run on the device; otherwise, the higher the better.
+    pub image_fit: Option<
+        unsafe extern "C" fn(plugin: OffloadPlugin, index: u32, image: *const OffloadImage) -> u32,
+    >,
+    pub device_open: Option<
+        unsafe extern "C" fn(
+            plugin: OffloadPlugin,
+            index: u32,
+            device: *mut OffloadDevice,
+            error: *mut OffloadError,
+        ) -> OffloadStatus,
+    >,
+    pub device_close: Option<unsafe extern "C" fn(device: OffloadDevice)>,
+
+    /// Loads a copy of the image with globals of its own, and runs its constructors.
+    pub program_load: Option<
+        unsafe extern "C" fn(
+            device: OffloadDevice,
+            image: *const OffloadImage,
+            options: *const OffloadLoadOptions,
+            program: *mut OffloadProgram,
+            error: *mut OffloadError,
+        ) -> OffloadStatus,
+    >,
+    pub program_unload:
+        Option<unsafe extern "C" fn(device: OffloadDevice, program: OffloadProgram)>,
+    /// `OFFLOAD_ERROR_NOT_FOUND` if the program has no such kernel.
+    pub kernel_find: Option<
+        unsafe extern "C" fn(
+            device: OffloadDevice,
+            program: OffloadProgram,
+            name: *const c_char,
+            info: *mut OffloadKernelInfo,
+            error: *mut OffloadError,
+        ) -> OffloadStatus,
+    >,
+    /// `OFFLOAD_ERROR_NOT_FOUND` if the program has no such variable.
+    pub global_find: Option<
+        unsafe extern "C" fn(
+            device: OffloadDevice,
+            program: OffloadProgram,
+            name: *const c_char,
+            address: *mut *mut c_void,
+            bytes: *mut usize,
+            error: *mut OffloadError,
+        ) -> OffloadStatus,
+    >,
+
+    /// `kind` is an `OFFLOAD_MEMORY_*` value, and `alignment` a power of two.
+    pub memory_allocate: Option<
+        unsafe extern "C" fn(
+            device: OffloadDevice,
+            kind: u32,
+            bytes: usize,
+            alignment: usize,
+            address: *mut *mut c_void,
+            error: *mut OffloadError,
+        ) -> OffloadStatus,
+    >,
+    pub memory_free: Option<
+        unsafe extern "C" fn(
+            device: OffloadDevice,
+            kind: u32,
+            address: *mut c_void,
+            error: *mut OffloadError,
+        ) -> OffloadStatus,
+    >,
+    /// `direction` is an `OFFLOAD_COPY_*` value. The ranges do not overlap, and stay valid until
+    /// the copy ends.
+    pub copy: Option<
+        unsafe extern "C" fn(
+            device: OffloadDevice,
+            queue: OffloadQueue,
+            direction: u32,
+            to: *mut c_void,
+            from: *const c_void,
+            bytes: usize,
+            error: *mut OffloadError,
+        ) -> OffloadStatus,
+    >,
+    /// Writes `count` copies of a pattern of 1, 2 or 4 bytes, which is the low end of `pattern`.
+    /// `to` is aligned to the pattern's size.
+    pub fill: Option<
+        unsafe extern "C" fn(
+            device: OffloadDevice,
+            queue: OffloadQueue,
+            to: *mut c_void,
+            pattern: u32,
+            pattern_bytes: u32,
+            count: usize,
+            error: *mut OffloadError,
+        ) -> OffloadStatus,
+    >,
+    pub launch: Option<
+        unsafe extern "C" fn(
+            device: OffloadDevice,
+            queue: OffloadQueue,
+            kernel: OffloadKernel,
+            launch: *const OffloadLaunch,
+            error: *mut OffloadError,
+        ) -> OffloadStatus,
+    >,
+
+    /// Optional, but all or none of the `queue_` and `event_` functions must be there. Without
+    /// them, or if this one gives NULL, commands run without a queue.
+    pub queue_create: Option<
+        unsafe extern "C" fn(
+            device: OffloadDevice,
+            queue: *mut OffloadQueue,
+            error: *mut OffloadError,
+        ) -> OffloadStatus,
+    >,
+    /// The caller has waited for the queue.
+    pub queue_destroy: Option<unsafe extern "C" fn(device: OffloadDevice, queue: OffloadQueue)>,
+    /// Returns only when no command submitted so far can still run, even if one failed.
+    pub queue_synchronize: Option<
+        unsafe extern "C" fn(
+            device: OffloadDevice,
+            queue: OffloadQueue,
+            error: *mut OffloadError,
+        ) -> OffloadStatus,
+    >,
+    /// Holds back the queue's later commands until an event of the same device is reached.
+    pub queue_wait: Option<
+        unsafe extern "C" fn(
+            device: OffloadDevice,
+            queue: OffloadQueue,
+            event: OffloadEvent,
+            error: *mut OffloadError,
+        ) -> OffloadStatus,
+    >,
+    /// Makes an event that is reached when the commands submitted so far have ended.
+    pub event_record: Option<
+        unsafe extern "C" fn(
+            device: OffloadDevice,
+            queue: OffloadQueue,
+            event: *mut OffloadEvent,
+            error: *mut OffloadError,
+        ) -> OffloadStatus,
+    >,
+    /// The event need not have been reached, and queues may still wait for it.
+    pub event_destroy: Option<unsafe extern "C" fn(device: OffloadDevice, event: OffloadEvent)>,
+    pub event_synchronize: Option<
+        unsafe extern "C" fn(
+            device: OffloadDevice,
+            event: OffloadEvent,
+            error: *mut OffloadError,
+        ) -> OffloadStatus,
+    >,
+    /// Sets `reached` to 0 or 1, without waiting.
+    pub event_query: Option<
+        unsafe extern "C" fn(
+            device: OffloadDevice,
+            event: OffloadEvent,
+            reached: *mut u32,
+            error: *mut OffloadError,
+        ) -> OffloadStatus,
+    >,
+
+    /// Optional. Returns 0 if no device of this plugin could run the image. It is called before
+    /// `start`, and spares a program that has no use for the driver the cost of loading it.
+    pub image_recognize: Option<unsafe extern "C" fn(image: *const OffloadImage) -> u32>,
+    /// Optional. Reads a variable's initial value without loading the image. Sets `bytes` to the
+    /// variable's size, and copies as much of it as `capacity` allows.
+    pub image_read_global: Option<
+        unsafe extern "C" fn(
+            plugin: OffloadPlugin,
+            image: *const OffloadImage,
+            name: *const c_char,
+            to: *mut c_void,
+            capacity: usize,
+            bytes: *mut usize,
+            error: *mut OffloadError,
+        ) -> OffloadStatus,
+    >,
+    /// Optional. Copies between two devices of one started plugin, and ends before it returns.
+    /// After `OFFLOAD_ERROR_UNSUPPORTED`, the caller goes through host memory.
+    pub copy_between: Option<
+        unsafe extern "C" fn(
+            to_device: OffloadDevice,
+            to: *mut c_void,
+            from_device: OffloadDevice,
+            from: *const c_void,
+            bytes: usize,
+            error: *mut OffloadError,
+        ) -> OffloadStatus,
+    >,
+    /// Optional. Pins memory that the application allocated, and gives its device address.
+    pub memory_pin: Option<
+        unsafe extern "C" fn(
+            device: OffloadDevice,
+            host: *mut c_void,
+            bytes: usize,
+            address: *mut *mut c_void,
+            error: *mut OffloadError,
+        ) -> OffloadStatus,
+    >,
+    /// Optional. Undoes `memory_pin`.
+    pub memory_unpin: Option<
+        unsafe extern "C" fn(
+            device: OffloadDevice,
+            host: *mut c_void,
+            error: *mut OffloadError,
+        ) -> OffloadStatus,
+    >,
+    /// Optional. The vendor API's own handle for an `OFFLOAD_NATIVE_*` value, or NULL.
+    pub native_handle: Option<
+        unsafe extern "C" fn(device: OffloadDevice, queue: OffloadQueue, which: u32) -> *mut c_void,
+    >,
+}
+
+// SAFETY: `name` points to a constant, and the functions may be called from any thread.
+unsafe impl Sync for OffloadPluginVTable {}
+// SAFETY: as above.
+unsafe impl Send for OffloadPluginVTable {}
+
+unsafe extern "C" {
+    /// The one symbol that a plugin exports. It must do no work: it returns the table for the
+    /// caller's ABI version if it has one, and otherwise any table that it has.
+    pub fn offload_plugin_entry(abi_version: u32) -> *const OffloadPluginVTable;
+}

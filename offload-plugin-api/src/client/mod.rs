@@ -1,0 +1,93 @@
+//! The caller's side of the vtable: handles that release themselves, in the right order.
+//!
+//! Shared by the conformance kit and offload-runtime, and not part of the stable API. Each call
+//! is sound because its handles are kept alive by `self`, and its other pointers are locals or
+//! the promise of an `unsafe fn`.
+
+#![allow(missing_docs, clippy::missing_safety_doc)]
+
+/// A function that `PluginRef` has checked to be there.
+macro_rules! required {
+    ($device:expr, $field:ident) => {
+        $device.vtable.$field.expect("checked when the plugin was found")
+    };
+}
+
+mod device;
+mod program;
+mod queue;
+
+use std::ffi::CStr;
+use std::ptr::null_mut;
+use std::sync::Arc;
+
+pub use self::device::OpenDevice;
+pub use self::program::LoadedProgram;
+pub use self::queue::{EventHandle, QueueHandle};
+use crate::abi::*;
+use crate::error::checked;
+use crate::{DeviceInfo, Error, Image, PluginRef, Result};
+
+/// A plugin's handle. The ABI lets any thread use it.
+#[derive(Clone, Copy)]
+struct Raw(*mut std::ffi::c_void);
+
+// SAFETY: see above.
+unsafe impl Send for Raw {}
+// SAFETY: see above.
+unsafe impl Sync for Raw {}
+
+pub struct StartedPlugin {
+    vtable: OffloadPluginVTable,
+    raw: Raw,
+    devices: Vec<DeviceInfo>,
+}
+
+impl StartedPlugin {
+    pub fn start(plugin: &PluginRef) -> Result<Arc<Self>> {
+        let (mut raw, mut count) = (null_mut(), 0);
+        checked(|error| unsafe { required!(plugin, start)(&mut raw, &mut count, error) })?;
+        let mut started = Self { vtable: plugin.vtable, raw: Raw(raw), devices: Vec::new() };
+        for index in 0..count {
+            // SAFETY: the structure is plain integers.
+            let mut info: OffloadDeviceInfo = unsafe { std::mem::zeroed() };
+            info.size = size_of_val(&info) as u32;
+            checked(|error| unsafe { required!(plugin, device_info)(raw, index, &mut info, error) })?;
+            started.devices.push(DeviceInfo::from_abi(&info));
+        }
+        Ok(Arc::new(started))
+    }
+
+    pub fn devices(&self) -> &[DeviceInfo] {
+        &self.devices
+    }
+
+    pub fn image_fit(&self, index: usize, image: Image<'_>) -> u32 {
+        assert!(index < self.devices.len());
+        unsafe { required!(self, image_fit)(self.raw.0, index as u32, &image.to_abi()) }
+    }
+
+    pub fn read_global(&self, image: Image<'_>, name: &CStr) -> Result<Vec<u8>> {
+        let Some(read) = self.vtable.image_read_global else {
+            return Err(Error::unsupported("read globals from an image"));
+        };
+        let (plugin, image) = (self.raw.0, image.to_abi());
+        let mut value = vec![0; 64];
+        loop {
+            let (to, capacity, mut bytes) = (value.as_mut_ptr().cast(), value.len(), 0);
+            checked(|error| unsafe {
+                read(plugin, &image, name.as_ptr(), to, capacity, &mut bytes, error)
+            })?;
+            value.resize(bytes, 0);
+            if bytes <= capacity {
+                return Ok(value);
+            }
+        }
+    }
+}
+
+impl Drop for StartedPlugin {
+    fn drop(&mut self) {
+        unsafe { required!(self, stop)(self.raw.0) }
+    }
+}

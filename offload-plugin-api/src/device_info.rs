@@ -1,0 +1,137 @@
+//! The properties of a device.
+
+use std::ffi::c_char;
+
+use crate::abi::*;
+
+/// What sort of processor a device is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+#[repr(u32)]
+pub enum DeviceKind {
+    /// Neither of the others.
+    Other = OFFLOAD_DEVICE_OTHER,
+    /// Kernels run on the host's processor.
+    Cpu = OFFLOAD_DEVICE_CPU,
+    /// A graphics processor.
+    Gpu = OFFLOAD_DEVICE_GPU,
+}
+
+/// The properties of a device. Start from [`DeviceInfo::new`] and set what applies.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct DeviceInfo {
+    /// What sort of processor it is.
+    pub kind: DeviceKind,
+    /// A name for people; at most 127 bytes.
+    pub name: String,
+    /// The target triple of its code; at most 63 bytes, like `arch` and `uid`.
+    pub triple: String,
+    /// Its processor, such as `sm_90`.
+    pub arch: String,
+    /// Unique among the plugin's devices, and the same in every process.
+    pub uid: String,
+    /// Kernels can use any host address.
+    pub accesses_host_memory: bool,
+    /// Using host memory in place is faster than copying it.
+    pub prefers_zero_copy: bool,
+    /// The size of its memory; 0 if unknown.
+    pub memory_bytes: u64,
+    /// Ticks a second of the clock that kernels read; 0 if unknown.
+    pub clock_hz: u64,
+    /// Cores or multiprocessors.
+    pub compute_units: u32,
+    /// Threads that run in lockstep.
+    pub warp_size: u32,
+    /// Threads that a compute unit holds at once.
+    pub max_threads_per_unit: u32,
+    /// Threads in one group of a launch.
+    pub max_threads_per_group: u32,
+    /// Groups in each dimension of a launch.
+    pub max_groups: [u32; 3],
+    /// Dynamic shared memory for one group.
+    pub max_shared_bytes: u32,
+}
+
+impl DeviceInfo {
+    /// A device that calls a kernel once for each launch, in memory of its own.
+    pub fn new(kind: DeviceKind, name: impl Into<String>, uid: impl Into<String>) -> Self {
+        Self {
+            kind,
+            name: name.into(),
+            triple: String::new(),
+            arch: String::new(),
+            uid: uid.into(),
+            accesses_host_memory: false,
+            prefers_zero_copy: false,
+            memory_bytes: 0,
+            clock_hz: 0,
+            compute_units: 1,
+            warp_size: 1,
+            max_threads_per_unit: 1,
+            max_threads_per_group: 1,
+            max_groups: [1; 3],
+            max_shared_bytes: 0,
+        }
+    }
+
+    pub(crate) fn to_abi(&self) -> OffloadDeviceInfo {
+        OffloadDeviceInfo {
+            size: size_of::<OffloadDeviceInfo>() as u32,
+            kind: self.kind as u32,
+            flags: (u32::from(self.accesses_host_memory) * OFFLOAD_DEVICE_ACCESSES_HOST_MEMORY)
+                | (u32::from(self.prefers_zero_copy) * OFFLOAD_DEVICE_PREFERS_ZERO_COPY),
+            compute_units: self.compute_units,
+            memory_bytes: self.memory_bytes,
+            clock_hz: self.clock_hz,
+            warp_size: self.warp_size,
+            max_threads_per_unit: self.max_threads_per_unit,
+            max_threads_per_group: self.max_threads_per_group,
+            max_groups: self.max_groups,
+            max_shared_bytes: self.max_shared_bytes,
+            name: to_chars(&self.name),
+            triple: to_chars(&self.triple),
+            arch: to_chars(&self.arch),
+            uid: to_chars(&self.uid),
+        }
+    }
+
+    /// Counts that the plugin left at zero become one, so that callers can divide by them.
+    pub(crate) fn from_abi(info: &OffloadDeviceInfo) -> Self {
+        Self {
+            kind: match info.kind {
+                OFFLOAD_DEVICE_CPU => DeviceKind::Cpu,
+                OFFLOAD_DEVICE_GPU => DeviceKind::Gpu,
+                _ => DeviceKind::Other,
+            },
+            name: from_chars(&info.name),
+            triple: from_chars(&info.triple),
+            arch: from_chars(&info.arch),
+            uid: from_chars(&info.uid),
+            accesses_host_memory: info.flags & OFFLOAD_DEVICE_ACCESSES_HOST_MEMORY != 0,
+            prefers_zero_copy: info.flags & OFFLOAD_DEVICE_PREFERS_ZERO_COPY != 0,
+            memory_bytes: info.memory_bytes,
+            clock_hz: info.clock_hz,
+            compute_units: info.compute_units.max(1),
+            warp_size: info.warp_size.max(1),
+            max_threads_per_unit: info.max_threads_per_unit.max(1),
+            max_threads_per_group: info.max_threads_per_group.max(1),
+            max_groups: info.max_groups.map(|groups| groups.max(1)),
+            max_shared_bytes: info.max_shared_bytes,
+        }
+    }
+}
+
+fn to_chars<const N: usize>(text: &str) -> [c_char; N] {
+    let mut chars = [0; N];
+    let kept = &text[..text.floor_char_boundary(N - 1)];
+    for (char, byte) in chars.iter_mut().zip(kept.bytes()) {
+        *char = byte as c_char;
+    }
+    chars
+}
+
+fn from_chars(chars: &[c_char]) -> String {
+    let bytes = chars.iter().map(|char| char.to_ne_bytes()[0]).take_while(|&byte| byte != 0);
+    String::from_utf8_lossy(&bytes.collect::<Vec<_>>()).into()
+}

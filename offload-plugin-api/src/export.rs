@@ -1,0 +1,358 @@
+//! The C vtable of a plugin written in Rust.
+//!
+//! Every function here is called as `OffloadPluginVTable` describes: its handles are boxes made
+//! in this file and still alive, and its pointers are valid. That is why each `unsafe` block is
+//! sound.
+
+use std::ffi::{CStr, c_char, c_void};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::ptr::null_mut;
+
+use crate::abi::*;
+use crate::*;
+
+/// Exports a [`Plugin`] from a `cdylib`, so that it can be loaded from `OFFLOAD_PLUGIN_PATH`.
+#[macro_export]
+macro_rules! export_plugin {
+    ($plugin:ty) => {
+        /// The entry symbol of the device plugin.
+        #[unsafe(no_mangle)]
+        pub extern "C" fn offload_plugin_entry(
+            _abi_version: u32,
+        ) -> *const $crate::abi::OffloadPluginVTable {
+            $crate::__vtable::<$plugin>()
+        }
+    };
+}
+
+#[doc(hidden)]
+pub fn vtable<P: Plugin>() -> &'static OffloadPluginVTable {
+    &const {
+        OffloadPluginVTable {
+            abi_version: OFFLOAD_ABI_VERSION,
+            size: size_of::<OffloadPluginVTable>() as u32,
+            name: P::NAME.as_ptr(),
+            start: Some(start::<P>),
+            stop: Some(release::<P>),
+            device_info: Some(device_info::<P>),
+            image_fit: Some(image_fit::<P>),
+            device_open: Some(device_open::<P>),
+            device_close: Some(release::<P::Device>),
+            program_load: Some(program_load::<P::Device>),
+            program_unload: Some(release_child::<Box<dyn Program>>),
+            kernel_find: Some(kernel_find),
+            global_find: Some(global_find),
+            memory_allocate: Some(memory_allocate::<P::Device>),
+            memory_free: Some(memory_free::<P::Device>),
+            copy: Some(copy::<P::Device>),
+            fill: Some(fill::<P::Device>),
+            launch: Some(launch::<P::Device>),
+            queue_create: Some(queue_create::<P::Device>),
+            queue_destroy: Some(release_child::<Box<dyn Queue>>),
+            queue_synchronize: Some(queue_synchronize),
+            queue_wait: Some(queue_wait),
+            event_record: Some(event_record),
+            event_destroy: Some(release_child::<Box<dyn Event>>),
+            event_synchronize: Some(event_synchronize),
+            event_query: Some(event_query),
+            image_recognize: Some(image_recognize::<P>),
+            image_read_global: Some(image_read_global::<P>),
+            copy_between: Some(copy_between::<P::Device>),
+            memory_pin: Some(memory_pin::<P::Device>),
+            memory_unpin: Some(memory_unpin::<P::Device>),
+            native_handle: Some(native_handle::<P::Device>),
+        }
+    }
+}
+
+/// Runs a plugin's code, and turns its error or panic into a status.
+#[inline]
+unsafe fn guarded(error: *mut OffloadError, work: impl FnOnce() -> Result<()>) -> OffloadStatus {
+    match catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| Err(panicked(&*panic))) {
+        Ok(()) => OFFLOAD_OK,
+        Err(failure) => unsafe { failure.report(error) },
+    }
+}
+
+#[cold]
+fn panicked(payload: &dyn std::any::Any) -> Error {
+    let owned = payload.downcast_ref::<String>().map(String::as_str);
+    let message = owned.or(payload.downcast_ref::<&str>().copied()).unwrap_or("no message");
+    Error::new(ErrorKind::Other, format!("the plugin panicked: {message}"))
+}
+
+/// For calls that cannot report: the panic hook has printed the message.
+fn or_on_panic<T>(fallback: T, work: impl FnOnce() -> T) -> T {
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or(fallback)
+}
+
+fn handle<T>(value: T) -> *mut c_void {
+    Box::into_raw(Box::new(value)).cast()
+}
+
+unsafe fn get<'a, T>(handle: *mut c_void) -> &'a T {
+    unsafe { &*handle.cast() }
+}
+
+unsafe extern "C" fn release<T>(handle: *mut c_void) {
+    or_on_panic((), || drop(unsafe { Box::from_raw(handle.cast::<T>()) }));
+}
+
+unsafe extern "C" fn release_child<T>(_: OffloadDevice, handle: *mut c_void) {
+    unsafe { release::<T>(handle) }
+}
+
+/// Writes as much of a size-prefixed structure as the caller has room for.
+unsafe fn write_sized<T>(to: *mut T, value: T) {
+    const PREFIX: usize = size_of::<u32>();
+    unsafe {
+        let bytes = (to.cast::<u32>().read() as usize).clamp(PREFIX, size_of::<T>()) - PREFIX;
+        let from = (&raw const value).cast::<u8>();
+        to.cast::<u8>().add(PREFIX).copy_from_nonoverlapping(from.add(PREFIX), bytes);
+    }
+}
+
+fn unknown(what: &str, value: u32) -> Error {
+    Error::new(ErrorKind::Unsupported, format!("unknown {what} {value}"))
+}
+
+fn memory_kind(kind: u32) -> Result<MemoryKind> {
+    match kind {
+        OFFLOAD_MEMORY_DEVICE => Ok(MemoryKind::Device),
+        OFFLOAD_MEMORY_PINNED => Ok(MemoryKind::Pinned),
+        OFFLOAD_MEMORY_SHARED => Ok(MemoryKind::Shared),
+        _ => Err(unknown("memory kind", kind)),
+    }
+}
+
+fn info_of<P: Plugin>(plugin: &P, index: u32) -> Result<&DeviceInfo> {
+    let missing = || Error::new(ErrorKind::InvalidArgument, format!("there is no device {index}"));
+    plugin.devices().get(index as usize).ok_or_else(missing)
+}
+
+#[inline]
+unsafe fn commands<'a, D: Device>(device: OffloadDevice, queue: OffloadQueue) -> &'a dyn Commands {
+    unsafe { if queue.is_null() { get::<D>(device) } else { &**get::<Box<dyn Queue>>(queue) } }
+}
+
+/// Defines C functions whose last argument is the error sink, from bodies that return a result.
+macro_rules! fallible {
+    ($(fn $name:ident $(<$T:ident: $bound:ident>)? ($($arg:tt: $type:ty),* $(,)?) $body:block)*) => {$(
+        unsafe extern "C" fn $name $(<$T: $bound>)? (
+            $($arg: $type,)*
+            error: *mut OffloadError,
+        ) -> OffloadStatus {
+            unsafe { guarded(error, || $body) }
+        }
+    )*};
+}
+
+fallible! {
+    fn start<P: Plugin>(plugin: *mut OffloadPlugin, device_count: *mut u32) {
+        let started = P::start()?;
+        device_count.write(started.devices().len() as u32);
+        plugin.write(handle(started));
+        Ok(())
+    }
+
+    fn device_info<P: Plugin>(plugin: OffloadPlugin, index: u32, info: *mut OffloadDeviceInfo) {
+        write_sized(info, info_of(get::<P>(plugin), index)?.to_abi());
+        Ok(())
+    }
+
+    fn device_open<P: Plugin>(plugin: OffloadPlugin, index: u32, device: *mut OffloadDevice) {
+        let plugin = get::<P>(plugin);
+        info_of(plugin, index)?;
+        device.write(handle(plugin.open(index as usize)?));
+        Ok(())
+    }
+
+    fn program_load<D: Device>(
+        device: OffloadDevice,
+        image: *const OffloadImage,
+        options: *const OffloadLoadOptions,
+        program: *mut OffloadProgram,
+    ) {
+        let options = LoadOptions { device_number: (*options).device_number };
+        program.write(handle(get::<D>(device).load(Image::from_abi(image), &options)?));
+        Ok(())
+    }
+
+    fn kernel_find(
+        _: OffloadDevice,
+        program: OffloadProgram,
+        name: *const c_char,
+        info: *mut OffloadKernelInfo,
+    ) {
+        let Kernel { handle: kernel, max_threads_per_group } =
+            get::<Box<dyn Program>>(program).kernel(CStr::from_ptr(name))?;
+        write_sized(info, OffloadKernelInfo { size: 0, max_threads_per_group, kernel });
+        Ok(())
+    }
+
+    fn global_find(
+        _: OffloadDevice,
+        program: OffloadProgram,
+        name: *const c_char,
+        address: *mut *mut c_void,
+        bytes: *mut usize,
+    ) {
+        let global = get::<Box<dyn Program>>(program).global(CStr::from_ptr(name))?;
+        address.write(global.address.cast());
+        bytes.write(global.bytes);
+        Ok(())
+    }
+
+    fn memory_allocate<D: Device>(
+        device: OffloadDevice,
+        kind: u32,
+        bytes: usize,
+        alignment: usize,
+        address: *mut *mut c_void,
+    ) {
+        address.write(get::<D>(device).allocate(memory_kind(kind)?, bytes, alignment)?.cast());
+        Ok(())
+    }
+
+    fn memory_free<D: Device>(device: OffloadDevice, kind: u32, address: *mut c_void) {
+        get::<D>(device).free(memory_kind(kind)?, address.cast())
+    }
+
+    fn copy<D: Device>(
+        device: OffloadDevice,
+        queue: OffloadQueue,
+        direction: u32,
+        to: *mut c_void,
+        from: *const c_void,
+        bytes: usize,
+    ) {
+        let direction = match direction {
+            OFFLOAD_COPY_TO_DEVICE => Direction::ToDevice,
+            OFFLOAD_COPY_TO_HOST => Direction::ToHost,
+            OFFLOAD_COPY_ON_DEVICE => Direction::OnDevice,
+            _ => return Err(unknown("copy direction", direction)),
+        };
+        commands::<D>(device, queue).copy(direction, to.cast(), from.cast(), bytes)
+    }
+
+    fn fill<D: Device>(
+        device: OffloadDevice,
+        queue: OffloadQueue,
+        to: *mut c_void,
+        pattern: u32,
+        pattern_bytes: u32,
+        count: usize,
+    ) {
+        let pattern = match pattern_bytes {
+            1 => Pattern::U8(pattern as u8),
+            2 => Pattern::U16(pattern as u16),
+            4 => Pattern::U32(pattern),
+            _ => return Err(unknown("pattern size", pattern_bytes)),
+        };
+        commands::<D>(device, queue).fill(to.cast(), pattern, count)
+    }
+
+    fn launch<D: Device>(
+        device: OffloadDevice,
+        queue: OffloadQueue,
+        kernel: OffloadKernel,
+        launch: *const OffloadLaunch,
+    ) {
+        let launch = Launch::from_abi(launch)
+            .ok_or_else(|| Error::unsupported("pass this kind of argument"))?;
+        commands::<D>(device, queue).launch(kernel, &launch)
+    }
+
+    fn queue_create<D: Device>(device: OffloadDevice, queue: *mut OffloadQueue) {
+        queue.write(get::<D>(device).create_queue()?.map_or(null_mut(), handle));
+        Ok(())
+    }
+
+    fn queue_synchronize(_: OffloadDevice, queue: OffloadQueue) {
+        get::<Box<dyn Queue>>(queue).synchronize()
+    }
+
+    fn queue_wait(_: OffloadDevice, queue: OffloadQueue, event: OffloadEvent) {
+        get::<Box<dyn Queue>>(queue).wait(&**get::<Box<dyn Event>>(event))
+    }
+
+    fn event_record(_: OffloadDevice, queue: OffloadQueue, event: *mut OffloadEvent) {
+        event.write(handle(get::<Box<dyn Queue>>(queue).record()?));
+        Ok(())
+    }
+
+    fn event_synchronize(_: OffloadDevice, event: OffloadEvent) {
+        get::<Box<dyn Event>>(event).synchronize()
+    }
+
+    fn event_query(_: OffloadDevice, event: OffloadEvent, reached: *mut u32) {
+        reached.write(get::<Box<dyn Event>>(event).is_reached()?.into());
+        Ok(())
+    }
+
+    fn image_read_global<P: Plugin>(
+        plugin: OffloadPlugin,
+        image: *const OffloadImage,
+        name: *const c_char,
+        to: *mut c_void,
+        capacity: usize,
+        bytes: *mut usize,
+    ) {
+        let value = get::<P>(plugin).read_global(Image::from_abi(image), CStr::from_ptr(name))?;
+        to.cast::<u8>().copy_from_nonoverlapping(value.as_ptr(), value.len().min(capacity));
+        bytes.write(value.len());
+        Ok(())
+    }
+
+    fn copy_between<D: Device>(
+        to_device: OffloadDevice,
+        to: *mut c_void,
+        from_device: OffloadDevice,
+        from: *const c_void,
+        bytes: usize,
+    ) {
+        get::<D>(to_device).copy_from(to.cast(), get(from_device), from.cast(), bytes)
+    }
+
+    fn memory_pin<D: Device>(
+        device: OffloadDevice,
+        host: *mut c_void,
+        bytes: usize,
+        address: *mut *mut c_void,
+    ) {
+        address.write(get::<D>(device).pin(host.cast(), bytes)?.cast());
+        Ok(())
+    }
+
+    fn memory_unpin<D: Device>(device: OffloadDevice, host: *mut c_void) {
+        get::<D>(device).unpin(host.cast())
+    }
+}
+
+unsafe extern "C" fn image_fit<P: Plugin>(
+    plugin: OffloadPlugin,
+    index: u32,
+    image: *const OffloadImage,
+) -> u32 {
+    let (plugin, image) = unsafe { (get::<P>(plugin), Image::from_abi(image)) };
+    or_on_panic(0, || info_of(plugin, index).map_or(0, |_| plugin.image_fit(index as usize, image)))
+}
+
+unsafe extern "C" fn image_recognize<P: Plugin>(image: *const OffloadImage) -> u32 {
+    or_on_panic(false, || P::recognizes(unsafe { Image::from_abi(image) })).into()
+}
+
+unsafe extern "C" fn native_handle<D: Device>(
+    device: OffloadDevice,
+    queue: OffloadQueue,
+    which: u32,
+) -> *mut c_void {
+    or_on_panic(null_mut(), || unsafe {
+        match which {
+            OFFLOAD_NATIVE_DEVICE => get::<D>(device).native_handle(NativeHandle::Device),
+            OFFLOAD_NATIVE_CONTEXT => get::<D>(device).native_handle(NativeHandle::Context),
+            OFFLOAD_NATIVE_QUEUE if !queue.is_null() => get::<Box<dyn Queue>>(queue).native_handle(),
+            _ => null_mut(),
+        }
+    })
+}

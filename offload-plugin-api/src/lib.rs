@@ -1,0 +1,26 @@
+#![doc = include_str!("../README.md")]
+#![warn(missing_docs)]
+
+#[doc(hidden)]
+pub mod abi;
+#[doc(hidden)]
+pub mod client;
+#[cfg(feature = "conformance")]
+pub mod conformance;
+mod device_info;
+mod error;
+mod export;
+mod plugin_ref;
+mod traits;
+mod types;
+
+pub use device_info::{DeviceInfo, DeviceKind};
+pub use error::{Error, ErrorKind, Result};
+#[doc(hidden)]
+pub use export::vtable as __vtable;
+pub use plugin_ref::PluginRef;
+pub use traits::{Commands, Device, Event, Plugin, Program, Queue};
+pub use types::{
+    ArgKind, Direction, Global, Image, Kernel, Launch, LoadOptions, MemoryKind, NativeHandle,
+    Pattern,
+};

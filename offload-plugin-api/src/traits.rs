@@ -1,0 +1,156 @@
+//! What a plugin written in Rust implements.
+
+use std::any::Any;
+use std::ffi::{CStr, c_void};
+
+use crate::{
+    DeviceInfo, Direction, Error, Global, Image, Kernel, Launch, LoadOptions, MemoryKind,
+    NativeHandle, Pattern, Result,
+};
+
+/// A driver for one family of devices. Dropping it stops it.
+pub trait Plugin: Sized + Send + Sync + 'static {
+    /// A short lower-case word.
+    const NAME: &'static CStr;
+
+    /// An open device.
+    type Device: Device;
+
+    /// Finds the devices. A process may start a plugin more than once at a time.
+    fn start() -> Result<Self>;
+
+    /// The devices that [`start`](Self::start) found.
+    fn devices(&self) -> &[DeviceInfo];
+
+    /// 0 if the image cannot run on the device; otherwise, the higher the better.
+    fn image_fit(&self, index: usize, image: Image<'_>) -> u32;
+
+    /// Opens one of [`devices`](Self::devices).
+    fn open(&self, index: usize) -> Result<Self::Device>;
+
+    /// `false` if no device of this plugin could run the image. It spares a program that has no
+    /// use for the driver the cost of [`start`](Self::start).
+    fn recognizes(_image: Image<'_>) -> bool {
+        true
+    }
+
+    /// Reads a variable's initial value without loading the image.
+    fn read_global(&self, _image: Image<'_>, _name: &CStr) -> Result<Vec<u8>> {
+        Err(Error::unsupported("read globals from an image"))
+    }
+}
+
+/// The work that a device does: at once on a [`Device`], and in order on a [`Queue`].
+///
+/// No size or count is zero.
+pub trait Commands: Send + Sync + 'static {
+    /// Copies `bytes` bytes.
+    ///
+    /// # Safety
+    /// Both ranges lie where `direction` says, do not overlap, and stay valid until the copy ends.
+    unsafe fn copy(&self, direction: Direction, to: *mut u8, from: *const u8, bytes: usize)
+    -> Result<()>;
+
+    /// Writes `count` copies of a pattern to device memory.
+    ///
+    /// # Safety
+    /// The range is aligned to the pattern's size, and stays valid until the fill ends.
+    unsafe fn fill(&self, to: *mut u8, pattern: Pattern, count: usize) -> Result<()>;
+
+    /// Runs a kernel.
+    ///
+    /// # Safety
+    /// `kernel` is the [handle](Kernel::handle) of a kernel of this device, its program lives
+    /// until it ends, and the arguments are what it expects.
+    unsafe fn launch(&self, kernel: *mut c_void, launch: &Launch<'_>) -> Result<()>;
+}
+
+/// An open device. Its [`Commands`] end before they return. Dropping it closes it.
+pub trait Device: Commands {
+    /// Loads a copy of the image with globals of its own, and runs its constructors.
+    ///
+    /// # Safety
+    /// The image's constructors and destructors are safe to run.
+    unsafe fn load(&self, image: Image<'_>, options: &LoadOptions) -> Result<Box<dyn Program>>;
+
+    /// Allocates memory. `bytes` is not zero, and `alignment` is a power of two up to 256.
+    fn allocate(&self, kind: MemoryKind, bytes: usize, alignment: usize) -> Result<*mut u8>;
+
+    /// Frees memory.
+    ///
+    /// # Safety
+    /// [`allocate`](Self::allocate) returned `address` for this `kind`, and nothing uses it.
+    unsafe fn free(&self, kind: MemoryKind, address: *mut u8) -> Result<()>;
+
+    /// Makes a queue. With `None`, the caller runs its commands on the device one by one.
+    fn create_queue(&self) -> Result<Option<Box<dyn Queue>>> {
+        Ok(None)
+    }
+
+    /// Copies from another device of the same plugin. If that is
+    /// [`Unsupported`](crate::ErrorKind::Unsupported), the caller goes through host memory.
+    ///
+    /// # Safety
+    /// `to` is valid on this device and `from` on `source`, for `bytes` bytes.
+    unsafe fn copy_from(&self, _to: *mut u8, _source: &Self, _from: *const u8, _bytes: usize)
+    -> Result<()> {
+        Err(Error::unsupported("copy between devices"))
+    }
+
+    /// Pins memory that the application allocated, and returns its device address.
+    ///
+    /// # Safety
+    /// The range stays valid until it is unpinned.
+    unsafe fn pin(&self, _host: *mut u8, _bytes: usize) -> Result<*mut u8> {
+        Err(Error::unsupported("pin memory"))
+    }
+
+    /// Undoes [`pin`](Self::pin).
+    ///
+    /// # Safety
+    /// No command uses the range.
+    unsafe fn unpin(&self, _host: *mut u8) -> Result<()> {
+        Err(Error::unsupported("pin memory"))
+    }
+
+    /// The vendor API's own handle for the device or its context, or null.
+    fn native_handle(&self, _which: NativeHandle) -> *mut c_void {
+        std::ptr::null_mut()
+    }
+}
+
+/// A loaded image. Dropping it unloads it.
+pub trait Program: Send + Sync + 'static {
+    /// Finds a kernel, or fails with [`NotFound`](crate::ErrorKind::NotFound).
+    fn kernel(&self, name: &CStr) -> Result<Kernel>;
+
+    /// Finds a variable, or fails with [`NotFound`](crate::ErrorKind::NotFound).
+    fn global(&self, name: &CStr) -> Result<Global>;
+}
+
+/// An in-order stream. Its [`Commands`] may return before they end.
+pub trait Queue: Commands {
+    /// Returns only when no command submitted so far can still run, even if one failed.
+    fn synchronize(&self) -> Result<()>;
+
+    /// Makes an event that is reached when the commands submitted so far have ended.
+    fn record(&self) -> Result<Box<dyn Event>>;
+
+    /// Holds back later commands until an event of the same device is reached. Upcast the event
+    /// to [`Any`] to get at your own type.
+    fn wait(&self, event: &dyn Event) -> Result<()>;
+
+    /// The vendor API's own handle for the queue, or null.
+    fn native_handle(&self) -> *mut c_void {
+        std::ptr::null_mut()
+    }
+}
+
+/// A point in a queue. It may be dropped before it is reached, and while queues wait for it.
+pub trait Event: Any + Send + Sync {
+    /// Waits until it is reached.
+    fn synchronize(&self) -> Result<()>;
+
+    /// Says whether it was reached, without waiting.
+    fn is_reached(&self) -> Result<bool>;
+}

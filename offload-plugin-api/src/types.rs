@@ -1,0 +1,260 @@
+//! The values that pass between a plugin and its caller.
+
+use std::ffi::{CStr, c_void};
+
+use crate::abi::*;
+
+/// Device code, without a container around it.
+#[derive(Clone, Copy)]
+pub struct Image<'a> {
+    bytes: &'a [u8],
+    triple: &'a CStr,
+    arch: &'a CStr,
+}
+
+impl<'a> Image<'a> {
+    /// An image of which only the bytes are known.
+    pub fn new(bytes: &'a [u8]) -> Self {
+        Self { bytes, triple: c"", arch: c"" }
+    }
+
+    /// Adds what a container said the image is for.
+    #[must_use]
+    pub fn with_target(self, triple: &'a CStr, arch: &'a CStr) -> Self {
+        Self { triple, arch, ..self }
+    }
+
+    /// The code, at any alignment.
+    pub fn bytes(&self) -> &'a [u8] {
+        self.bytes
+    }
+
+    /// The target triple; empty if unknown.
+    pub fn triple(&self) -> &'a str {
+        self.triple.to_str().unwrap_or_default()
+    }
+
+    /// The processor, such as `sm_90`; empty if unknown.
+    pub fn arch(&self) -> &'a str {
+        self.arch.to_str().unwrap_or_default()
+    }
+
+    pub(crate) fn to_abi(self) -> OffloadImage {
+        OffloadImage {
+            size: size_of::<OffloadImage>() as u32,
+            bytes: self.bytes.as_ptr(),
+            length: self.bytes.len(),
+            triple: self.triple.as_ptr(),
+            arch: self.arch.as_ptr(),
+        }
+    }
+
+    /// # Safety
+    /// `image` is valid for `'a`, as the ABI describes it.
+    pub(crate) unsafe fn from_abi(image: *const OffloadImage) -> Self {
+        // SAFETY: the caller's promise.
+        unsafe {
+            let image = &*image;
+            Self::new(slice(image.bytes, image.length))
+                .with_target(CStr::from_ptr(image.triple), CStr::from_ptr(image.arch))
+        }
+    }
+}
+
+impl std::fmt::Debug for Image<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "Image({} bytes, {:?}, {:?})", self.bytes.len(), self.triple, self.arch)
+    }
+}
+
+/// Like `slice::from_raw_parts`, but C may pass NULL for an empty array.
+unsafe fn slice<'a, T>(start: *const T, count: usize) -> &'a [T] {
+    // SAFETY: the caller's promise.
+    if start.is_null() { &[] } else { unsafe { std::slice::from_raw_parts(start, count) } }
+}
+
+/// Where memory lies, and who can address it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+#[repr(u32)]
+pub enum MemoryKind {
+    /// Only the device can address it.
+    Device = OFFLOAD_MEMORY_DEVICE,
+    /// Host memory that the device copies to and from at full speed.
+    Pinned = OFFLOAD_MEMORY_PINNED,
+    /// The host and the device both address it.
+    Shared = OFFLOAD_MEMORY_SHARED,
+}
+
+/// Which way a copy goes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u32)]
+pub enum Direction {
+    /// From the host to the device.
+    ToDevice = OFFLOAD_COPY_TO_DEVICE,
+    /// From the device to the host.
+    ToHost = OFFLOAD_COPY_TO_HOST,
+    /// Within the device.
+    OnDevice = OFFLOAD_COPY_ON_DEVICE,
+}
+
+/// The value that a fill repeats.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Pattern {
+    /// One byte.
+    U8(u8),
+    /// Two bytes.
+    U16(u16),
+    /// Four bytes.
+    U32(u32),
+}
+
+/// How a kernel argument is passed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+#[repr(u8)]
+pub enum ArgKind {
+    /// An integer or a pointer, extended to 64 bits.
+    Integer = OFFLOAD_ARG_INTEGER,
+    /// An `f32`, in the low 32 bits.
+    F32 = OFFLOAD_ARG_F32,
+    /// An `f64`.
+    F64 = OFFLOAD_ARG_F64,
+}
+
+/// Which handle of a vendor's API is wanted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+#[repr(u32)]
+pub enum NativeHandle {
+    /// Such as a `CUdevice`.
+    Device = OFFLOAD_NATIVE_DEVICE,
+    /// Such as a `CUcontext`.
+    Context = OFFLOAD_NATIVE_CONTEXT,
+    /// Such as a `CUstream`.
+    Queue = OFFLOAD_NATIVE_QUEUE,
+}
+
+/// What a plugin may need to know when it loads an image.
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
+pub struct LoadOptions {
+    /// The number by which the application knows this device.
+    pub device_number: u32,
+}
+
+/// A kernel of a loaded program.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Kernel {
+    /// The plugin's own value, valid until the program is dropped.
+    pub handle: *mut c_void,
+    /// 0 if the kernel has no limit below the device's.
+    pub max_threads_per_group: u32,
+}
+
+// SAFETY: the ABI lets any thread use a handle.
+unsafe impl Send for Kernel {}
+// SAFETY: as above.
+unsafe impl Sync for Kernel {}
+
+impl Kernel {
+    /// A kernel with no limit of its own.
+    pub fn new(handle: *mut c_void) -> Self {
+        Self { handle, max_threads_per_group: 0 }
+    }
+}
+
+/// A variable of a loaded program.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Global {
+    /// Its device address.
+    pub address: *mut u8,
+    /// Its size.
+    pub bytes: usize,
+}
+
+impl Global {
+    /// A variable of `bytes` bytes at a device address.
+    pub fn new(address: *mut u8, bytes: usize) -> Self {
+        Self { address, bytes }
+    }
+}
+
+/// The shape and the arguments of one launch.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Launch<'a> {
+    /// Groups in each dimension.
+    pub groups: [u32; 3],
+    /// Threads of a group in each dimension.
+    pub threads: [u32; 3],
+    /// Dynamic shared memory for each group.
+    pub shared_bytes: u32,
+    args: &'a [u64],
+    kinds: Option<&'a [ArgKind]>,
+}
+
+impl<'a> Launch<'a> {
+    /// One group of one thread, with integer and pointer arguments.
+    #[inline]
+    pub fn new(args: &'a [u64]) -> Self {
+        Self { groups: [1; 3], threads: [1; 3], shared_bytes: 0, args, kinds: None }
+    }
+
+    /// Says how each argument is passed.
+    ///
+    /// # Panics
+    /// If there is not one kind for each argument.
+    #[must_use]
+    pub fn with_kinds(self, kinds: &'a [ArgKind]) -> Self {
+        assert_eq!(kinds.len(), self.args.len(), "one kind for each argument");
+        Self { kinds: Some(kinds), ..self }
+    }
+
+    /// One 64-bit slot for each argument.
+    #[inline]
+    pub fn args(&self) -> &'a [u64] {
+        self.args
+    }
+
+    /// How each argument is passed; `None` if all are integers or pointers.
+    #[inline]
+    pub fn kinds(&self) -> Option<&'a [ArgKind]> {
+        self.kinds
+    }
+
+    #[inline]
+    pub(crate) fn to_abi(self) -> OffloadLaunch {
+        OffloadLaunch {
+            size: size_of::<OffloadLaunch>() as u32,
+            groups: self.groups,
+            threads: self.threads,
+            shared_bytes: self.shared_bytes,
+            arg_count: self.args.len(),
+            args: self.args.as_ptr(),
+            arg_kinds: self.kinds.map_or(std::ptr::null(), |kinds| kinds.as_ptr().cast()),
+        }
+    }
+
+    /// `None` if an argument is of a kind that was added after this version.
+    ///
+    /// # Safety
+    /// `launch` is valid for `'a`, as the ABI describes it.
+    #[inline]
+    pub(crate) unsafe fn from_abi(launch: *const OffloadLaunch) -> Option<Self> {
+        // SAFETY: the caller's promise; and the kinds are checked before they become enums.
+        unsafe {
+            let launch = &*launch;
+            let kinds = slice(launch.arg_kinds, launch.arg_count);
+            kinds.iter().all(|&kind| kind <= OFFLOAD_ARG_F64).then(|| Self {
+                groups: launch.groups,
+                threads: launch.threads,
+                shared_bytes: launch.shared_bytes,
+                args: slice(launch.args, launch.arg_count),
+                kinds: (!kinds.is_empty()).then(|| slice(kinds.as_ptr().cast(), kinds.len())),
+            })
+        }
+    }
+}
