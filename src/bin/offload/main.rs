@@ -1,5 +1,7 @@
 //! The `offload` command.
 
+mod container;
+
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
@@ -14,10 +16,16 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    #[command(flatten)]
+    Container(container::Command),
 }
 
 fn run() -> anyhow::Result<ExitCode> {
+    if let Some(result) = container::run_as_packager() {
+        return result;
+    }
     match Cli::parse().command {
+        Command::Container(command) => command.run(),
     }
 }
 

@@ -1,0 +1,14 @@
+use std::process::ExitCode;
+
+#[derive(clap::Subcommand)]
+pub enum Command {}
+
+impl Command {
+    pub fn run(self) -> anyhow::Result<ExitCode> {
+        match self {}
+    }
+}
+
+pub fn run_as_packager() -> Option<anyhow::Result<ExitCode>> {
+    None
+}
