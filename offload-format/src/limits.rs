@@ -1,0 +1,16 @@
+//! Bounds on what an input may ask for. Past one, reading fails with [`ErrorKind::Limit`].
+//!
+//! [`ErrorKind::Limit`]: crate::ErrorKind::Limit
+
+/// Entries in one OffloadBinary or one bundle.
+pub const MAX_ENTRIES: u64 = 1 << 20;
+
+/// Bytes of keys and values in one OffloadBinary, counting a shared string at each use.
+pub const MAX_STRING_BYTES: u64 = 1 << 30;
+
+/// How many times the same count may exceed the size of the OffloadBinary.
+pub const MAX_STRING_EXPANSION: u64 = 256;
+
+pub(crate) fn string_budget(binary_size: u64) -> u64 {
+    MAX_STRING_BYTES.min(binary_size.saturating_mul(MAX_STRING_EXPANSION))
+}
