@@ -1,0 +1,98 @@
+//! A host device. Its commands run on the calling thread.
+
+use std::ffi::c_void;
+
+use offload_plugin_api::{
+    Commands, Device, Direction, Error, ErrorKind, Image, Launch, LoadOptions, MemoryKind, Pattern,
+    Program, Queue, Result,
+};
+
+use crate::elf::ElfImage;
+use crate::queue::HostQueue;
+use crate::shared_object::SharedObject;
+use crate::{call, intrinsics};
+
+const HUGE_PAGE: usize = 2 << 20;
+
+pub struct HostDevice;
+
+impl Commands for HostDevice {
+    #[inline]
+    unsafe fn copy(&self, _: Direction, to: *mut u8, from: *const u8, bytes: usize) -> Result<()> {
+        // SAFETY: the caller's promise. A program may map device memory onto itself.
+        unsafe { to.copy_from(from, bytes) };
+        Ok(())
+    }
+
+    unsafe fn fill(&self, to: *mut u8, pattern: Pattern, count: usize) -> Result<()> {
+        unsafe fn repeat<T: Copy>(to: *mut u8, value: T, count: usize) {
+            // SAFETY: the range is valid and aligned for `T`.
+            (0..count).for_each(|index| unsafe { to.cast::<T>().add(index).write(value) });
+        }
+        // SAFETY: the caller's promise.
+        unsafe {
+            match pattern {
+                Pattern::U8(value) => to.write_bytes(value, count),
+                Pattern::U16(value) => repeat(to, value, count),
+                Pattern::U32(value) => repeat(to, value, count),
+            }
+        }
+        Ok(())
+    }
+
+    #[inline]
+    unsafe fn launch(&self, kernel: *mut c_void, launch: &Launch<'_>) -> Result<()> {
+        // SAFETY: the handle is the function's address, and the caller vouches for the arguments.
+        unsafe { call::call(kernel, launch.args(), launch.kinds()) };
+        Ok(())
+    }
+}
+
+impl Device for HostDevice {
+    unsafe fn load(&self, image: Image<'_>, options: &LoadOptions) -> Result<Box<dyn Program>> {
+        let elf = ElfImage::parse(image.bytes())?;
+        let overrides = intrinsics::overrides(options.device_number)?;
+        // SAFETY: the caller's promise.
+        Ok(Box::new(unsafe { SharedObject::load(&elf, &overrides) }?))
+    }
+
+    fn allocate(&self, _: MemoryKind, bytes: usize, alignment: usize) -> Result<*mut u8> {
+        // Touching a large block for the first time costs more than copying it, unless its pages
+        // are huge.
+        let is_large = bytes >= 2 * HUGE_PAGE;
+        let alignment = if is_large { HUGE_PAGE } else { alignment.max(size_of::<usize>()) };
+        let mut address = std::ptr::null_mut();
+        // SAFETY: the alignment is a power of two and at least a word.
+        if unsafe { libc::posix_memalign(&mut address, alignment, bytes) } != 0 {
+            return Err(Error::new(ErrorKind::OutOfMemory, format!("cannot allocate {bytes} bytes")));
+        }
+        if is_large {
+            // SAFETY: the range is ours, and the advice changes no contents.
+            unsafe { libc::madvise(address, bytes & !(HUGE_PAGE - 1), libc::MADV_HUGEPAGE) };
+        }
+        Ok(address.cast())
+    }
+
+    unsafe fn free(&self, _: MemoryKind, address: *mut u8) -> Result<()> {
+        // SAFETY: it came from posix_memalign.
+        unsafe { libc::free(address.cast()) };
+        Ok(())
+    }
+
+    fn create_queue(&self) -> Result<Option<Box<dyn Queue>>> {
+        Ok(Some(Box::new(HostQueue::start()?)))
+    }
+
+    unsafe fn copy_from(&self, to: *mut u8, _: &Self, from: *const u8, bytes: usize) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { self.copy(Direction::OnDevice, to, from, bytes) }
+    }
+
+    unsafe fn pin(&self, host: *mut u8, _bytes: usize) -> Result<*mut u8> {
+        Ok(host)
+    }
+
+    unsafe fn unpin(&self, _host: *mut u8) -> Result<()> {
+        Ok(())
+    }
+}

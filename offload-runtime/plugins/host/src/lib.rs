@@ -1,0 +1,17 @@
+#![doc = include_str!("../README.md")]
+#![warn(missing_docs)]
+
+mod call;
+mod device;
+mod elf;
+mod intrinsics;
+mod plugin;
+mod queue;
+mod shared_object;
+
+use offload_plugin_api::PluginRef;
+
+/// The host plugin, to hand to a runtime.
+pub fn plugin() -> PluginRef {
+    PluginRef::of::<plugin::HostPlugin>()
+}

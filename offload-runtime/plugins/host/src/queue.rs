@@ -1,0 +1,104 @@
+//! A queue is a thread that runs commands in order.
+
+use std::any::Any;
+use std::ffi::c_void;
+use std::sync::{Arc, OnceLock, mpsc};
+use std::thread::JoinHandle;
+
+use offload_plugin_api::{
+    Commands, Direction, Error, ErrorKind, Event, Launch, Pattern, Queue, Result,
+};
+
+use crate::call::call;
+use crate::device::HostDevice;
+
+/// Kernels are written for the main thread's stack, not for Rust's 2 MiB.
+const STACK_BYTES: usize = 16 << 20;
+
+type Job = Box<dyn FnOnce() + Send>;
+
+pub struct HostQueue {
+    /// `None` only while the queue is dropped.
+    worker: Option<(mpsc::Sender<Job>, JoinHandle<()>)>,
+}
+
+#[derive(Clone, Default)]
+struct HostEvent(Arc<OnceLock<()>>);
+
+impl HostQueue {
+    pub fn start() -> Result<Self> {
+        let (sender, jobs) = mpsc::channel::<Job>();
+        let thread = std::thread::Builder::new()
+            .name("offload-queue".into())
+            .stack_size(STACK_BYTES)
+            .spawn(move || jobs.into_iter().for_each(|job| job()))
+            .map_err(|error| Error::new(ErrorKind::Other, format!("cannot start a queue's thread: {error}")))?;
+        Ok(Self { worker: Some((sender, thread)) })
+    }
+
+    fn submit(&self, job: impl FnOnce() + Send + 'static) -> Result<()> {
+        let sent = self.worker.as_ref().and_then(|(sender, _)| sender.send(Box::new(job)).ok());
+        sent.ok_or_else(|| Error::new(ErrorKind::Other, "the queue's thread has ended"))
+    }
+}
+
+// Pointers cross to the worker as integers. The caller keeps them valid until the command ends,
+// and a host device's own commands cannot fail.
+impl Commands for HostQueue {
+    unsafe fn copy(&self, direction: Direction, to: *mut u8, from: *const u8, bytes: usize) -> Result<()> {
+        let (to, from) = (to as usize, from as usize);
+        // SAFETY: see above.
+        self.submit(move || _ = unsafe { HostDevice.copy(direction, to as _, from as _, bytes) })
+    }
+
+    unsafe fn fill(&self, to: *mut u8, pattern: Pattern, count: usize) -> Result<()> {
+        let to = to as usize;
+        // SAFETY: see above.
+        self.submit(move || _ = unsafe { HostDevice.fill(to as _, pattern, count) })
+    }
+
+    unsafe fn launch(&self, kernel: *mut c_void, launch: &Launch<'_>) -> Result<()> {
+        let (kernel, args, kinds) = (kernel as usize, launch.args().to_vec(), launch.kinds().map(<[_]>::to_vec));
+        // SAFETY: see above.
+        self.submit(move || unsafe { call(kernel as _, &args, kinds.as_deref()) })
+    }
+}
+
+impl Queue for HostQueue {
+    fn synchronize(&self) -> Result<()> {
+        self.record()?.synchronize()
+    }
+
+    fn record(&self) -> Result<Box<dyn Event>> {
+        let event = HostEvent::default();
+        let reached = event.clone();
+        self.submit(move || _ = reached.0.set(()))?;
+        Ok(Box::new(event))
+    }
+
+    fn wait(&self, event: &dyn Event) -> Result<()> {
+        let foreign = || Error::new(ErrorKind::InvalidArgument, "the event is not a host device's");
+        let event = (event as &dyn Any).downcast_ref::<HostEvent>().ok_or_else(foreign)?.clone();
+        self.submit(move || *event.0.wait())
+    }
+}
+
+impl Drop for HostQueue {
+    fn drop(&mut self) {
+        if let Some((sender, thread)) = self.worker.take() {
+            drop(sender);
+            let _ = thread.join();
+        }
+    }
+}
+
+impl Event for HostEvent {
+    fn synchronize(&self) -> Result<()> {
+        self.0.wait();
+        Ok(())
+    }
+
+    fn is_reached(&self) -> Result<bool> {
+        Ok(self.0.get().is_some())
+    }
+}

@@ -1,0 +1,131 @@
+//! A shared object loaded from memory by the system's loader.
+
+use std::collections::HashMap;
+use std::ffi::{CStr, CString, c_void};
+use std::fs::File;
+use std::io::{self, Write};
+use std::mem::ManuallyDrop;
+use std::os::fd::{AsRawFd, FromRawFd};
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use offload_plugin_api::{Error, ErrorKind, Global, Kernel, Program, Result};
+
+use crate::elf::{ElfImage, Export, invalid, not_found};
+use crate::intrinsics::Overrides;
+
+pub struct SharedObject {
+    handle: *mut c_void,
+    base: usize,
+    /// Our own index, since `dlsym` gives no sizes, searches dependencies and takes the loader's
+    /// lock.
+    exports: HashMap<Box<[u8]>, Export>,
+    /// Kept open so that debuggers and profilers can read the image.
+    file: ManuallyDrop<File>,
+    inode: u64,
+}
+
+// SAFETY: the loader's handles belong to the process, not to a thread.
+unsafe impl Send for SharedObject {}
+// SAFETY: as above.
+unsafe impl Sync for SharedObject {}
+
+impl SharedObject {
+    /// # Safety
+    /// The image's constructors and destructors are safe to run.
+    pub unsafe fn load(elf: &ElfImage<'_>, overrides: &Overrides) -> Result<Self> {
+        let edits = elf.rebind(overrides)?;
+        let staged = memory_file(elf.bytes(), &edits)
+            .and_then(|file| Ok((unused_path(&file)?, file.metadata()?.ino(), file)));
+        let (path, inode, file) = staged.map_err(|error| {
+            Error::new(ErrorKind::Other, format!("cannot put the image in a memory file: {error}"))
+        })?;
+        // SAFETY: the caller's promise. A link map starts with the load address, and dlerror has
+        // a message after a failure.
+        let (handle, base) = unsafe {
+            let handle = libc::dlopen(path.as_ptr(), libc::RTLD_NOW | libc::RTLD_LOCAL);
+            let mut link_map = std::ptr::null::<usize>();
+            if handle.is_null() || libc::dlinfo(handle, libc::RTLD_DI_LINKMAP, (&raw mut link_map).cast()) != 0 {
+                let message = CStr::from_ptr(libc::dlerror()).to_string_lossy();
+                let prefix = format!("{}: ", path.to_string_lossy());
+                return Err(invalid(message.strip_prefix(&prefix).unwrap_or(&message)));
+            }
+            (handle, *link_map)
+        };
+        let exports = elf.exports().map(|(name, export)| (name.into(), export)).collect();
+        Ok(Self { handle, base, exports, file: ManuallyDrop::new(file), inode })
+    }
+
+    fn find(&self, name: &CStr, is_function: bool) -> Option<(usize, usize)> {
+        let export = self.exports.get(name.to_bytes()).filter(|export| export.is_function == is_function)?;
+        Some((self.base.wrapping_add(export.offset), export.bytes))
+    }
+}
+
+impl Program for SharedObject {
+    fn kernel(&self, name: &CStr) -> Result<Kernel> {
+        let (address, _) = self.find(name, true).ok_or_else(|| not_found("kernel", name))?;
+        Ok(Kernel::new(address as _))
+    }
+
+    fn global(&self, name: &CStr) -> Result<Global> {
+        let (address, bytes) = self.find(name, false).ok_or_else(|| not_found("variable", name))?;
+        Ok(Global::new(address as _, bytes))
+    }
+}
+
+impl Drop for SharedObject {
+    fn drop(&mut self) {
+        // SAFETY: the handle is ours, and the caller runs no kernel of it any more.
+        unsafe { libc::dlclose(self.handle) };
+        // A daemon may have closed all descriptors, and opened something else under this number.
+        if self.file.metadata().is_ok_and(|metadata| metadata.ino() == self.inode) {
+            // SAFETY: it is not used again.
+            unsafe { ManuallyDrop::drop(&mut self.file) };
+        }
+    }
+}
+
+fn memory_file(bytes: &[u8], edits: &[(u64, Vec<u8>)]) -> io::Result<File> {
+    // SAFETY: the name is a C string.
+    let create = |flags| unsafe { libc::memfd_create(c"offload-image".as_ptr(), libc::MFD_CLOEXEC | flags) };
+    // Kernels since 6.3 want to be told that it will hold code; older ones refuse the flag.
+    let descriptor = Some(create(libc::MFD_EXEC)).filter(|&fd| fd >= 0).unwrap_or_else(|| create(0));
+    if descriptor < 0 {
+        return Err(io::Error::last_os_error());
+    }
+    // SAFETY: the descriptor is new and ours.
+    let mut file = unsafe { File::from_raw_fd(descriptor) };
+    file.write_all(bytes)?;
+    edits.iter().try_for_each(|(offset, edit)| file.write_all_at(edit, *offset))?;
+    Ok(file)
+}
+
+/// A path of `file` that no loaded object has. Given a path that it knows, the loader would
+/// return the old object.
+fn unused_path(file: &File) -> io::Result<CString> {
+    static NEXT_SPELLING: AtomicUsize = AtomicUsize::new(1);
+    // Not "self": a debugger would take that for its own process.
+    let process = std::fs::read_link("/proc/self")
+        .map_err(|error| io::Error::other(format!("/proc/self: {error}")))?;
+    let mut spelling = 0;
+    loop {
+        // Each bit picks one of two ways to stay in the same folder.
+        let bits = (0..usize::BITS - usize::leading_zeros(spelling)).map(|bit| spelling >> bit & 1);
+        let detour: String = bits.map(|bit| ["/", "./"][bit]).collect();
+        let path = CString::new(format!("/proc/{}/fd/{detour}{}", process.display(), file.as_raw_fd()))?;
+        if !is_loaded(&path) {
+            return Ok(path);
+        }
+        spelling = NEXT_SPELLING.fetch_add(1, Ordering::Relaxed);
+    }
+}
+
+fn is_loaded(path: &CStr) -> bool {
+    unsafe extern "C" fn matches(object: *mut libc::dl_phdr_info, _: usize, path: *mut c_void) -> i32 {
+        // SAFETY: both are C strings.
+        unsafe { (libc::strcmp((*object).dlpi_name, path.cast()) == 0).into() }
+    }
+    // SAFETY: `matches` only reads the path.
+    unsafe { libc::dl_iterate_phdr(Some(matches), path.as_ptr().cast_mut().cast()) != 0 }
+}
