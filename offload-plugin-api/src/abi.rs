@@ -141,6 +141,9 @@ pub struct OffloadLaunch {
     pub args: *const u64,
     /// An `OFFLOAD_ARG_*` value for each argument, or NULL if all are integers.
     pub arg_kinds: *const u8,
+    /// If not 0, the slots hold all parameters, laid out as in a C structure of this size. That
+    /// is the same thing where every parameter has 64 bits.
+    pub packed_bytes: usize,
 }
 
 /// All that a plugin offers.

@@ -94,7 +94,9 @@ struct Sink {
 unsafe extern "C" fn keep_message(sink: *mut OffloadError, message: *const c_char) {
     if !message.is_null() {
         // SAFETY: the plugin passes back the `Sink` of `checked`, and a C string.
-        unsafe { (*sink.cast::<Sink>()).message = Some(CStr::from_ptr(message).to_string_lossy().into()) }
+        unsafe {
+            (*sink.cast::<Sink>()).message = Some(CStr::from_ptr(message).to_string_lossy().into())
+        }
     }
 }
 

@@ -351,7 +351,9 @@ unsafe extern "C" fn native_handle<D: Device>(
         match which {
             OFFLOAD_NATIVE_DEVICE => get::<D>(device).native_handle(NativeHandle::Device),
             OFFLOAD_NATIVE_CONTEXT => get::<D>(device).native_handle(NativeHandle::Context),
-            OFFLOAD_NATIVE_QUEUE if !queue.is_null() => get::<Box<dyn Queue>>(queue).native_handle(),
+            OFFLOAD_NATIVE_QUEUE if !queue.is_null() => {
+                get::<Box<dyn Queue>>(queue).native_handle()
+            }
             _ => null_mut(),
         }
     })

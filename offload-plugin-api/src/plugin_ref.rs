@@ -64,7 +64,8 @@ impl PluginRef {
             )));
         }
         // Rounded down, so that a wrong size cannot give half a pointer.
-        let known = (size as usize).min(size_of::<OffloadPluginVTable>()) & !(size_of::<usize>() - 1);
+        let known =
+            (size as usize).min(size_of::<OffloadPluginVTable>()) & !(size_of::<usize>() - 1);
         // SAFETY: zero is valid for every field, and the plugin's table has `size` bytes.
         let vtable = unsafe {
             let mut copy: OffloadPluginVTable = std::mem::zeroed();

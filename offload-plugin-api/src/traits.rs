@@ -48,8 +48,13 @@ pub trait Commands: Send + Sync + 'static {
     ///
     /// # Safety
     /// Both ranges lie where `direction` says, do not overlap, and stay valid until the copy ends.
-    unsafe fn copy(&self, direction: Direction, to: *mut u8, from: *const u8, bytes: usize)
-    -> Result<()>;
+    unsafe fn copy(
+        &self,
+        direction: Direction,
+        to: *mut u8,
+        from: *const u8,
+        bytes: usize,
+    ) -> Result<()>;
 
     /// Writes `count` copies of a pattern to device memory.
     ///
@@ -92,8 +97,13 @@ pub trait Device: Commands {
     ///
     /// # Safety
     /// `to` is valid on this device and `from` on `source`, for `bytes` bytes.
-    unsafe fn copy_from(&self, _to: *mut u8, _source: &Self, _from: *const u8, _bytes: usize)
-    -> Result<()> {
+    unsafe fn copy_from(
+        &self,
+        _to: *mut u8,
+        _source: &Self,
+        _from: *const u8,
+        _bytes: usize,
+    ) -> Result<()> {
         Err(Error::unsupported("copy between devices"))
     }
 

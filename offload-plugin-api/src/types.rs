@@ -192,6 +192,9 @@ pub struct Launch<'a> {
     pub threads: [u32; 3],
     /// Dynamic shared memory for each group.
     pub shared_bytes: u32,
+    /// If not 0, [`args`](Self::args) holds all parameters, laid out as in a C structure of this
+    /// size. That is the same thing where every parameter has 64 bits.
+    pub packed_bytes: usize,
     args: &'a [u64],
     kinds: Option<&'a [ArgKind]>,
 }
@@ -200,7 +203,14 @@ impl<'a> Launch<'a> {
     /// One group of one thread, with integer and pointer arguments.
     #[inline]
     pub fn new(args: &'a [u64]) -> Self {
-        Self { groups: [1; 3], threads: [1; 3], shared_bytes: 0, args, kinds: None }
+        Self {
+            groups: [1; 3],
+            threads: [1; 3],
+            shared_bytes: 0,
+            packed_bytes: 0,
+            args,
+            kinds: None,
+        }
     }
 
     /// Says how each argument is passed.
@@ -232,6 +242,7 @@ impl<'a> Launch<'a> {
             groups: self.groups,
             threads: self.threads,
             shared_bytes: self.shared_bytes,
+            packed_bytes: self.packed_bytes,
             arg_count: self.args.len(),
             args: self.args.as_ptr(),
             arg_kinds: self.kinds.map_or(std::ptr::null(), |kinds| kinds.as_ptr().cast()),
@@ -252,6 +263,7 @@ impl<'a> Launch<'a> {
                 groups: launch.groups,
                 threads: launch.threads,
                 shared_bytes: launch.shared_bytes,
+                packed_bytes: launch.packed_bytes,
                 args: slice(launch.args, launch.arg_count),
                 kinds: (!kinds.is_empty()).then(|| slice(kinds.as_ptr().cast(), kinds.len())),
             })

@@ -1,7 +1,12 @@
 //! Development commands: `cargo xtask --help` lists them.
 
 mod bench;
+mod codegen;
+mod demo;
+mod dist;
 mod measure;
+mod test;
+mod tools;
 mod workspace;
 
 use anyhow::Result;
@@ -10,6 +15,14 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(name = "cargo xtask")]
 enum Task {
+    /// Build a kernel, run it on the host device and check the result.
+    Demo,
+    /// Run every test.
+    Test(test::Args),
+    /// Write the generated C headers and the export list.
+    Codegen(codegen::Args),
+    /// Build the command, the OpenMP library and the headers into target/dist.
+    Dist,
     /// Measure a part of the kit beside its peer from LLVM.
     #[command(subcommand)]
     Bench(bench::Suite),
@@ -18,6 +31,10 @@ enum Task {
 fn main() -> Result<()> {
     let sh = workspace::shell()?;
     match Task::parse() {
+        Task::Demo => demo::run(&sh),
+        Task::Test(args) => args.run(&sh),
+        Task::Codegen(args) => args.run(&sh),
+        Task::Dist => dist::build(&sh).map(|dist| println!("{}", dist.display())),
         Task::Bench(suite) => suite.run(&sh),
     }
 }

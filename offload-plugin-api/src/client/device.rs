@@ -5,7 +5,9 @@ use std::sync::Arc;
 use super::{QueueHandle, Raw, StartedPlugin};
 use crate::abi::*;
 use crate::error::checked;
-use crate::{Direction, Error, ErrorKind, Kernel, Launch, MemoryKind, NativeHandle, Pattern, Result};
+use crate::{
+    Direction, Error, ErrorKind, Kernel, Launch, MemoryKind, NativeHandle, Pattern, Result,
+};
 
 pub struct OpenDevice {
     /// A copy of the plugin's, to spare each command a pointer chase.

@@ -52,7 +52,9 @@ impl StartedPlugin {
             // SAFETY: the structure is plain integers.
             let mut info: OffloadDeviceInfo = unsafe { std::mem::zeroed() };
             info.size = size_of_val(&info) as u32;
-            checked(|error| unsafe { required!(plugin, device_info)(raw, index, &mut info, error) })?;
+            checked(|error| unsafe {
+                required!(plugin, device_info)(raw, index, &mut info, error)
+            })?;
             started.devices.push(DeviceInfo::from_abi(&info));
         }
         Ok(Arc::new(started))

@@ -13,8 +13,13 @@ pub struct LoadedProgram {
 }
 
 impl LoadedProgram {
-    pub unsafe fn load(device: &Arc<OpenDevice>, image: Image<'_>, device_number: u32) -> Result<Self> {
-        let options = OffloadLoadOptions { size: size_of::<OffloadLoadOptions>() as u32, device_number };
+    pub unsafe fn load(
+        device: &Arc<OpenDevice>,
+        image: Image<'_>,
+        device_number: u32,
+    ) -> Result<Self> {
+        let options =
+            OffloadLoadOptions { size: size_of::<OffloadLoadOptions>() as u32, device_number };
         let (load, mut raw) = (required!(device, program_load), null_mut());
         checked(|error| unsafe { load(device.raw.0, &image.to_abi(), &options, &mut raw, error) })?;
         Ok(Self { raw: Raw(raw), device: device.clone() })

@@ -125,7 +125,9 @@ pub unsafe fn run(plugin: &PluginRef, image: Option<Image<'_>>) -> Report {
     });
     let started = match started {
         Ok(started) => started,
-        Err(error) => return Report { checks: vec![("start".into(), Outcome::Failed(error.to_string()))] },
+        Err(error) => {
+            return Report { checks: vec![("start".into(), Outcome::Failed(error.to_string()))] };
+        }
     };
     for index in 0..started.devices().len() {
         let mut record = |name, outcome| checks.push((format!("device {index}: {name}"), outcome));

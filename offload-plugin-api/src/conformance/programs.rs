@@ -78,7 +78,9 @@ pub(super) fn arguments(subject: &Subject<'_>) -> Checked {
     let args = [out.address as u64, 1.5f32.to_bits().into(), 7, 0.25f64.to_bits()];
     let kinds = [ArgKind::Integer, ArgKind::F32, ArgKind::Integer, ArgKind::F64];
     let kernel = program.kernel(c"conformance_floats")?;
-    optional(unsafe { subject.device.launch(None, kernel, &Launch::new(&args).with_kinds(&kinds)) })?;
+    optional(unsafe {
+        subject.device.launch(None, kernel, &Launch::new(&args).with_kinds(&kinds))
+    })?;
     let expected = [1.5, 7.0, 0.25].map(f64::to_bits);
     require!(out.download()?[..3] == expected, "floating-point arguments arrived changed");
     Ok(())

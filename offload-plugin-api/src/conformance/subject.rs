@@ -28,7 +28,13 @@ impl Subject<'_> {
         let block = Block::new(&self.device, MemoryKind::Device, size_of_val(words))?;
         // SAFETY: the block has the slice's size.
         unsafe {
-            self.device.copy(None, Direction::ToDevice, block.address, words.as_ptr().cast(), block.bytes)
+            self.device.copy(
+                None,
+                Direction::ToDevice,
+                block.address,
+                words.as_ptr().cast(),
+                block.bytes,
+            )
         }?;
         Ok(block)
     }
@@ -47,7 +53,12 @@ impl<'a> Block<'a> {
         Self::aligned(device, kind, bytes, 8)
     }
 
-    pub fn aligned(device: &'a OpenDevice, kind: MemoryKind, bytes: usize, alignment: usize) -> Result<Self> {
+    pub fn aligned(
+        device: &'a OpenDevice,
+        kind: MemoryKind,
+        bytes: usize,
+        alignment: usize,
+    ) -> Result<Self> {
         Ok(Self { device, kind, address: device.allocate(kind, bytes, alignment)?, bytes })
     }
 

@@ -1,6 +1,9 @@
 //! The `offload` command.
 
+mod check_plugin;
 mod container;
+mod devices;
+mod run;
 
 use std::process::ExitCode;
 
@@ -16,6 +19,9 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Run(run::Args),
+    Devices(devices::Args),
+    CheckPlugin(check_plugin::Args),
     #[command(flatten)]
     Container(container::Command),
 }
@@ -25,6 +31,9 @@ fn run() -> anyhow::Result<ExitCode> {
         return result;
     }
     match Cli::parse().command {
+        Command::Run(args) => args.run(),
+        Command::Devices(args) => args.run(),
+        Command::CheckPlugin(args) => args.run(),
         Command::Container(command) => command.run(),
     }
 }

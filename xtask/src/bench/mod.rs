@@ -1,18 +1,21 @@
 //! Benchmarks. Each runs our code and its peer in turn and prints the ratio.
 
 mod format;
+mod runtime;
 
 use anyhow::Result;
 use xshell::Shell;
 
 #[derive(clap::Subcommand)]
 pub enum Suite {
+    Runtime(runtime::Args),
     Format(format::Args),
 }
 
 impl Suite {
     pub fn run(self, sh: &Shell) -> Result<()> {
         match self {
+            Self::Runtime(args) => args.run(sh),
             Self::Format(args) => args.run(sh),
         }
     }

@@ -53,7 +53,12 @@ pub unsafe fn call(function: *mut c_void, args: &[u64], kinds: Option<&[ArgKind]
 /// and profilers see past it.
 #[cfg(target_arch = "x86_64")]
 #[unsafe(naked)]
-unsafe extern "C" fn trampoline(function: *mut c_void, registers: &Registers, stack: *const u64, count: usize) {
+unsafe extern "C" fn trampoline(
+    function: *mut c_void,
+    registers: &Registers,
+    stack: *const u64,
+    count: usize,
+) {
     std::arch::naked_asm!(
         ".cfi_startproc",
         "push rbp",
@@ -97,7 +102,12 @@ unsafe extern "C" fn trampoline(function: *mut c_void, registers: &Registers, st
 
 #[cfg(target_arch = "aarch64")]
 #[unsafe(naked)]
-unsafe extern "C" fn trampoline(function: *mut c_void, registers: &Registers, stack: *const u64, count: usize) {
+unsafe extern "C" fn trampoline(
+    function: *mut c_void,
+    registers: &Registers,
+    stack: *const u64,
+    count: usize,
+) {
     std::arch::naked_asm!(
         ".cfi_startproc",
         "stp x29, x30, [sp, #-16]!",

@@ -64,7 +64,10 @@ impl Device for HostDevice {
         let mut address = std::ptr::null_mut();
         // SAFETY: the alignment is a power of two and at least a word.
         if unsafe { libc::posix_memalign(&mut address, alignment, bytes) } != 0 {
-            return Err(Error::new(ErrorKind::OutOfMemory, format!("cannot allocate {bytes} bytes")));
+            return Err(Error::new(
+                ErrorKind::OutOfMemory,
+                format!("cannot allocate {bytes} bytes"),
+            ));
         }
         if is_large {
             // SAFETY: the range is ours, and the advice changes no contents.

@@ -40,19 +40,27 @@ pub fn not_found(what: &str, name: &CStr) -> Error {
 impl<'a> ElfImage<'a> {
     pub fn is_for_this_machine(bytes: &[u8]) -> bool {
         elf::FileHeader64::<Le>::parse(bytes).is_ok_and(|header| {
-            header.is_little_endian() && header.e_machine(Le) == MACHINE && header.e_type(Le) == elf::ET_DYN
+            header.is_little_endian()
+                && header.e_machine(Le) == MACHINE
+                && header.e_type(Le) == elf::ET_DYN
         })
     }
 
     pub fn parse(bytes: &'a [u8]) -> Result<Self> {
         if !Self::is_for_this_machine(bytes) {
-            return Err(invalid(format_args!("not an ELF shared object for {}", std::env::consts::ARCH)));
+            return Err(invalid(format_args!(
+                "not an ELF shared object for {}",
+                std::env::consts::ARCH
+            )));
         }
         let file = ElfFile64::parse(bytes).map_err(invalid)?;
         // The system's loader would die of SIGBUS on these.
         for (index, segment) in file.elf_program_headers().iter().enumerate() {
             if segment.data(Le, bytes).is_err() {
-                return Err(invalid(format_args!("segment {index} ends past its {} bytes", bytes.len())));
+                return Err(invalid(format_args!(
+                    "segment {index} ends past its {} bytes",
+                    bytes.len()
+                )));
             }
         }
         if file.elf_dynamic_symbol_table().is_empty() {
@@ -73,7 +81,11 @@ impl<'a> ElfImage<'a> {
                 elf::STT_OBJECT => false,
                 _ => return None,
             };
-            let export = Export { offset: symbol.address() as usize, bytes: symbol.size() as usize, is_function };
+            let export = Export {
+                offset: symbol.address() as usize,
+                bytes: symbol.size() as usize,
+                is_function,
+            };
             Some((symbol.name_bytes().ok()?, export))
         })
     }
@@ -98,15 +110,23 @@ impl<'a> ElfImage<'a> {
 
     pub fn initial_value(&self, name: &CStr) -> Result<Vec<u8>> {
         let (symbol, section) = (self.file.dynamic_symbols())
-            .filter(|symbol| symbol.kind() == SymbolKind::Data && symbol.name_bytes() == Ok(name.to_bytes()))
+            .filter(|symbol| {
+                symbol.kind() == SymbolKind::Data && symbol.name_bytes() == Ok(name.to_bytes())
+            })
             .find_map(|symbol| Some((symbol, symbol.section_index()?)))
             .ok_or_else(|| not_found("variable", name))?;
         let section = self.file.section_by_index(section).map_err(invalid)?;
         let value = if section.kind().is_bss() {
-            (symbol.size() <= section.size().min(MAX_ZEROED_GLOBAL)).then(|| vec![0; symbol.size() as usize])
+            (symbol.size() <= section.size().min(MAX_ZEROED_GLOBAL))
+                .then(|| vec![0; symbol.size() as usize])
         } else {
-            section.data_range(symbol.address(), symbol.size()).map_err(invalid)?.map(<[u8]>::to_vec)
+            section
+                .data_range(symbol.address(), symbol.size())
+                .map_err(invalid)?
+                .map(<[u8]>::to_vec)
         };
-        value.ok_or_else(|| invalid(format_args!("{name:?} is larger than its section, or than 1 GiB")))
+        value.ok_or_else(|| {
+            invalid(format_args!("{name:?} is larger than its section, or than 1 GiB"))
+        })
     }
 }

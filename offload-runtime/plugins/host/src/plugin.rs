@@ -30,7 +30,9 @@ impl Plugin for HostPlugin {
             info.memory_bytes = memory_bytes;
             info
         };
-        Ok(Self { devices: (0..device_count()?).map(|index| describe(index.to_string())).collect() })
+        Ok(Self {
+            devices: (0..device_count()?).map(|index| describe(index.to_string())).collect(),
+        })
     }
 
     fn devices(&self) -> &[DeviceInfo] {
@@ -60,7 +62,8 @@ fn device_count() -> Result<usize> {
     };
     let count = setting.to_str().and_then(|text| text.trim().parse().ok());
     count.filter(|&count| count <= MAX_DEVICES).ok_or_else(|| {
-        let message = format!("{COUNT_SETTING} is {setting:?}, not a number from 0 to {MAX_DEVICES}");
+        let message =
+            format!("{COUNT_SETTING} is {setting:?}, not a number from 0 to {MAX_DEVICES}");
         Error::new(ErrorKind::InvalidArgument, message)
     })
 }

@@ -32,7 +32,9 @@ impl HostQueue {
             .name("offload-queue".into())
             .stack_size(STACK_BYTES)
             .spawn(move || jobs.into_iter().for_each(|job| job()))
-            .map_err(|error| Error::new(ErrorKind::Other, format!("cannot start a queue's thread: {error}")))?;
+            .map_err(|error| {
+                Error::new(ErrorKind::Other, format!("cannot start a queue's thread: {error}"))
+            })?;
         Ok(Self { worker: Some((sender, thread)) })
     }
 
@@ -45,7 +47,13 @@ impl HostQueue {
 // Pointers cross to the worker as integers. The caller keeps them valid until the command ends,
 // and a host device's own commands cannot fail.
 impl Commands for HostQueue {
-    unsafe fn copy(&self, direction: Direction, to: *mut u8, from: *const u8, bytes: usize) -> Result<()> {
+    unsafe fn copy(
+        &self,
+        direction: Direction,
+        to: *mut u8,
+        from: *const u8,
+        bytes: usize,
+    ) -> Result<()> {
         let (to, from) = (to as usize, from as usize);
         // SAFETY: see above.
         self.submit(move || _ = unsafe { HostDevice.copy(direction, to as _, from as _, bytes) })
@@ -58,7 +66,8 @@ impl Commands for HostQueue {
     }
 
     unsafe fn launch(&self, kernel: *mut c_void, launch: &Launch<'_>) -> Result<()> {
-        let (kernel, args, kinds) = (kernel as usize, launch.args().to_vec(), launch.kinds().map(<[_]>::to_vec));
+        let (kernel, args, kinds) =
+            (kernel as usize, launch.args().to_vec(), launch.kinds().map(<[_]>::to_vec));
         // SAFETY: see above.
         self.submit(move || unsafe { call(kernel as _, &args, kinds.as_deref()) })
     }

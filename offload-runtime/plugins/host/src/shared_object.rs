@@ -45,7 +45,9 @@ impl SharedObject {
         let (handle, base) = unsafe {
             let handle = libc::dlopen(path.as_ptr(), libc::RTLD_NOW | libc::RTLD_LOCAL);
             let mut link_map = std::ptr::null::<usize>();
-            if handle.is_null() || libc::dlinfo(handle, libc::RTLD_DI_LINKMAP, (&raw mut link_map).cast()) != 0 {
+            if handle.is_null()
+                || libc::dlinfo(handle, libc::RTLD_DI_LINKMAP, (&raw mut link_map).cast()) != 0
+            {
                 let message = CStr::from_ptr(libc::dlerror()).to_string_lossy();
                 let prefix = format!("{}: ", path.to_string_lossy());
                 return Err(invalid(message.strip_prefix(&prefix).unwrap_or(&message)));
@@ -57,7 +59,8 @@ impl SharedObject {
     }
 
     fn find(&self, name: &CStr, is_function: bool) -> Option<(usize, usize)> {
-        let export = self.exports.get(name.to_bytes()).filter(|export| export.is_function == is_function)?;
+        let export =
+            self.exports.get(name.to_bytes()).filter(|export| export.is_function == is_function)?;
         Some((self.base.wrapping_add(export.offset), export.bytes))
     }
 }
@@ -88,9 +91,11 @@ impl Drop for SharedObject {
 
 fn memory_file(bytes: &[u8], edits: &[(u64, Vec<u8>)]) -> io::Result<File> {
     // SAFETY: the name is a C string.
-    let create = |flags| unsafe { libc::memfd_create(c"offload-image".as_ptr(), libc::MFD_CLOEXEC | flags) };
+    let create =
+        |flags| unsafe { libc::memfd_create(c"offload-image".as_ptr(), libc::MFD_CLOEXEC | flags) };
     // Kernels since 6.3 want to be told that it will hold code; older ones refuse the flag.
-    let descriptor = Some(create(libc::MFD_EXEC)).filter(|&fd| fd >= 0).unwrap_or_else(|| create(0));
+    let descriptor =
+        Some(create(libc::MFD_EXEC)).filter(|&fd| fd >= 0).unwrap_or_else(|| create(0));
     if descriptor < 0 {
         return Err(io::Error::last_os_error());
     }
@@ -113,7 +118,8 @@ fn unused_path(file: &File) -> io::Result<CString> {
         // Each bit picks one of two ways to stay in the same folder.
         let bits = (0..usize::BITS - usize::leading_zeros(spelling)).map(|bit| spelling >> bit & 1);
         let detour: String = bits.map(|bit| ["/", "./"][bit]).collect();
-        let path = CString::new(format!("/proc/{}/fd/{detour}{}", process.display(), file.as_raw_fd()))?;
+        let path =
+            CString::new(format!("/proc/{}/fd/{detour}{}", process.display(), file.as_raw_fd()))?;
         if !is_loaded(&path) {
             return Ok(path);
         }
@@ -122,7 +128,11 @@ fn unused_path(file: &File) -> io::Result<CString> {
 }
 
 fn is_loaded(path: &CStr) -> bool {
-    unsafe extern "C" fn matches(object: *mut libc::dl_phdr_info, _: usize, path: *mut c_void) -> i32 {
+    unsafe extern "C" fn matches(
+        object: *mut libc::dl_phdr_info,
+        _: usize,
+        path: *mut c_void,
+    ) -> i32 {
         // SAFETY: both are C strings.
         unsafe { (libc::strcmp((*object).dlpi_name, path.cast()) == 0).into() }
     }

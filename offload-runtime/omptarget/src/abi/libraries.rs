@@ -1,0 +1,149 @@
+//! Registration, which runs in a library's constructor.
+
+use std::ffi::{CStr, c_void};
+use std::ops::Range;
+
+use offload_runtime::openmp::{Registration, Requirements};
+
+use crate::exit::{self, Departure};
+use crate::process::openmp;
+use crate::report::fatal;
+use crate::{libomp, watch};
+
+#[repr(C)]
+struct Bytes {
+    start: *const u8,
+    end: *const u8,
+}
+
+#[repr(C)]
+struct DeviceImage {
+    image: Bytes,
+    entries: Bytes,
+}
+
+#[repr(C)]
+struct Descriptor {
+    image_count: i32,
+    images: *const DeviceImage,
+    entries: Bytes,
+}
+
+impl Bytes {
+    unsafe fn get(&self) -> &'static [u8] {
+        match (self.end as usize).checked_sub(self.start as usize) {
+            Some(length) if !self.start.is_null() => unsafe {
+                std::slice::from_raw_parts(self.start, length)
+            },
+            _ => &[],
+        }
+    }
+}
+
+/// The loaded file that an address lies in.
+struct Module {
+    name: String,
+    memory: Range<usize>,
+    is_program: bool,
+}
+
+impl Module {
+    fn holding(address: usize) -> Option<Self> {
+        unsafe extern "C" fn visit(
+            module: *mut libc::dl_phdr_info,
+            _: usize,
+            search: *mut c_void,
+        ) -> i32 {
+            let (module, (address, found)) =
+                unsafe { (&*module, &mut *search.cast::<(usize, Option<Module>)>()) };
+            let headers =
+                unsafe { std::slice::from_raw_parts(module.dlpi_phdr, module.dlpi_phnum.into()) };
+            let segments =
+                headers.iter().filter(|header| header.p_type == libc::PT_LOAD).map(|header| {
+                    let start = module.dlpi_addr.wrapping_add(header.p_vaddr) as usize;
+                    start..start + header.p_memsz as usize
+                });
+            let memory = segments.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end));
+            *found = memory.filter(|memory| memory.contains(address)).map(|memory| {
+                let name = unsafe { CStr::from_ptr(module.dlpi_name) }.to_string_lossy();
+                let is_program = name.is_empty();
+                Module {
+                    name: if is_program { program_name() } else { name.into() },
+                    memory,
+                    is_program,
+                }
+            });
+            found.is_some().into()
+        }
+        let mut search = (address, None);
+        unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut search).cast()) };
+        search.1
+    }
+}
+
+fn program_name() -> String {
+    std::env::args_os().next().map_or("the program".into(), |name| name.to_string_lossy().into())
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn __tgt_register_lib(descriptor: *const Descriptor) {
+    let key = descriptor as usize;
+    let Some(descriptor) = (unsafe { descriptor.as_ref() }) else { return };
+    // A JIT builds its descriptors on the heap.
+    let generated = || Module {
+        name: format!("the code registered at {key:#x}"),
+        memory: 0..0,
+        is_program: false,
+    };
+    let Module { name, memory, is_program } = Module::holding(key).unwrap_or_else(generated);
+    let result = unsafe {
+        let images = (0..descriptor.image_count.max(0) as usize)
+            .map(|index| (*descriptor.images.add(index)).image.get());
+        openmp().register(Registration {
+            key,
+            name,
+            memory,
+            images: images.collect(),
+            entries: descriptor.entries.get(),
+        })
+    };
+    result.unwrap_or_else(|error| fatal(None, error));
+    // libomp calls the dynamic loader while it starts. Left to a thread's first construct, that
+    // could deadlock with a constructor that offloads.
+    libomp::default_device();
+    watch::connect_tool();
+    if !is_program {
+        exit::add_library(key);
+    }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn __tgt_unregister_lib(descriptor: *const Descriptor) {
+    let key = descriptor as usize;
+    match exit::remove_library(key) {
+        Departure::Closed => unsafe { openmp().unregister(key) },
+        Departure::Exiting => openmp().retire(key),
+        Departure::Stays => {}
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn __tgt_register_requires(flags: u64) {
+    openmp()
+        .require(Requirements::from_bits_retain(flags))
+        .unwrap_or_else(|error| fatal(None, error));
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn __tgt_rtl_init() {
+    openmp();
+}
+
+/// The runtime lasts as long as the process.
+#[unsafe(no_mangle)]
+extern "C" fn __tgt_rtl_deinit() {}
+
+#[unsafe(no_mangle)]
+extern "C" fn __tgt_init_all_rtls() {
+    openmp().start_all_plugins();
+}

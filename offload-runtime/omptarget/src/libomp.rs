@@ -1,0 +1,145 @@
+//! The few functions of LLVM's libomp that the runtime calls.
+//!
+//! They are looked up when first needed, so that this library builds and loads without libomp.
+
+use std::ffi::{CStr, c_void};
+use std::marker::PhantomData;
+use std::ptr::null_mut;
+use std::sync::atomic::{AtomicPtr, Ordering};
+
+use offload_runtime::openmp::Ident;
+
+use crate::settings;
+
+pub struct Import<F> {
+    name: &'static CStr,
+    address: AtomicPtr<c_void>,
+    signature: PhantomData<F>,
+}
+
+impl<F: Copy> Import<F> {
+    /// # Safety
+    /// `F` is the type of libomp's function of this name.
+    pub const unsafe fn new(name: &'static CStr) -> Self {
+        Self { name, address: AtomicPtr::new(null_mut()), signature: PhantomData }
+    }
+
+    /// It may take the dynamic loader's lock.
+    #[inline]
+    pub fn get(&self) -> Option<F> {
+        let mut address = self.address.load(Ordering::Acquire);
+        if address.is_null() {
+            address = self.find();
+        }
+        // SAFETY: the promise made to `new`.
+        (!address.is_null()).then(|| unsafe { std::mem::transmute_copy(&address) })
+    }
+
+    #[cold]
+    fn find(&self) -> *mut c_void {
+        // SAFETY: the names are C strings. Either way of finding libomp keeps it loaded.
+        let address = unsafe {
+            let mut address = libc::dlsym(libc::RTLD_DEFAULT, self.name.as_ptr());
+            if address.is_null() {
+                let library =
+                    libc::dlopen(c"libomp.so.5".as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD);
+                if !library.is_null() {
+                    address = libc::dlsym(library, self.name.as_ptr());
+                }
+                // The program must not mistake our failure for one of its own.
+                libc::dlerror();
+            }
+            address
+        };
+        self.address.store(address, Ordering::Release);
+        address
+    }
+}
+
+/// One `depend` item.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Dependence {
+    address: usize,
+    bytes: usize,
+    flags: u8,
+}
+
+#[repr(C)]
+struct Task {
+    shared: *mut *mut Work,
+    private: [usize; 4],
+}
+
+type Work = Box<dyn FnOnce() + Send>;
+type TaskEntry = unsafe extern "C" fn(i32, *mut Task) -> i32;
+type Dependences = *const Dependence;
+
+macro_rules! imports {
+    ($($static:ident = $name:literal: fn($($arg:ty),*) $(-> $result:ty)?;)*) => {$(
+        // SAFETY: the signatures are those in libomp's kmp.h.
+        static $static: Import<unsafe extern "C" fn($($arg),*) $(-> $result)?> = unsafe { Import::new($name) };
+    )*};
+}
+
+imports! {
+    DEFAULT_DEVICE = c"omp_get_default_device": fn() -> i32;
+    THREAD_NUMBER = c"__kmpc_global_thread_num": fn(*const Ident) -> i32;
+    ALLOCATE_TASK = c"__kmpc_omp_target_task_alloc": fn(*const Ident, i32, i32, usize, usize, TaskEntry, i64) -> *mut Task;
+    SUBMIT_TASK = c"__kmpc_omp_task_with_deps": fn(*const Ident, i32, *mut Task, i32, Dependences, i32, Dependences) -> i32;
+    WAIT = c"__kmpc_omp_wait_deps": fn(*const Ident, i32, i32, Dependences, i32, Dependences);
+}
+
+/// The calling task's default device. The first call also starts libomp.
+#[inline]
+pub fn default_device() -> i64 {
+    match DEFAULT_DEVICE.get() {
+        // SAFETY: it has no preconditions.
+        Some(default_device) => unsafe { default_device() }.into(),
+        None => settings::count("OMP_DEFAULT_DEVICE").into(),
+    }
+}
+
+/// # Safety
+/// `list` has `count` items.
+pub unsafe fn wait_for(ident: *const Ident, thread: i32, count: i32, list: Dependences) {
+    if count > 0
+        && let Some(wait) = WAIT.get()
+    {
+        // SAFETY: the caller's promise.
+        unsafe { wait(ident, thread, count, list, 0, std::ptr::null()) };
+    }
+}
+
+/// Runs `work` as a deferred target task; or at once, if there is no libomp and so no other task.
+///
+/// # Safety
+/// `objects` has `count` initialized `omp_depend_t` values.
+pub unsafe fn defer(count: i32, objects: *const Dependences, work: impl FnOnce() + Send + 'static) {
+    unsafe extern "C" fn run(_: i32, task: *mut Task) -> i32 {
+        // SAFETY: `defer` stored the box, and libomp runs a task once.
+        unsafe { Box::from_raw(*(*task).shared)() };
+        0
+    }
+
+    let (Some(thread), Some(allocate), Some(submit)) =
+        (THREAD_NUMBER.get(), ALLOCATE_TASK.get(), SUBMIT_TASK.get())
+    else {
+        return work();
+    };
+    let mut dependences = Vec::new();
+    // SAFETY: the caller's promise. An object points to its items, and the slot before them holds
+    // their number.
+    unsafe {
+        for index in 0..usize::try_from(count).unwrap_or(0) {
+            let items = *objects.add(index);
+            dependences
+                .extend_from_slice(std::slice::from_raw_parts(items, (*items.sub(1)).address));
+        }
+        let (nowhere, none) = (std::ptr::null(), std::ptr::null());
+        let thread = thread(nowhere);
+        let task = allocate(nowhere, thread, 0, size_of::<Task>(), size_of::<usize>(), run, -1);
+        *(*task).shared = Box::into_raw(Box::new(Box::new(work) as Work));
+        submit(nowhere, thread, task, dependences.len() as i32, dependences.as_mut_ptr(), 0, none);
+    }
+}

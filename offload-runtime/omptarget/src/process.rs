@@ -1,0 +1,69 @@
+//! The one runtime of the process. It is never torn down, so any entry point works at any time.
+
+use std::cell::Cell;
+use std::mem::ManuallyDrop;
+use std::sync::OnceLock;
+
+use offload_runtime::Runtime;
+use offload_runtime::openmp::{OpenMp, Paused};
+
+use crate::{exit, settings, watch};
+
+static OPENMP: OnceLock<OpenMp> = OnceLock::new();
+
+#[inline]
+pub fn openmp() -> &'static OpenMp {
+    exit::watch_new_libraries();
+    OPENMP.get_or_init(start)
+}
+
+pub fn openmp_if_started() -> Option<&'static OpenMp> {
+    OPENMP.get()
+}
+
+/// Calls neither the dynamic loader nor libomp, since other threads block on it.
+#[cold]
+fn start() -> OpenMp {
+    // SAFETY: getauxval has no preconditions.
+    let is_privileged = unsafe { libc::getauxval(libc::AT_SECURE) } != 0;
+    let builder =
+        if is_privileged { Runtime::builder() } else { Runtime::builder().plugins_from_env() };
+    let openmp =
+        OpenMp::new(builder.plugin(offload_plugin_host::plugin()).build(), settings::from_env());
+    watch::start_from_env(&openmp, is_privileged);
+    // SAFETY: this library is never unloaded.
+    unsafe {
+        libc::pthread_atfork(
+            Some(before_fork),
+            Some(after_fork_in_parent),
+            Some(after_fork_in_child),
+        )
+    };
+    openmp
+}
+
+type Locks = (exit::Paused, Paused<'static>, watch::Paused);
+
+thread_local! {
+    // With no destructor to register, touching it never calls the dynamic loader.
+    static HELD: Cell<Option<ManuallyDrop<Locks>>> = const { Cell::new(None) };
+}
+
+extern "C" fn before_fork() {
+    HELD.set(Some(ManuallyDrop::new((
+        exit::pause(),
+        OPENMP.wait().pause_for_fork(),
+        watch::pause(),
+    ))));
+}
+
+extern "C" fn after_fork_in_parent() {
+    drop(HELD.take().map(ManuallyDrop::into_inner));
+}
+
+extern "C" fn after_fork_in_child() {
+    if let Some((_, openmp, watchers)) = HELD.take().map(ManuallyDrop::into_inner) {
+        openmp.resume_in_child();
+        watchers.resume_in_child();
+    }
+}

@@ -1,0 +1,62 @@
+//! Messages to the user.
+
+use std::fmt::Display;
+use std::io::Write;
+
+use offload_runtime::openmp::{Policy, Site};
+use offload_runtime::{Error, Result};
+
+use crate::process::openmp;
+
+/// In one write, so that the lines of threads do not mix; and with no lock, which a fork could
+/// leave held.
+pub fn print(text: &str) {
+    // SAFETY: the descriptor is only borrowed.
+    let mut stderr = std::mem::ManuallyDrop::new(unsafe {
+        <std::fs::File as std::os::fd::FromRawFd>::from_raw_fd(2)
+    });
+    let _ = stderr.write_all(text.as_bytes());
+}
+
+pub fn warn(message: &dyn Display) {
+    print(&format!("offload: warning: {message}\n"));
+}
+
+/// The compiler's code would carry on as if the construct had worked, so the process must end.
+#[cold]
+pub fn fatal(site: Option<Site>, message: impl Display) -> ! {
+    // SAFETY: flushing all streams has no preconditions.
+    unsafe { libc::fflush(std::ptr::null_mut()) };
+    print(&match site.map(Site::location) {
+        Some(Some(place)) => format!("offload: error: {place}: in {}: {message}\n", place.function),
+        Some(None) => format!(
+            "offload: error: {message}\noffload: note: compile with -g to see names and source lines\n"
+        ),
+        None => format!("offload: error: {message}\n"),
+    });
+    crate::watch::finish_before_abort();
+    std::process::abort()
+}
+
+#[inline]
+pub fn or_fatal<T>(site: Site, result: Result<T>) -> T {
+    result.unwrap_or_else(|error| fatal(Some(site), error))
+}
+
+/// A device routine tells its caller of a failure, unless offloading is mandatory and the device
+/// does not exist.
+#[inline]
+pub fn routine<T>(name: &str, devices: &[i32], result: Result<T>) -> Option<T> {
+    result.map_err(|error| routine_failed(name, devices, &error)).ok()
+}
+
+#[cold]
+fn routine_failed(name: &str, devices: &[i32], error: &Error) {
+    let openmp = openmp();
+    if openmp.policy() == Policy::Mandatory
+        && devices.iter().any(|&device| openmp.device(device.into()).is_err())
+    {
+        fatal(None, format_args!("{name}: {error}"));
+    }
+    print(&format!("offload: error: {name}: {error}\n"));
+}

@@ -1,0 +1,99 @@
+//! Copies between mappings and the host, and `target update`, which is nothing else.
+
+use offload_plugin_api::{Direction, Result};
+
+use super::Environment;
+use super::plan::{MapType, Plan, Transfer};
+use super::table::Table;
+use crate::openmp::observer::{Data, Purpose};
+use crate::openmp::scope::Scope;
+
+impl Environment {
+    /// # Safety
+    /// The sections are valid host memory.
+    pub unsafe fn update(&self, scope: &Scope<'_>, plan: &mut Plan) -> Result<()> {
+        self.with_present(scope, plan, |plan, table| {
+            plan.plan_transfers(table, MapType::TO, true);
+            plan.plan_transfers(table, MapType::FROM, true);
+        })?;
+        // SAFETY: the caller's promise.
+        let result = unsafe { plan.run_transfers(scope) };
+        plan.unpin_all(&self.table.read());
+        result
+    }
+}
+
+impl Plan {
+    /// Plans the copies in one direction: of mappings that come or go, and those that are forced.
+    #[inline]
+    pub(super) fn plan_transfers(&mut self, table: &Table, way: MapType, is_forced: bool) {
+        let direction = if way == MapType::TO { Direction::ToDevice } else { Direction::ToHost };
+        for index in 0..self.sections.len() {
+            let section = &self.sections[index];
+            let Some(position) = section.touched.filter(|_| section.map_type.contains(way)) else {
+                continue;
+            };
+            let touched = &self.touched.list[position as usize];
+            let is_forced = is_forced || section.map_type.contains(MapType::ALWAYS);
+            if !(touched.is_settling || (is_forced && table.get(touched.key).is_some())) {
+                continue;
+            }
+            // An implicit section may reach beyond its mapping.
+            let range = section.start.max(touched.placement.start)
+                ..section.range().end.min(touched.placement.end);
+            table.for_each_plain_part(range, |part| {
+                self.transfers.push(Transfer {
+                    direction,
+                    touched: position,
+                    start: part.start,
+                    bytes: part.len(),
+                    name: section.name,
+                });
+            });
+            self.pin(table, index);
+        }
+    }
+
+    /// Keeps a section's mapping from being removed while no lock is held.
+    #[inline]
+    pub(super) fn pin(&mut self, table: &Table, section: usize) {
+        let Some(position) = self.sections[section].touched else { return };
+        let touched = &mut self.touched.list[position as usize];
+        if !touched.is_settling
+            && !touched.is_pinned
+            && let Some(entry) = table.get(touched.key)
+        {
+            entry.pin();
+            touched.is_pinned = true;
+        }
+    }
+
+    #[inline]
+    pub(super) fn unpin_all(&mut self, table: &Table) {
+        for touched in &mut self.touched.list {
+            if std::mem::take(&mut touched.is_pinned)
+                && let Some(entry) = table.get(touched.key)
+            {
+                entry.unpin();
+            }
+        }
+    }
+
+    /// # Safety
+    /// The sections are valid host memory.
+    #[inline]
+    pub(super) unsafe fn run_transfers(&self, scope: &Scope<'_>) -> Result<()> {
+        self.transfers.iter().try_for_each(
+            |&Transfer { direction, touched, start, bytes, name }| {
+                let address = self.touched.list[touched as usize].placement.translate(start);
+                // SAFETY: the caller's promise; and the mapping is pinned, or ours alone.
+                unsafe {
+                    scope.transfer(
+                        direction,
+                        Data { purpose: Purpose::Mapping, name, host: start, address, bytes },
+                    )
+                }
+            },
+        )
+    }
+}

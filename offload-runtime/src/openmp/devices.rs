@@ -1,0 +1,257 @@
+//! OpenMP's device numbers: the devices that some library has an image for, in the order found.
+
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+
+use offload_plugin_api::{ErrorKind, Result};
+
+use super::data::Environment;
+use super::kernel::Kernel;
+use super::observer::{Context, Event};
+use super::range_map::RangeMap;
+use super::registry::Library;
+use super::scope::Scope;
+use super::source::Site;
+use super::{OpenMp, Policy};
+use crate::sync::{Claim, ReadMostly, lock};
+use crate::{Device, images, invalid};
+
+/// A kernel that its library owns. Counting references would make all threads write to one line.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct KernelRef(usize);
+
+impl KernelRef {
+    pub fn new(kernel: &Kernel) -> Self {
+        Self(kernel as *const Kernel as usize)
+    }
+}
+
+pub struct DeviceState {
+    pub device: Device,
+    pub data: Environment,
+    /// By the host address that stands for the region.
+    pub kernels: ReadMostly<RangeMap<KernelRef>>,
+    /// The generation of the registry that it has caught up with.
+    pub generation: AtomicU64,
+    pub claim: Claim,
+    /// Some library's symbol is hidden by another's.
+    pub has_shadowed: AtomicBool,
+    is_started: AtomicBool,
+    is_zero_copy: bool,
+}
+
+impl DeviceState {
+    /// # Safety
+    /// The region's library stays registered while the kernel is in use.
+    #[inline]
+    pub unsafe fn kernel(&self, region: usize) -> Option<&Kernel> {
+        let kernel = self.kernels.read().at(region)?.value;
+        // SAFETY: the caller's promise.
+        Some(unsafe { &*(kernel.0 as *const Kernel) })
+    }
+}
+
+impl OpenMp {
+    /// The number of devices, which is also the number of the host. It never shrinks.
+    #[inline]
+    pub fn device_count(&self) -> usize {
+        let generation = self.generation.load(Ordering::Acquire);
+        if self.discovered.load(Ordering::Acquire) < generation {
+            self.discover(generation);
+        }
+        self.device_count.load(Ordering::Acquire)
+    }
+
+    #[cold]
+    fn discover(&self, goal: u64) {
+        if self.settings.policy != Policy::Disabled {
+            let seen = self.discovered.load(Ordering::Acquire);
+            if goal == 1 {
+                // A program with no device code asks, so it can only want memory on any device.
+                self.runtime.devices();
+            }
+            let pending: Vec<_> = lock(&self.registry)
+                .libraries
+                .iter()
+                .map(|library| library.id)
+                .filter(|&id| id >= seen)
+                .collect();
+            for id in pending {
+                let holds = |test: &dyn Fn(&Library) -> bool| {
+                    lock(&self.registry).by_id(id).is_some_and(|library| test(library))
+                };
+                self.runtime.discover(
+                    |plugin| {
+                        holds(&|library| library.images().any(|image| plugin.recognizes(image)))
+                    },
+                    |plugin, index| {
+                        holds(&|library| {
+                            images::best_fit(library.images(), plugin, index).is_some()
+                        })
+                    },
+                );
+            }
+            self.adopt_devices();
+            self.warn_of_skipped_plugins();
+        }
+        self.discovered.fetch_max(goal, Ordering::AcqRel);
+    }
+
+    /// Gives every device a number, whether or not a library has an image for it.
+    pub fn start_all_plugins(&self) {
+        // Those that the libraries can use come first.
+        self.device_count();
+        if self.settings.policy != Policy::Disabled {
+            self.runtime.devices();
+            self.adopt_devices();
+            self.warn_of_skipped_plugins();
+        }
+    }
+
+    fn adopt_devices(&self) {
+        let devices = lock(self.runtime.numbered_devices());
+        for (slot, device) in self.devices.iter().zip(devices.iter()) {
+            let info = device.info();
+            slot.get_or_init(|| {
+                Box::new(DeviceState {
+                    device: device.clone(),
+                    data: Environment::default(),
+                    kernels: ReadMostly::default(),
+                    generation: 0.into(),
+                    claim: Claim::default(),
+                    has_shadowed: false.into(),
+                    is_started: false.into(),
+                    is_zero_copy: info.accesses_host_memory
+                        && (info.prefers_zero_copy || self.settings.zero_copy),
+                })
+            });
+        }
+        self.device_count.store(devices.len().min(self.devices.len()), Ordering::Release);
+    }
+
+    /// A missing driver is normal. A plugin that the user named, or set up wrongly, is not.
+    fn warn_of_skipped_plugins(&self) {
+        let rejected = self.runtime.rejected_plugins().len();
+        let skipped = self.runtime.skipped_plugins().into_iter().enumerate();
+        for (_, plugin) in skipped.filter(|(index, plugin)| {
+            *index < rejected || plugin.reason.kind() != ErrorKind::Unavailable
+        }) {
+            if lock(&self.registry).first_warning_about(&plugin.name) {
+                self.warn(format_args!("skipped the plugin {}: {}", plugin.name, plugin.reason));
+            }
+        }
+    }
+
+    pub(super) fn states(&self) -> impl Iterator<Item = &DeviceState> {
+        self.devices.iter().map_while(|slot| slot.get().map(|state| &**state))
+    }
+
+    /// The device with this number, or `None` for the host.
+    #[inline]
+    pub(super) fn state(&self, number: i64) -> Result<Option<&DeviceState>> {
+        let count = self.device_count();
+        match usize::try_from(number)
+            .ok()
+            .and_then(|number| self.devices[..count].get(number)?.get())
+        {
+            Some(state) => Ok(Some(state)),
+            // -1 is `omp_initial_device`.
+            None if number == count as i64 || number == -1 => Ok(None),
+            None => Err(self.no_such_device(number, count)),
+        }
+    }
+
+    #[cold]
+    fn no_such_device(&self, number: i64, count: usize) -> crate::Error {
+        match count {
+            0 => invalid(format!(
+                "there is no device {number}: the host is 0, and there is no other"
+            )),
+            _ => invalid(format!(
+                "there is no device {number}: the devices are 0 to {}, and the host is {count}",
+                count - 1
+            )),
+        }
+    }
+
+    /// Like `state`, with every library loaded on the device.
+    #[inline]
+    pub(super) fn loaded_state(&self, number: i64) -> Result<Option<&DeviceState>> {
+        let state = self.state(number)?;
+        if let Some(state) = state
+            && state.generation.load(Ordering::Acquire) < self.generation.load(Ordering::Acquire)
+        {
+            self.catch_up(state);
+        }
+        Ok(state)
+    }
+
+    /// The device that a construct runs on, or `None` if it runs on the host.
+    #[inline]
+    pub(super) fn select(&self, number: i64) -> Result<Option<&DeviceState>> {
+        match (self.device_count(), self.settings.policy) {
+            (0, Policy::Mandatory) => Err(self.no_devices()),
+            (0, _) => Ok(None),
+            _ => self.loaded_state(number),
+        }
+    }
+
+    #[cold]
+    fn no_devices(&self) -> crate::Error {
+        let describe = |library: &Library| {
+            format!("{} has these images: {}; ", library.name, library.describe_images())
+        };
+        let libraries: String = lock(&self.registry).libraries.iter().map(describe).collect();
+        let message = format!(
+            "offloading is mandatory, but no device can run the program: {libraries}{}",
+            self.describe_devices()
+        );
+        crate::Error::new(ErrorKind::Unavailable, message)
+    }
+
+    /// All devices of the plugins that were started, and why others could not be.
+    pub(super) fn describe_devices(&self) -> String {
+        let mut found = Vec::new();
+        for slot in self.runtime.slots_so_far() {
+            let devices = slot.started().map_or(&[][..], |family| family.started.devices());
+            for alike in devices.chunk_by(|a, b| (&a.name, &a.arch) == (&b.name, &b.arch)) {
+                found.push(format!(
+                    "{} x {} ({} {})",
+                    alike.len(),
+                    alike[0].name,
+                    alike[0].triple,
+                    alike[0].arch
+                ));
+            }
+        }
+        let skipped = self
+            .runtime
+            .skipped_plugins()
+            .into_iter()
+            .map(|plugin| format!("; plugin {}: {}", plugin.name, plugin.reason));
+        format!(
+            "devices found: {}{}",
+            if found.is_empty() { "none".into() } else { found.join(", ") },
+            skipped.collect::<String>()
+        )
+    }
+
+    #[inline]
+    pub(super) fn scope<'a>(&'a self, state: &'a DeviceState, site: Site) -> Scope<'a> {
+        Scope {
+            context: Context { device: &state.device, site, data: &state.data },
+            observer: self.observer.get().copied(),
+            is_zero_copy: state.is_zero_copy
+                || (self.is_unified.load(Ordering::Relaxed)
+                    && state.device.info().accesses_host_memory),
+        }
+    }
+
+    /// The scope for work outside a construct. The first tells the observer of the device.
+    pub(super) fn start_using<'a>(&'a self, state: &'a DeviceState) -> Scope<'a> {
+        let scope = self.scope(state, Site::default());
+        if scope.observer.is_some() && !state.is_started.swap(true, Ordering::Relaxed) {
+            scope.notify(|| Event::DeviceStarted);
+        }
+        scope
+    }
+}

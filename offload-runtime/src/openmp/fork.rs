@@ -1,0 +1,44 @@
+//! Keeping the runtime's locks whole across `fork`.
+
+use std::sync::MutexGuard;
+
+use super::OpenMp;
+use super::data::Table;
+use super::devices::KernelRef;
+use super::range_map::RangeMap;
+use super::registry::Registry;
+use crate::Device;
+use crate::block_cache::BlockCache;
+use crate::sync::{WriteGuard, lock};
+
+/// Every lock of the runtime. The parent drops it; the child calls `resume_in_child`.
+pub struct Paused<'a> {
+    _registry: MutexGuard<'a, Registry>,
+    _devices: MutexGuard<'a, Vec<Device>>,
+    kernels: Vec<WriteGuard<'a, RangeMap<KernelRef>>>,
+    tables: Vec<WriteGuard<'a, Table>>,
+    _caches: Vec<MutexGuard<'a, BlockCache>>,
+}
+
+impl OpenMp {
+    pub fn pause_for_fork(&self) -> Paused<'_> {
+        let families = self.runtime.slots_so_far().iter().filter_map(|slot| slot.started());
+        Paused {
+            _registry: lock(&self.registry),
+            _devices: lock(self.runtime.numbered_devices()),
+            kernels: self.states().map(|state| state.kernels.write()).collect(),
+            tables: self.states().map(|state| state.data.table.write()).collect(),
+            _caches: families.flat_map(|family| family.caches()).map(lock).collect(),
+        }
+    }
+}
+
+impl Paused<'_> {
+    pub fn resume_in_child(mut self) {
+        self.kernels.iter_mut().for_each(WriteGuard::forget_readers);
+        for table in &mut self.tables {
+            table.forget_readers();
+            table.abandon_work();
+        }
+    }
+}

@@ -1,0 +1,152 @@
+//! How many teams and threads a kernel runs with.
+
+#![forbid(unsafe_code)]
+
+use offload_plugin_api::{DeviceInfo, Result};
+
+use crate::invalid;
+
+/// Threads of a team where no clause says: four warps hide most latency and leave registers.
+const DEFAULT_THREADS: u32 = 128;
+/// Teams for each team that the device holds at once. Beyond that, teams take several turns
+/// through a loop, which is cheaper than starting more.
+const WAVES: u64 = 4;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    /// Not an OpenMP kernel: it takes the launch's shape as it is given.
+    Bare,
+    /// One thread of each team runs the region, in a warp of its own, and the others wait for work.
+    Generic,
+    /// Written as generic, and turned into SPMD by the compiler: a team still takes one iteration.
+    GenericSpmd,
+    /// Every thread runs the region.
+    Spmd,
+    /// SPMD, with exactly one iteration for each thread.
+    NoLoop,
+}
+
+/// What a construct asks for. Zero is no wish.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Request {
+    pub teams: [u32; 3],
+    pub threads: [u32; 3],
+    pub trip_count: u64,
+    pub shared_bytes: u32,
+    /// See [`Launch::packed_bytes`](offload_plugin_api::Launch::packed_bytes).
+    pub packed_bytes: usize,
+}
+
+/// Upper bounds from the environment. Zero is none.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Limits {
+    pub teams: u32,
+    pub threads: u32,
+}
+
+/// A kernel's settings, within the limits of its device.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct KernelSettings {
+    pub mode: Mode,
+    max_threads: u32,
+    default_threads: u32,
+    min_teams: u32,
+    max_groups: [u32; 3],
+    warp_size: u32,
+    resident_threads: u64,
+    /// The size of the buffer through which teams combine their reductions.
+    pub reduction_bytes: usize,
+}
+
+fn at_most(value: u32, bound: u32) -> u32 {
+    if bound == 0 { value } else { value.min(bound) }
+}
+
+impl KernelSettings {
+    /// The part of `<kernel>_kernel_environment` that the host reads.
+    pub const ENVIRONMENT_BYTES: usize = 28;
+
+    /// `max_threads` is what the device and the compiled kernel allow.
+    pub fn new(
+        environment: Option<&[u8; Self::ENVIRONMENT_BYTES]>,
+        device: &DeviceInfo,
+        max_threads: u32,
+        limits: Limits,
+    ) -> Result<Self> {
+        let bytes = environment.unwrap_or(&[0; Self::ENVIRONMENT_BYTES]);
+        let mode = match bytes[2] {
+            0 => Mode::Bare,
+            1 => Mode::Generic,
+            2 => Mode::Spmd,
+            3 => Mode::GenericSpmd,
+            6 => Mode::NoLoop,
+            other => {
+                return Err(invalid(format!(
+                    "its environment has the unknown execution mode {other}"
+                )));
+            }
+        };
+        // A negative value means that the compiler could not tell.
+        let field = |index: usize| i32::from_le_bytes(bytes.as_chunks().0[index + 1]).max(0) as u32;
+        let [min_threads, own_max_threads, min_teams, max_teams, reduction_size, reduction_slots] =
+            std::array::from_fn(field);
+        let limits = if mode == Mode::Bare { Limits::default() } else { limits };
+        let mut max_threads = at_most(at_most(max_threads, own_max_threads), limits.threads);
+        let mut max_groups = device.max_groups;
+        if mode != Mode::NoLoop {
+            max_groups[0] = at_most(at_most(max_groups[0], max_teams), limits.teams);
+        }
+        max_threads = max_threads.max(1);
+        Ok(Self {
+            mode,
+            max_threads,
+            default_threads: DEFAULT_THREADS.max(min_threads).min(max_threads),
+            min_teams: min_teams.max(1),
+            max_groups,
+            warp_size: device.warp_size,
+            resident_threads: u64::from(device.compute_units)
+                * u64::from(device.max_threads_per_unit),
+            reduction_bytes: reduction_size as usize * reduction_slots as usize,
+        })
+    }
+
+    /// Groups, and threads in each.
+    #[inline]
+    pub fn shape(&self, request: &Request) -> ([u32; 3], [u32; 3]) {
+        if self.mode != Mode::Bare {
+            let threads = self.threads(request);
+            return ([self.teams(request, threads), 1, 1], [threads, 1, 1]);
+        }
+        let mut room = self.max_threads;
+        let threads = request.threads.map(|wanted| {
+            if wanted <= 1 {
+                return 1;
+            }
+            let granted = wanted.min(room);
+            room /= granted;
+            granted
+        });
+        (std::array::from_fn(|axis| request.teams[axis].max(1).min(self.max_groups[axis])), threads)
+    }
+
+    fn threads(&self, request: &Request) -> u32 {
+        match (request.threads[0], self.mode) {
+            (0, _) => self.default_threads,
+            (wanted, Mode::Generic) => wanted.saturating_add(self.warp_size).min(self.max_threads),
+            (wanted, _) => wanted.min(self.max_threads),
+        }
+    }
+
+    fn teams(&self, request: &Request, threads: u32) -> u32 {
+        let resident = (self.resident_threads / u64::from(threads)).max(1);
+        let for_all_threads = request.trip_count.div_ceil(threads.into());
+        let teams = match self.mode {
+            Mode::NoLoop => for_all_threads.max(request.teams[0].into()),
+            _ if request.teams[0] != 0 => request.teams[0].into(),
+            _ if request.trip_count == 0 => resident.max(self.min_teams.into()),
+            Mode::Spmd => for_all_threads.min(WAVES * resident).max(self.min_teams.into()),
+            _ => request.trip_count.min(WAVES * resident).max(self.min_teams.into()),
+        };
+        teams.clamp(1, self.max_groups[0].into()) as u32
+    }
+}

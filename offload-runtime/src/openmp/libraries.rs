@@ -1,0 +1,232 @@
+//! Libraries coming and going, and devices catching up with them.
+//!
+//! Registration runs under the dynamic loader's lock, and loading an image may take that lock. So
+//! no lock of ours is held while an image is loaded or unloaded.
+
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use offload_plugin_api::{DeviceKind, Error, ErrorKind, Result};
+
+use super::data::Origin;
+use super::devices::{DeviceState, KernelRef};
+use super::loader::{Job, Loaded};
+use super::observer::{Event, Symbol};
+use super::registry::{Registration, Registry, Requirements};
+use super::scope::Scope;
+use super::source::{Name, Site};
+use super::{OpenMp, Policy};
+use crate::sync::lock;
+
+impl OpenMp {
+    /// Touches no plugin: images are loaded when a device is next used.
+    ///
+    /// # Safety
+    /// The compiler built the library, and its images, entries and symbols stay valid until it is
+    /// unregistered or retired.
+    pub unsafe fn register(&self, registration: Registration<'static>) -> Result<()> {
+        self.change_registry(|registry| registry.add(registration))
+    }
+
+    /// For `requires` directives that are not in a library's table.
+    pub fn require(&self, requirements: Requirements) -> Result<()> {
+        self.change_registry(|registry| registry.require(requirements))
+    }
+
+    fn change_registry<T>(&self, change: impl FnOnce(&mut Registry) -> T) -> T {
+        let mut registry = lock(&self.registry);
+        let result = change(&mut registry);
+        let is_unified = registry.requirements().contains(Requirements::UNIFIED_SHARED_MEMORY);
+        self.is_unified.store(is_unified, Ordering::Relaxed);
+        self.generation.store(registry.last_id + 1, Ordering::Release);
+        result
+    }
+
+    /// Keeps what a library has loaded, but reads its memory no more.
+    pub fn retire(&self, key: usize) {
+        let mut registry = lock(&self.registry);
+        if let Some(position) = registry.position_of(key) {
+            registry.libraries[position].contents = None;
+        }
+    }
+
+    /// Unloads a library from every device, and drops the mappings of its memory.
+    ///
+    /// # Safety
+    /// None of its kernels is running.
+    pub unsafe fn unregister(&self, key: usize) {
+        let Some(library) = self.change_registry(|registry| {
+            let library = registry.libraries.remove(registry.position_of(key)?);
+            for state in self.states() {
+                if let Some(Ok(loaded)) = library.outcome_on(&state.device) {
+                    state.withdraw(loaded, registry);
+                }
+            }
+            Some(library)
+        }) else {
+            return;
+        };
+        for state in self.states() {
+            let scope = self.scope(state, Site::default());
+            state.data.forget_host_memory(&scope, &library.memory);
+            if let Some(Ok(loaded)) = library.outcome_on(&state.device) {
+                // SAFETY: the caller's promise.
+                if let Err(error) = unsafe { loaded.run_destructors(&scope) } {
+                    self.warn(error.context(&library.name));
+                }
+                scope.notify(|| Event::ImageUnloaded { id: library.id });
+            }
+        }
+    }
+
+    /// Loads the libraries that a device has not seen, in the order in which they registered.
+    #[cold]
+    pub(super) fn catch_up(&self, state: &DeviceState) {
+        let goal = self.generation.load(Ordering::Acquire);
+        // Loading on the host is quick and always takes the loader's lock; elsewhere, the reverse.
+        let patience = Duration::from_millis(if state.device.info().kind == DeviceKind::Cpu {
+            20
+        } else {
+            5000
+        });
+        let _claimed =
+            state.claim.take(patience, || state.generation.load(Ordering::Acquire) >= goal);
+        let scope = self.start_using(state);
+        while let Some(job) = self.next_job(state, goal) {
+            // SAFETY: the promise made to `register`.
+            let outcome = unsafe { job.load(&scope, self.device_count.load(Ordering::Acquire)) };
+            self.install(state, &scope, &job, outcome);
+        }
+        state.generation.fetch_max(goal, Ordering::AcqRel);
+    }
+
+    fn next_job(&self, state: &DeviceState, goal: u64) -> Option<Job> {
+        let mut registry = lock(&self.registry);
+        for library in registry.libraries.iter_mut().take_while(|library| library.id < goal) {
+            if library.outcome_on(&state.device).is_none() {
+                match library.job_for(&state.device) {
+                    Ok(job) => return Some(job),
+                    Err(reason) => library.outcomes.push((state.device.number(), Err(reason))),
+                }
+            }
+        }
+        None
+    }
+
+    /// Drops the outcome if the library has left, or another thread was faster.
+    fn install(&self, state: &DeviceState, scope: &Scope<'_>, job: &Job, outcome: Result<Loaded>) {
+        let mut registry = lock(&self.registry);
+        let Some(library) = registry
+            .by_id(job.library)
+            .filter(|library| library.outcome_on(&state.device).is_none())
+        else {
+            drop(registry);
+            return;
+        };
+        let missing = outcome.as_ref().map(|loaded| loaded.missing.clone()).map_err(Error::clone);
+        if let Ok(loaded) = &outcome {
+            state.publish(loaded);
+        }
+        library.outcomes.push((state.device.number(), outcome));
+        drop(registry);
+
+        let (library, device) = (&job.library_name, &state.device);
+        match missing {
+            Ok(missing) => {
+                for name in missing {
+                    self.warn(format_args!(
+                        "the image of {library} for {device} lacks the variable `{}`",
+                        name.to_string_lossy()
+                    ));
+                }
+                if scope.observer.is_some() {
+                    let symbols: Vec<_> = job
+                        .symbols
+                        .iter()
+                        .map(|symbol| Symbol { name: &symbol.name, kind: symbol.kind() })
+                        .collect();
+                    scope.notify(|| Event::ImageLoaded {
+                        id: job.library,
+                        library,
+                        image: &job.image,
+                        symbols: &symbols,
+                    });
+                }
+            }
+            Err(error) => {
+                self.warn(error.context(format_args!("cannot load {library} on {device}")))
+            }
+        }
+    }
+
+    /// Says why a device has no kernel for a region.
+    #[cold]
+    pub(super) fn explain_missing_kernel(&self, state: &DeviceState, region: usize) -> Error {
+        let registry = lock(&self.registry);
+        let device = &state.device;
+        let cause = match registry.libraries.iter().find(|library| library.has_symbol(region)) {
+            None => "no registered library has this target region".into(),
+            Some(library) => match library.outcome_on(device) {
+                Some(Err(reason)) => format!("{} cannot run on {device}: {reason}", library.name),
+                _ => format!("the image of {} for {device} lacks this kernel", library.name),
+            },
+        };
+        drop(registry);
+        let devices = if self.settings.policy == Policy::Mandatory {
+            format!("; {}", self.describe_devices())
+        } else {
+            String::new()
+        };
+        Error::new(ErrorKind::NotFound, cause + &devices)
+    }
+}
+
+impl DeviceState {
+    /// Where libraries share a weak symbol, the first to be loaded has it.
+    fn publish(&self, loaded: &Loaded) {
+        let mut kernels = self.kernels.write();
+        for kernel in &loaded.kernels {
+            match kernels.at(kernel.host) {
+                Some(_) => self.has_shadowed.store(true, Ordering::Relaxed),
+                None => kernels.insert(kernel.host..kernel.host + 1, KernelRef::new(kernel)),
+            }
+        }
+        drop(kernels);
+        let mut table = self.data.table.write();
+        for global in &loaded.globals {
+            // SAFETY: `withdraw` removes the mapping before the name is dropped.
+            let name = unsafe { Name::new(global.name.as_ptr()) };
+            if table
+                .insert_fixed(
+                    global.host..global.host + global.bytes,
+                    global.address,
+                    name,
+                    Origin::Program,
+                )
+                .is_err()
+            {
+                self.has_shadowed.store(true, Ordering::Relaxed);
+            }
+        }
+    }
+
+    fn withdraw(&self, loaded: &Loaded, remaining: &Registry) {
+        let mut kernels = self.kernels.write();
+        for kernel in &loaded.kernels {
+            if kernels.at(kernel.host).is_some_and(|item| item.value == KernelRef::new(kernel)) {
+                kernels.remove_first(kernel.host..kernel.host + 1);
+            }
+        }
+        drop(kernels);
+        let mut table = self.data.table.write();
+        loaded.globals.iter().for_each(|global| table.remove_global(global.host, global.address));
+        drop(table);
+        if self.has_shadowed.load(Ordering::Relaxed) {
+            let others = remaining
+                .libraries
+                .iter()
+                .filter_map(|library| library.outcome_on(&self.device)?.as_ref().ok());
+            others.for_each(|other| self.publish(other));
+        }
+    }
+}

@@ -1,0 +1,126 @@
+//! OpenMP's offload model on top of a [`Runtime`]. It serves the crate `offload-omptarget`, and is
+//! not part of the stable API.
+//!
+//! Locks are taken in this order: the registry, the runtime's list of devices, a device's kernels,
+//! its mappings, its cache of blocks. None is held across a plugin call that may block, nor while
+//! an observer runs.
+
+#![allow(missing_docs)]
+
+mod clauses;
+mod constructs;
+mod data;
+mod devices;
+mod fork;
+mod geometry;
+mod kernel;
+mod libraries;
+mod loader;
+pub mod observer;
+mod range_map;
+mod registry;
+mod routines;
+mod scope;
+mod source;
+mod strided;
+
+use std::fmt::Display;
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
+use std::sync::{Mutex, OnceLock};
+
+pub use offload_plugin_api::{Direction, NativeHandle};
+
+pub use self::clauses::{Items, Mapper, component_count, push_component};
+pub use self::constructs::{Construct, RanOn, Region};
+pub use self::data::{MapType, Mapping, Origin, Role, Section};
+use self::devices::DeviceState;
+pub use self::fork::Paused;
+pub use self::geometry::{Limits, Request};
+use self::observer::Observer;
+use self::registry::Registry;
+pub use self::registry::{Registration, Requirements};
+pub use self::routines::native_handle;
+pub use self::source::{Ident, Location, Name, Site};
+use crate::Runtime;
+
+pub const MAX_DEVICES: usize = 256;
+
+/// `OMP_TARGET_OFFLOAD`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Policy {
+    /// The host stands in for a missing device or kernel.
+    #[default]
+    Default,
+    Mandatory,
+    Disabled,
+}
+
+#[derive(Clone, Copy)]
+pub struct Settings {
+    pub policy: Policy,
+    /// Use host memory in place on every device that can.
+    pub zero_copy: bool,
+    pub limits: Limits,
+    pub warn: fn(&dyn Display),
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            policy: Policy::Default,
+            zero_copy: false,
+            limits: Limits::default(),
+            warn: |message| eprintln!("{message}"),
+        }
+    }
+}
+
+pub struct OpenMp {
+    runtime: Runtime,
+    settings: Settings,
+    observer: OnceLock<&'static dyn Observer>,
+    registry: Mutex<Registry>,
+    /// One more than the ID of the last library, so that a construct can tell without a lock
+    /// whether its device has seen them all.
+    generation: AtomicU64,
+    /// The generation whose devices have been found.
+    discovered: AtomicU64,
+    is_unified: AtomicBool,
+    device_count: AtomicUsize,
+    devices: [OnceLock<Box<DeviceState>>; MAX_DEVICES],
+}
+
+impl OpenMp {
+    pub fn new(runtime: Runtime, settings: Settings) -> Self {
+        Self {
+            runtime,
+            settings,
+            observer: OnceLock::new(),
+            registry: Mutex::default(),
+            generation: 1.into(),
+            discovered: 0.into(),
+            is_unified: false.into(),
+            device_count: 0.into(),
+            devices: [const { OnceLock::new() }; MAX_DEVICES],
+        }
+    }
+
+    /// Only the first observer is kept. Until there is one, watching costs nothing.
+    pub fn observe_with(&self, observer: &'static dyn Observer) {
+        self.observer.get_or_init(|| observer);
+    }
+
+    pub fn policy(&self) -> Policy {
+        self.settings.policy
+    }
+
+    fn warn(&self, message: impl Display) {
+        (self.settings.warn)(&message);
+    }
+}
+
+#[cfg(test)]
+fn seeded(cases: u32) -> proptest::test_runner::Config {
+    use proptest::test_runner::{Config, RngSeed};
+    Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+}

@@ -1,0 +1,125 @@
+//! The one interface through which logs, tools, the profiler and the checker watch the runtime.
+
+use std::ffi::CStr;
+
+use offload_plugin_api::Direction;
+
+use super::data::{Mapping, Section};
+use super::source::{Name, Site};
+use crate::Device;
+
+/// It is called on the thread that does the work, with none of the runtime's locks held.
+pub trait Observer: Send + Sync {
+    fn observe(&self, context: &Context<'_>, event: &Event<'_>);
+
+    /// Supplies the device memory of a mapping, in place of the device's own.
+    fn allocate(&self, _context: &Context<'_>, _bytes: usize, _alignment: usize) -> Option<usize> {
+        None
+    }
+
+    /// Takes back memory, and returns `true`, if it came from [`allocate`](Self::allocate).
+    fn free(&self, _address: usize) -> bool {
+        false
+    }
+}
+
+pub struct Context<'a> {
+    pub device: &'a Device,
+    /// The construct in progress, if any.
+    pub site: Site,
+    pub(super) data: &'a super::data::Environment,
+}
+
+impl Context<'_> {
+    /// The device's whole mapping table.
+    pub fn mappings(&self) -> Vec<Mapping> {
+        self.data.mappings()
+    }
+}
+
+pub enum Event<'a> {
+    /// The device is about to be used for the first time.
+    DeviceStarted,
+    ImageLoaded {
+        id: u64,
+        library: &'a str,
+        image: &'a [u8],
+        symbols: &'a [Symbol<'a>],
+    },
+    ImageUnloaded {
+        id: u64,
+    },
+    Begin(Activity<'a>),
+    /// Follows each `Begin` on the same thread, also after a failure.
+    End(Activity<'a>),
+    /// A construct found or made a mapping, and counted it.
+    Entered {
+        mapping: Mapping,
+        is_new: bool,
+    },
+    /// A construct gave up its count of a mapping. If it was the last, the data has been copied
+    /// back and is about to be freed.
+    Exited {
+        mapping: Mapping,
+        is_last: bool,
+    },
+    /// A pointer or an empty section has nothing on the device to refer to.
+    Unmapped {
+        section: &'a Section,
+    },
+}
+
+pub struct Symbol<'a> {
+    pub name: &'a CStr,
+    pub kind: &'static str,
+}
+
+#[derive(Clone, Copy)]
+pub enum Activity<'a> {
+    Construct {
+        kind: ConstructKind,
+        sections: &'a [Section],
+    },
+    /// `data.address` is known only at the end, and is 0 after a failure.
+    Allocate(Data),
+    Free(Data),
+    Transfer(Direction, Data),
+    /// From another device to this one. `data.host` is the address there.
+    Exchange(&'a Device, Data),
+    Launch {
+        kernel: &'a CStr,
+        requested_teams: u32,
+        groups: [u32; 3],
+        threads: [u32; 3],
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum ConstructKind {
+    Target,
+    EnterData,
+    ExitData,
+    Update,
+}
+
+/// Device memory, and the host memory that it stands for.
+#[derive(Clone, Copy, Debug)]
+pub struct Data {
+    pub purpose: Purpose,
+    pub name: Name,
+    pub host: usize,
+    pub address: usize,
+    pub bytes: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Purpose {
+    /// A map or motion clause.
+    Mapping,
+    /// A private copy for one launch.
+    Private,
+    /// Making a pointer on the device point to device memory.
+    Attachment,
+    /// A device routine, such as `omp_target_alloc`.
+    Routine,
+}

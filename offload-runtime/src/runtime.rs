@@ -1,0 +1,143 @@
+//! The plugin manager: which devices there are, and their numbers.
+
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+
+use offload_plugin_api::client::StartedPlugin;
+use offload_plugin_api::{PluginRef, Result};
+
+use crate::plugins::{PluginSlot, Plugins, SkippedPlugin, Source};
+use crate::sync::{PatientOnce, lock};
+use crate::{Device, Library};
+
+/// Chooses the plugins of a [`Runtime`]. Their devices are numbered in the order given, and of
+/// two plugins with one name, the first is used.
+#[derive(Debug, Default)]
+#[must_use]
+pub struct RuntimeBuilder {
+    sources: Vec<Source>,
+}
+
+impl RuntimeBuilder {
+    /// Adds a plugin that is already in the process.
+    pub fn plugin(mut self, plugin: PluginRef) -> Self {
+        self.sources.push(Source::BuiltIn(Box::new(plugin)));
+        self
+    }
+
+    /// Adds a plugin's shared library, or every `*.so` in a folder. Nothing is opened until a
+    /// device is asked for.
+    ///
+    /// # Safety
+    /// The libraries are safe to load, and those with an entry symbol keep the plugin ABI.
+    pub unsafe fn plugin_path(mut self, path: impl Into<PathBuf>) -> Self {
+        self.sources.push(Source::Path(path.into()));
+        self
+    }
+
+    /// Adds the files and folders that `OFFLOAD_PLUGIN_PATH` lists, with colons between them.
+    /// They are trusted as `LD_PRELOAD` is, so a set-user-ID program must not call this.
+    pub fn plugins_from_env(mut self) -> Self {
+        let list = std::env::var_os("OFFLOAD_PLUGIN_PATH").unwrap_or_default();
+        let paths = std::env::split_paths(&list).filter(|path| !path.as_os_str().is_empty());
+        self.sources.extend(paths.map(Source::Path));
+        self
+    }
+
+    /// Makes the runtime, without touching any plugin.
+    pub fn build(self) -> Runtime {
+        Runtime(Arc::new(Shared {
+            sources: self.sources,
+            plugins: PatientOnce::default(),
+            devices: Mutex::default(),
+        }))
+    }
+}
+
+/// A set of plugins and their devices. Clones share it; separate runtimes share nothing.
+#[derive(Clone)]
+pub struct Runtime(Arc<Shared>);
+
+struct Shared {
+    sources: Vec<Source>,
+    plugins: PatientOnce<Plugins>,
+    /// In the order of their numbers. It only grows.
+    devices: Mutex<Vec<Device>>,
+}
+
+impl Runtime {
+    /// Starts with no plugins.
+    pub fn builder() -> RuntimeBuilder {
+        RuntimeBuilder::default()
+    }
+
+    /// Starts every plugin, and returns all devices in the order of their numbers.
+    pub fn devices(&self) -> Vec<Device> {
+        self.discover(|_| true, |_, _| true)
+    }
+
+    /// The plugins that could not be loaded or started so far.
+    pub fn skipped_plugins(&self) -> Vec<SkippedPlugin> {
+        let failures = self.slots_so_far().iter().filter_map(PluginSlot::failure);
+        self.rejected_plugins().iter().cloned().chain(failures).collect()
+    }
+
+    /// Registers device code: one bare image, or OffloadBinaries that hold images for several
+    /// devices. No plugin is touched yet.
+    pub fn register(&self, bytes: impl Into<Vec<u8>>) -> Result<Library> {
+        Library::new(self.clone(), bytes.into())
+    }
+
+    pub(crate) fn rejected_plugins(&self) -> &[SkippedPlugin] {
+        self.0.plugins.get().map_or(&[], |plugins| &plugins.rejected)
+    }
+
+    pub(crate) fn slots_so_far(&self) -> &[PluginSlot] {
+        self.0.plugins.get().map_or(&[], |plugins| &plugins.slots)
+    }
+
+    pub(crate) fn numbered_devices(&self) -> &Mutex<Vec<Device>> {
+        &self.0.devices
+    }
+
+    /// Starts the plugins that are wanted, and returns those of their devices that are wanted.
+    /// A device gets its number the first time that it is returned.
+    pub(crate) fn discover(
+        &self,
+        wants_plugin: impl Fn(&PluginRef) -> bool,
+        wants_device: impl Fn(&StartedPlugin, usize) -> bool,
+    ) -> Vec<Device> {
+        // SAFETY: the promise made to the builder.
+        let plugins = self.0.plugins.get_or_init(|| unsafe { Plugins::find(&self.0.sources) });
+        let wanted = plugins.slots.iter().filter(|slot| wants_plugin(&slot.plugin));
+        let mut members = Vec::new();
+        for family in wanted.filter_map(PluginSlot::start) {
+            let indexes = 0..family.started.devices().len();
+            members.extend(
+                indexes
+                    .filter(|&index| wants_device(&family.started, index))
+                    .map(|index| (family, index)),
+            );
+        }
+        let mut numbered = lock(&self.0.devices);
+        let mut found = Vec::new();
+        for (family, index) in members {
+            let number = numbered
+                .iter()
+                .position(|device| device.is(family, index))
+                .unwrap_or(numbered.len());
+            if number == numbered.len() {
+                numbered.push(Device::new(family.clone(), index, number));
+            }
+            found.push(numbered[number].clone());
+        }
+        found.sort_by_key(Device::number);
+        found
+    }
+}
+
+impl std::fmt::Debug for Runtime {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("Runtime").field(&self.0.sources).finish()
+    }
+}

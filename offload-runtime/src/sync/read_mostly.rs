@@ -1,0 +1,129 @@
+//! A reader-writer lock whose readers share no cache line.
+//!
+//! crossbeam's `ShardedLock` does that too, but a writer pays two atomic operations for each of
+//! its shards, and a construct that maps fresh data writes four times. Here a writer raises one
+//! flag and only reads the shards.
+
+use std::cell::{Cell, UnsafeCell};
+use std::ops::{Deref, DerefMut};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, Ordering};
+use std::sync::{Mutex, MutexGuard};
+
+use crossbeam_utils::CachePadded;
+
+use super::{Waiter, lock};
+
+const SHARDS: usize = 32;
+
+/// Threads that have read any such lock. Writers skip the shards that none has used.
+static THREADS: AtomicUsize = AtomicUsize::new(0);
+
+#[inline]
+fn own_shard() -> usize {
+    thread_local!(static SHARD: Cell<usize> = const { Cell::new(usize::MAX) });
+    SHARD.with(|shard| {
+        if shard.get() == usize::MAX {
+            shard.set(THREADS.fetch_add(1, Ordering::SeqCst) % SHARDS);
+        }
+        shard.get() % SHARDS
+    })
+}
+
+/// Readers must not block, since a writer polls for them.
+#[derive(Default)]
+pub struct ReadMostly<T> {
+    readers: [CachePadded<AtomicU32>; SHARDS],
+    is_written: AtomicBool,
+    writer: Mutex<()>,
+    value: UnsafeCell<T>,
+}
+
+// SAFETY: the guards give shared access to readers, or exclusive access to one writer.
+unsafe impl<T: Send + Sync> Sync for ReadMostly<T> {}
+
+pub struct ReadGuard<'a, T> {
+    lock: &'a ReadMostly<T>,
+    shard: &'a AtomicU32,
+}
+
+pub struct WriteGuard<'a, T> {
+    lock: &'a ReadMostly<T>,
+    _writer: MutexGuard<'a, ()>,
+}
+
+impl<T> ReadMostly<T> {
+    #[inline]
+    pub fn read(&self) -> ReadGuard<'_, T> {
+        let shard = &*self.readers[own_shard()];
+        // Each side announces itself and then looks for the other, so at least one sees the other.
+        shard.fetch_add(1, Ordering::SeqCst);
+        if self.is_written.load(Ordering::SeqCst) {
+            self.queue_behind_writer(shard);
+        }
+        ReadGuard { lock: self, shard }
+    }
+
+    #[cold]
+    fn queue_behind_writer(&self, shard: &AtomicU32) {
+        shard.fetch_sub(1, Ordering::Release);
+        let _writer = lock(&self.writer);
+        shard.fetch_add(1, Ordering::Relaxed);
+    }
+
+    #[inline]
+    pub fn write(&self) -> WriteGuard<'_, T> {
+        let writer = lock(&self.writer);
+        self.is_written.store(true, Ordering::SeqCst);
+        let waiter = Waiter::default();
+        for shard in self.readers.iter().take(THREADS.load(Ordering::SeqCst)) {
+            while shard.load(Ordering::SeqCst) != 0 {
+                waiter.wait();
+            }
+        }
+        WriteGuard { lock: self, _writer: writer }
+    }
+}
+
+impl<T> WriteGuard<'_, T> {
+    /// For a forked child: threads that were about to back off did not come along.
+    pub fn forget_readers(&mut self) {
+        self.lock.readers.iter().for_each(|shard| shard.store(0, Ordering::Relaxed));
+    }
+}
+
+impl<T> Deref for ReadGuard<'_, T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        // SAFETY: no writer gets past our shard.
+        unsafe { &*self.lock.value.get() }
+    }
+}
+
+impl<T> Drop for ReadGuard<'_, T> {
+    fn drop(&mut self) {
+        self.shard.fetch_sub(1, Ordering::Release);
+    }
+}
+
+impl<T> Deref for WriteGuard<'_, T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        // SAFETY: we are the only writer, and the readers have left.
+        unsafe { &*self.lock.value.get() }
+    }
+}
+
+impl<T> DerefMut for WriteGuard<'_, T> {
+    fn deref_mut(&mut self) -> &mut T {
+        // SAFETY: as above.
+        unsafe { &mut *self.lock.value.get() }
+    }
+}
+
+impl<T> Drop for WriteGuard<'_, T> {
+    fn drop(&mut self) {
+        self.lock.is_written.store(false, Ordering::Release);
+    }
+}
