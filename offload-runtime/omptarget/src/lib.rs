@@ -3,6 +3,7 @@
 mod abi;
 mod exit;
 mod libomp;
+mod module;
 mod process;
 mod report;
 mod settings;

@@ -17,10 +17,6 @@ pub fn openmp() -> &'static OpenMp {
     OPENMP.get_or_init(start)
 }
 
-pub fn openmp_if_started() -> Option<&'static OpenMp> {
-    OPENMP.get()
-}
-
 /// Calls neither the dynamic loader nor libomp, since other threads block on it.
 #[cold]
 fn start() -> OpenMp {

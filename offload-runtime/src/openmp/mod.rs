@@ -40,7 +40,7 @@ use self::observer::Observer;
 use self::registry::Registry;
 pub use self::registry::{Registration, Requirements};
 pub use self::routines::native_handle;
-pub use self::source::{Ident, Location, Name, Site};
+pub use self::source::{Ident, Location, Name, Site, Variable};
 use crate::Runtime;
 
 pub const MAX_DEVICES: usize = 256;

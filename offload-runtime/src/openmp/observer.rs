@@ -123,3 +123,14 @@ pub enum Purpose {
     /// A device routine, such as `omp_target_alloc`.
     Routine,
 }
+
+impl std::fmt::Display for ConstructKind {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.pad(match self {
+            Self::Target => "target",
+            Self::EnterData => "enter data",
+            Self::ExitData => "exit data",
+            Self::Update => "update",
+        })
+    }
+}

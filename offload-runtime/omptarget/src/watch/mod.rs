@@ -1,15 +1,120 @@
-use offload_runtime::openmp::*;
-pub struct Paused;
-impl Paused {
-    pub fn resume_in_child(self) {}
+//! The observers that a user can turn on. Until one is on, the runtime has none.
+
+mod check;
+mod log;
+mod ompt;
+mod profile;
+
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+
+use offload_runtime::openmp::observer::{Context, Event, Observer};
+use offload_runtime::openmp::{Name, OpenMp};
+
+use self::check::Checker;
+pub use self::log::mapping_table;
+use self::log::Log;
+use self::ompt::Tool;
+use self::profile::Profiler;
+use crate::settings;
+
+struct Watchers {
+    log: Log,
+    tool: OnceLock<Tool>,
+    profiler: OnceLock<Profiler>,
+    checker: OnceLock<Checker>,
 }
+
+static WATCHERS: Watchers =
+    Watchers { log: Log::new(), tool: OnceLock::new(), profiler: OnceLock::new(), checker: OnceLock::new() };
+
+impl Observer for Watchers {
+    fn observe(&self, context: &Context<'_>, event: &Event<'_>) {
+        self.log.observe(context, event);
+        self.tool.get().inspect(|tool| tool.observe(context, event));
+        self.profiler.get().inspect(|profiler| profiler.observe(context, event));
+        self.checker.get().inspect(|checker| checker.observe(context, event));
+    }
+
+    fn allocate(&self, context: &Context<'_>, bytes: usize, alignment: usize) -> Option<usize> {
+        self.checker.get()?.allocate(context, bytes, alignment)
+    }
+
+    fn free(&self, address: usize) -> bool {
+        self.checker.get().is_some_and(|checker| checker.free(address))
+    }
+}
+
+/// A privileged program must not write files that its caller names.
+pub fn start_from_env(openmp: &OpenMp, is_privileged: bool) {
+    let lists_entries = settings::switch("OMPTARGET_DUMP_OFFLOAD_ENTRIES");
+    WATCHERS.log.list_entries(lists_entries);
+    set_info(openmp, settings::bit_mask("LIBOMPTARGET_INFO"));
+    let profiler = if is_privileged { None } else { Profiler::from_env() };
+    let profiler = profiler.map(|profiler| WATCHERS.profiler.get_or_init(|| profiler));
+    let checker = settings::switch("OFFLOAD_CHECK").then(|| WATCHERS.checker.get_or_init(Checker::start));
+    if lists_entries || profiler.is_some() || checker.is_some() {
+        openmp.observe_with(&WATCHERS);
+    }
+}
+
+pub fn set_info(openmp: &OpenMp, flags: u32) {
+    WATCHERS.log.set_flags(flags);
+    if flags != 0 {
+        openmp.observe_with(&WATCHERS);
+    }
+}
+
+/// Asks libomp for the program's OMPT tool. It may take the dynamic loader's lock.
+pub fn connect_tool(openmp: &OpenMp) {
+    if let Some(tool) = Tool::connect() {
+        WATCHERS.tool.get_or_init(|| tool);
+        openmp.observe_with(&WATCHERS);
+    }
+}
+
+/// The trace up to a fatal error is the one that a user most wants.
+pub fn finish_before_abort() {
+    WATCHERS.profiler.get().inspect(|profiler| profiler.finish());
+}
+
+/// Runs after the destructors of everything that links this library.
+#[used]
+#[unsafe(link_section = ".fini_array")]
+static FINISH: extern "C" fn() = {
+    extern "C" fn finish() {
+        finish_before_abort();
+        WATCHERS.checker.get().inspect(|checker| checker.finish());
+    }
+    finish
+};
+
+/// The observers' locks, held across a fork.
+pub struct Paused(Option<MutexGuard<'static, profile::Record>>, Option<MutexGuard<'static, check::State>>);
+
 pub fn pause() -> Paused {
-    Paused
+    Paused(WATCHERS.profiler.get().map(Profiler::record), WATCHERS.checker.get().map(Checker::state))
 }
-pub fn start_from_env(_: &OpenMp, _: bool) {}
-pub fn finish_before_abort() {}
-pub fn connect_tool() {}
-pub fn set_info(_: &OpenMp, _: u32) {}
-pub fn mapping_table(_: &offload_runtime::Device, _: &[Mapping]) -> String {
-    String::new()
+
+impl Paused {
+    /// The parent reports what happened before the fork.
+    pub fn resume_in_child(self) {
+        if let Some(mut record) = self.0 {
+            *record = profile::Record::default();
+        }
+        if let Some(mut state) = self.1 {
+            state.disown();
+        }
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn name_or_unknown(name: Name) -> String {
+    name.text().unwrap_or_else(|| "unknown".into())
+}
+
+fn place_or_unknown(context: &Context<'_>) -> String {
+    context.site.location().map_or("an unknown place".into(), |place| place.to_string())
 }

@@ -6,7 +6,7 @@ use offload_plugin_api::abi::OFFLOAD_MAX_ALIGNMENT;
 use offload_plugin_api::{Direction, Error, Result};
 
 use super::Environment;
-use super::plan::{Link, LinkRule, MapType, Plan, Role, Section, TouchedSet};
+use super::plan::{Link, LinkRule, MapType, Plan, Role, Section, Touched, TouchedSet};
 use super::table::{Mapping, Origin, Placement, Table};
 use crate::invalid;
 use crate::openmp::observer::{Data, Event, Purpose};
@@ -214,13 +214,17 @@ impl Plan {
 
     /// The part of an entry that takes time.
     unsafe fn populate(&mut self, scope: &Scope<'_>) -> Result<()> {
-        for touched in self.touched.list.iter_mut().filter(|touched| touched.is_settling) {
-            touched.placement.address =
-                scope.allocate(touched.placement.data(), touched.placement.padding.into())?;
+        // Item by item, which is the order that tools expect.
+        let mut allocated = 0;
+        for index in 0..self.transfers.len() {
+            let transfer = self.transfers[index];
+            self.allocate_up_to(scope, &mut allocated, transfer.touched as usize + 1)?;
+            // SAFETY: the caller's promise.
+            unsafe { self.run(scope, &transfer) }?;
         }
+        self.allocate_up_to(scope, &mut allocated, self.touched.list.len())?;
         // SAFETY: the caller's promise.
         unsafe {
-            self.run_transfers(scope)?;
             for link in &self.attachments {
                 let pointer = &self.sections[link.pointer];
                 let data = Data {
@@ -232,6 +236,18 @@ impl Plan {
                 };
                 write_pointer(scope, data, self.device_base(link.pointee))?;
             }
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn allocate_up_to(&mut self, scope: &Scope<'_>, done: &mut usize, end: usize) -> Result<()> {
+        while *done < end {
+            let Touched { placement, is_settling, .. } = &mut self.touched.list[*done];
+            if *is_settling {
+                placement.address = scope.allocate(placement.data(), placement.padding.into())?;
+            }
+            *done += 1;
         }
         Ok(())
     }

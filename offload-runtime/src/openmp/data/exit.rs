@@ -67,18 +67,18 @@ impl Environment {
             waiter.wait();
         }
         // SAFETY: the caller's promise. After a failure the mappings go all the same.
-        let mut result = unsafe { plan.run_transfers(scope) };
+        let mut result = plan.transfers.iter().rev().try_for_each(|copy| unsafe { plan.run(scope, copy) });
         if scope.observer.is_some() {
             plan.report_exit(scope);
         }
         let mut table = self.table.write();
         plan.unpin_all(&table);
-        for touched in plan.touched.list.iter().filter(|touched| touched.is_settling) {
+        for touched in plan.touched.list.iter().rev().filter(|touched| touched.is_settling) {
             table.remove(touched.key);
         }
         drop(table);
         for Touched { placement, .. } in
-            plan.touched.list.iter().filter(|touched| touched.is_settling)
+            plan.touched.list.iter().rev().filter(|touched| touched.is_settling)
         {
             // SAFETY: it has left the table, and this construct was its last user.
             result = result.and(unsafe { scope.free(placement.data(), placement.padding.into()) });

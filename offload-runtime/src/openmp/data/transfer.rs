@@ -17,7 +17,7 @@ impl Environment {
             plan.plan_transfers(table, MapType::FROM, true);
         })?;
         // SAFETY: the caller's promise.
-        let result = unsafe { plan.run_transfers(scope) };
+        let result = plan.transfers.iter().try_for_each(|copy| unsafe { plan.run(scope, copy) });
         plan.unpin_all(&self.table.read());
         result
     }
@@ -82,18 +82,11 @@ impl Plan {
     /// # Safety
     /// The sections are valid host memory.
     #[inline]
-    pub(super) unsafe fn run_transfers(&self, scope: &Scope<'_>) -> Result<()> {
-        self.transfers.iter().try_for_each(
-            |&Transfer { direction, touched, start, bytes, name }| {
-                let address = self.touched.list[touched as usize].placement.translate(start);
-                // SAFETY: the caller's promise; and the mapping is pinned, or ours alone.
-                unsafe {
-                    scope.transfer(
-                        direction,
-                        Data { purpose: Purpose::Mapping, name, host: start, address, bytes },
-                    )
-                }
-            },
-        )
+    pub(super) unsafe fn run(&self, scope: &Scope<'_>, transfer: &Transfer) -> Result<()> {
+        let Transfer { direction, touched, start, bytes, name } = *transfer;
+        let address = self.touched.list[touched as usize].placement.translate(start);
+        let data = Data { purpose: Purpose::Mapping, name, host: start, address, bytes };
+        // SAFETY: the caller's promise; and the mapping is pinned, or ours alone.
+        unsafe { scope.transfer(direction, data) }
     }
 }

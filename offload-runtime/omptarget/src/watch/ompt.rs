@@ -1,0 +1,245 @@
+//! OMPT's device callbacks. libomp finds the tool, and hands over the callbacks that it set.
+//!
+//! The `unsafe` calls go to functions whose types the OpenMP specification gives.
+
+use std::cell::{Cell, UnsafeCell};
+use std::ffi::{CStr, CString, c_char, c_void};
+use std::ptr::{null, null_mut};
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+
+use offload_runtime::openmp::observer::{Activity, ConstructKind, Context, Event};
+use offload_runtime::openmp::{Direction, MAX_DEVICES};
+
+use super::WATCHERS;
+use crate::libomp::Import;
+use crate::module::Module;
+
+const BEGIN: i32 = 1;
+const END: i32 = 2;
+/// `omp_initial_device`.
+const HOST: i32 = -1;
+
+/// `ompt_target_data_op_t`.
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(i32)]
+enum Operation {
+    Allocate = 1,
+    ToDevice = 2,
+    FromDevice = 3,
+    Delete = 4,
+}
+
+type Lookup = unsafe extern "C" fn(*const c_char) -> *mut c_void;
+type GetData = unsafe extern "C" fn() -> *mut u64;
+
+/// `ompt_start_tool_result_t`.
+#[repr(C)]
+struct Connection {
+    initialize: extern "C" fn(Lookup, i32, *mut u64) -> i32,
+    finalize: extern "C" fn(*mut u64),
+    data: AtomicU64,
+}
+
+static CONNECTION: Connection = Connection { initialize: on_connected, finalize: on_finalize, data: AtomicU64::new(0) };
+static LOOKUP: OnceLock<Lookup> = OnceLock::new();
+
+extern "C" fn on_connected(lookup: Lookup, _initial_device: i32, _: *mut u64) -> i32 {
+    LOOKUP.get_or_init(|| lookup);
+    0
+}
+
+extern "C" fn on_finalize(_: *mut u64) {
+    on_exit();
+}
+
+/// libomp finalizes the tool before it tells us, so this runs as an exit handler too.
+extern "C" fn on_exit() {
+    WATCHERS.tool.get().inspect(|tool| tool.finalize_devices());
+}
+
+#[allow(clippy::type_complexity)]
+pub struct Tool {
+    task_data: GetData,
+    target_task_data: GetData,
+    initialize: Option<unsafe extern "C" fn(i32, *const c_char, *const c_void, Lookup, *const c_char)>,
+    finalize: Option<unsafe extern "C" fn(i32)>,
+    load: Option<unsafe extern "C" fn(i32, *const c_char, i64, usize, usize, *const u8, usize, u64)>,
+    unload: Option<unsafe extern "C" fn(i32, u64)>,
+    target: Option<unsafe extern "C" fn(i32, i32, i32, *mut u64, u64, usize)>,
+    target_emi: Option<unsafe extern "C" fn(i32, i32, i32, *mut u64, *mut u64, *mut u64, usize)>,
+    data: Option<unsafe extern "C" fn(u64, u64, Operation, usize, i32, usize, i32, usize, usize)>,
+    data_emi: Option<unsafe extern "C" fn(i32, *mut u64, *mut u64, *mut u64, Operation, usize, i32, usize, i32, usize, usize)>,
+    submit: Option<unsafe extern "C" fn(u64, u64, u32)>,
+    submit_emi: Option<unsafe extern "C" fn(i32, *mut u64, *mut u64, u32)>,
+    next_id: AtomicU64,
+    is_initialized: [AtomicBool; MAX_DEVICES],
+    is_finished: AtomicBool,
+}
+
+/// What a thread's callbacks share. The tool writes to the two cells.
+struct Region {
+    target_data: UnsafeCell<u64>,
+    operation_id: UnsafeCell<u64>,
+    /// 0 outside a construct.
+    return_address: Cell<usize>,
+}
+
+thread_local! {
+    static REGION: Region = const { Region { target_data: UnsafeCell::new(0), operation_id: UnsafeCell::new(0), return_address: Cell::new(0) } };
+}
+
+/// We offer no tracing on the device, so the tool finds none of those entry points.
+extern "C" fn no_device_entry_points(_: *const c_char) -> *mut c_void {
+    null_mut()
+}
+
+/// Where the program called into this library. Unwinding spares the entry points that cost.
+fn return_address() -> usize {
+    static OWN: OnceLock<std::ops::Range<usize>> = OnceLock::new();
+    let own = OWN.get().unwrap_or_else(|| {
+        let own = Module::holding(&raw const OWN as usize).map_or(0..0, |module| module.memory);
+        OWN.get_or_init(|| own)
+    });
+    let mut frames = [null_mut(); 64];
+    let count = unsafe { libc::backtrace(frames.as_mut_ptr(), frames.len() as i32) };
+    frames.iter().take(count as usize).map(|&frame| frame as usize).find(|frame| !own.contains(frame)).unwrap_or(0)
+}
+
+impl Tool {
+    /// `None` unless this is the first call with libomp present, and there is a tool.
+    pub fn connect() -> Option<Self> {
+        static CONNECT: Import<unsafe extern "C" fn(*const Connection)> = unsafe { Import::new(c"ompt_libomp_connect") };
+        static WAS_TRIED: AtomicBool = AtomicBool::new(false);
+        let connect = CONNECT.get().filter(|_| !WAS_TRIED.swap(true, Ordering::Relaxed))?;
+        unsafe { connect(&CONNECTION) };
+        let lookup = *LOOKUP.get()?;
+
+        unsafe fn typed<F>(address: *mut c_void) -> Option<F> {
+            (!address.is_null()).then(|| unsafe { std::mem::transmute_copy(&address) })
+        }
+        unsafe {
+            let find = |name: &CStr| lookup(name.as_ptr());
+            let get_callback: unsafe extern "C" fn(i32, *mut *mut c_void) -> i32 = typed(find(c"ompt_get_callback"))?;
+            let callback = |event| {
+                let mut address = null_mut();
+                get_callback(event, &mut address);
+                address
+            };
+            libc::atexit(on_exit);
+            // The numbers are those of `ompt_callbacks_t`.
+            Some(Self {
+                task_data: typed(find(c"ompt_get_task_data"))?,
+                target_task_data: typed(find(c"ompt_get_target_task_data"))?,
+                target: typed(callback(8)),
+                data: typed(callback(9)),
+                submit: typed(callback(10)),
+                initialize: typed(callback(12)),
+                finalize: typed(callback(13)),
+                load: typed(callback(14)),
+                unload: typed(callback(15)),
+                target_emi: typed(callback(33)),
+                data_emi: typed(callback(34)),
+                submit_emi: typed(callback(35)),
+                next_id: 1.into(),
+                is_initialized: [const { AtomicBool::new(false) }; _],
+                is_finished: false.into(),
+            })
+        }
+    }
+
+    fn finalize_devices(&self) {
+        if !self.is_finished.swap(true, Ordering::Relaxed) && let Some(finalize) = self.finalize {
+            let started = (0..).zip(&self.is_initialized).filter(|(_, flag)| flag.load(Ordering::Relaxed));
+            started.for_each(|(number, _)| unsafe { finalize(number) });
+        }
+    }
+
+    fn new_id(&self) -> u64 {
+        self.next_id.fetch_add(1, Ordering::Relaxed)
+    }
+
+    pub fn observe(&self, context: &Context<'_>, event: &Event<'_>) {
+        if self.is_finished.load(Ordering::Relaxed) {
+            return;
+        }
+        let number = context.device.number() as i32;
+        match (event, self.initialize, self.load, self.unload) {
+            (Event::DeviceStarted, initialize, ..) => {
+                self.is_initialized[number as usize].store(true, Ordering::Relaxed);
+                // The tool may keep the string.
+                let kind = CString::new(context.device.info().arch.clone()).unwrap_or_default().into_raw();
+                let handle = std::ptr::from_ref(context.device).cast();
+                initialize.inspect(|initialize| unsafe { initialize(number, kind, handle, no_device_entry_points, null()) });
+            }
+            (&Event::ImageLoaded { id, image, .. }, _, Some(load), _) => unsafe {
+                load(number, null(), -1, usize::MAX, image.len(), image.as_ptr(), usize::MAX, id);
+            },
+            (&Event::ImageUnloaded { id }, .., Some(unload)) => unsafe { unload(number, id) },
+            (&Event::Begin(activity), ..) => REGION.with(|region| self.activity(region, BEGIN, number, activity)),
+            (&Event::End(activity), ..) => REGION.with(|region| self.activity(region, END, number, activity)),
+            _ => {}
+        }
+    }
+
+    fn activity(&self, region: &Region, endpoint: i32, number: i32, activity: Activity<'_>) {
+        let data = |operation, from, to, bytes| self.data_operation(region, endpoint, operation, from, to, bytes);
+        match activity {
+            Activity::Construct { kind, .. } => self.construct(region, endpoint, number, kind),
+            Activity::Launch { requested_teams, .. } => unsafe {
+                if let Some(submit) = self.submit_emi {
+                    submit(endpoint, region.target_data.get(), region.operation_id.get(), requested_teams);
+                } else if let Some(submit) = self.submit.filter(|_| endpoint == BEGIN) {
+                    submit(*region.target_data.get(), self.new_id(), requested_teams);
+                }
+            },
+            Activity::Allocate(d) => data(Operation::Allocate, (d.host, HOST), (d.address, number), d.bytes),
+            Activity::Free(d) => data(Operation::Delete, (d.address, number), (0, HOST), 0),
+            Activity::Transfer(Direction::ToHost, d) => data(Operation::FromDevice, (d.address, number), (d.host, HOST), d.bytes),
+            Activity::Transfer(_, d) => data(Operation::ToDevice, (d.host, HOST), (d.address, number), d.bytes),
+            Activity::Exchange(source, d) => data(Operation::FromDevice, (d.host, source.number() as i32), (d.address, number), d.bytes),
+        }
+    }
+
+    fn construct(&self, region: &Region, endpoint: i32, number: i32, kind: ConstructKind) {
+        let kind = match kind {
+            ConstructKind::Target => 1,
+            ConstructKind::EnterData => 2,
+            ConstructKind::ExitData => 3,
+            ConstructKind::Update => 4,
+        };
+        let data = region.target_data.get();
+        unsafe {
+            if endpoint == BEGIN {
+                region.return_address.set(return_address());
+                *data = if self.target_emi.is_some() { 0 } else { self.new_id() };
+            }
+            let (task, code) = ((self.task_data)(), region.return_address.get());
+            if let Some(target) = self.target_emi {
+                target(kind, endpoint, number, task, (self.target_task_data)(), data, code);
+            } else if let Some(target) = self.target {
+                target(kind, endpoint, number, task, *data, code);
+            }
+            if endpoint == END {
+                region.return_address.set(0);
+                *data = 0;
+            }
+        }
+    }
+
+    fn data_operation(&self, region: &Region, endpoint: i32, operation: Operation, from: (usize, i32), to: (usize, i32), bytes: usize) {
+        let in_construct = region.return_address.get() != 0;
+        let code = || if in_construct { region.return_address.get() } else { return_address() };
+        // The one callback of the older form comes when an allocation has its address.
+        let is_due = endpoint == if operation == Operation::Allocate { END } else { BEGIN };
+        let (target, id) = (region.target_data.get(), region.operation_id.get());
+        unsafe {
+            if let Some(data) = self.data_emi {
+                let task = if in_construct { (self.target_task_data)() } else { null_mut() };
+                data(endpoint, task, target, id, operation, from.0, from.1, to.0, to.1, bytes, code());
+            } else if let Some(data) = self.data.filter(|_| is_due) {
+                data(*target, self.new_id(), operation, from.0, from.1, to.0, to.1, bytes, code());
+            }
+        }
+    }
+}
