@@ -48,4 +48,3 @@ impl Module {
 fn program_name() -> String {
     std::env::args_os().next().map_or("the program".into(), |name| name.to_string_lossy().into())
 }
-

@@ -40,30 +40,57 @@ impl Log {
     pub fn observe(&self, context: &Context<'_>, event: &Event<'_>) {
         let wants = |flag| self.flags.load(Ordering::Relaxed) & flag != 0;
         let text = match *event {
-            Event::ImageLoaded { library, symbols, .. } if self.lists_entries.load(Ordering::Relaxed) => {
-                let lines = symbols.iter().map(|symbol| format!("\n  {:>11}: {}", symbol.kind, symbol.name.to_string_lossy()));
+            Event::ImageLoaded { library, symbols, .. }
+                if self.lists_entries.load(Ordering::Relaxed) =>
+            {
+                let lines = symbols.iter().map(|symbol| {
+                    format!("\n  {:>11}: {}", symbol.kind, symbol.name.to_string_lossy())
+                });
                 format!("Offload entries of {library}:{}", lines.collect::<String>())
             }
             Event::Begin(Activity::Construct { kind, sections }) if wants(CLAUSES) => {
-                let lines = sections.iter().filter(|section| section.role == Role::Mapped).map(describe_section);
-                format!("OpenMP {kind} at {}{}", place_or_unknown(context), lines.collect::<String>())
+                let lines = sections
+                    .iter()
+                    .filter(|section| section.role == Role::Mapped)
+                    .map(describe_section);
+                format!(
+                    "OpenMP {kind} at {}{}",
+                    place_or_unknown(context),
+                    lines.collect::<String>()
+                )
             }
             Event::End(Activity::Construct { kind: ConstructKind::Target, .. }) if wants(TABLE) => {
                 return print(&mapping_table(context.device, &context.mappings()));
             }
             Event::Begin(Activity::Launch { kernel, groups, threads, .. }) if wants(LAUNCHES) => {
-                format!("Launching kernel {} with {groups:?} blocks and {threads:?} threads", kernel.to_string_lossy())
+                format!(
+                    "Launching kernel {} with {groups:?} blocks and {threads:?} threads",
+                    kernel.to_string_lossy()
+                )
             }
             Event::Begin(Activity::Transfer(direction, data)) if wants(TRANSFERS) => {
-                let way = if direction == Direction::ToHost { "device to host" } else { "host to device" };
+                let way = if direction == Direction::ToHost {
+                    "device to host"
+                } else {
+                    "host to device"
+                };
                 format!("Copying data from {way}, {}", describe_data(&data))
             }
-            Event::Entered { mapping, is_new: true } if wants(MAPPING_CHANGES) => format!("Creating new map entry with {}", describe(&mapping)),
-            Event::Exited { mapping, is_last: true } if wants(MAPPING_CHANGES) => format!("Removing map entry with {}", describe(&mapping)),
-            Event::Entered { mapping, is_new: false } | Event::Exited { mapping, is_last: false } if wants(MAPPING_EXISTS) => {
+            Event::Entered { mapping, is_new: true } if wants(MAPPING_CHANGES) => {
+                format!("Creating new map entry with {}", describe(&mapping))
+            }
+            Event::Exited { mapping, is_last: true } if wants(MAPPING_CHANGES) => {
+                format!("Removing map entry with {}", describe(&mapping))
+            }
+            Event::Entered { mapping, is_new: false }
+            | Event::Exited { mapping, is_last: false }
+                if wants(MAPPING_EXISTS) =>
+            {
                 format!("Mapping exists with {}", describe(&mapping))
             }
-            Event::Unmapped { section } if wants(UNMAPPED) => format!("{} has no counterpart on the device", section.variable()),
+            Event::Unmapped { section } if wants(UNMAPPED) => {
+                format!("{} has no counterpart on the device", section.variable())
+            }
             _ => return,
         };
         print(&prefixed(context.device, &text));
@@ -71,7 +98,9 @@ impl Log {
 }
 
 fn prefixed(device: &Device, text: &str) -> String {
-    text.lines().map(|line| format!("omptarget device {} info: {line}\n", device.number())).collect()
+    text.lines()
+        .map(|line| format!("omptarget device {} info: {line}\n", device.number()))
+        .collect()
 }
 
 fn describe_section(section: &Section) -> String {
@@ -88,7 +117,13 @@ fn describe_section(section: &Section) -> String {
 }
 
 fn describe_data(data: &Data) -> String {
-    format!("HstPtr={:#x}, TgtPtr={:#x}, Size={}, Name={}", data.host, data.address, data.bytes, name_or_unknown(data.name))
+    format!(
+        "HstPtr={:#x}, TgtPtr={:#x}, Size={}, Name={}",
+        data.host,
+        data.address,
+        data.bytes,
+        name_or_unknown(data.name)
+    )
 }
 
 fn dynamic_count(mapping: &Mapping) -> String {
@@ -96,7 +131,12 @@ fn dynamic_count(mapping: &Mapping) -> String {
 }
 
 fn describe(mapping: &Mapping) -> String {
-    format!("{}, DynRefCount={}, HoldRefCount={}", describe_data(&mapping.data), dynamic_count(mapping), mapping.hold_count)
+    format!(
+        "{}, DynRefCount={}, HoldRefCount={}",
+        describe_data(&mapping.data),
+        dynamic_count(mapping),
+        mapping.hold_count
+    )
 }
 
 pub fn mapping_table(device: &Device, mappings: &[Mapping]) -> String {
@@ -107,8 +147,12 @@ pub fn mapping_table(device: &Device, mappings: &[Mapping]) -> String {
     text += "Host Ptr           Target Ptr         Size (B) DynRefCount HoldRefCount Declaration\n";
     for mapping in mappings {
         let Data { host, address, bytes, name, .. } = mapping.data;
-        let (dynamic, hold, name) = (dynamic_count(mapping), mapping.hold_count, name_or_unknown(name));
-        let _ = writeln!(text, "{host:#018x} {address:#018x} {bytes:<8} {dynamic:<11} {hold:<12} {name}");
+        let (dynamic, hold, name) =
+            (dynamic_count(mapping), mapping.hold_count, name_or_unknown(name));
+        let _ = writeln!(
+            text,
+            "{host:#018x} {address:#018x} {bytes:<8} {dynamic:<11} {hold:<12} {name}"
+        );
     }
     prefixed(device, &text)
 }

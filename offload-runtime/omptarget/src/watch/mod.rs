@@ -11,8 +11,8 @@ use offload_runtime::openmp::observer::{Context, Event, Observer};
 use offload_runtime::openmp::{Name, OpenMp};
 
 use self::check::Checker;
-pub use self::log::mapping_table;
 use self::log::Log;
+pub use self::log::mapping_table;
 use self::ompt::Tool;
 use self::profile::Profiler;
 use crate::settings;
@@ -24,8 +24,12 @@ struct Watchers {
     checker: OnceLock<Checker>,
 }
 
-static WATCHERS: Watchers =
-    Watchers { log: Log::new(), tool: OnceLock::new(), profiler: OnceLock::new(), checker: OnceLock::new() };
+static WATCHERS: Watchers = Watchers {
+    log: Log::new(),
+    tool: OnceLock::new(),
+    profiler: OnceLock::new(),
+    checker: OnceLock::new(),
+};
 
 impl Observer for Watchers {
     fn observe(&self, context: &Context<'_>, event: &Event<'_>) {
@@ -51,7 +55,8 @@ pub fn start_from_env(openmp: &OpenMp, is_privileged: bool) {
     set_info(openmp, settings::bit_mask("LIBOMPTARGET_INFO"));
     let profiler = if is_privileged { None } else { Profiler::from_env() };
     let profiler = profiler.map(|profiler| WATCHERS.profiler.get_or_init(|| profiler));
-    let checker = settings::switch("OFFLOAD_CHECK").then(|| WATCHERS.checker.get_or_init(Checker::start));
+    let checker =
+        settings::switch("OFFLOAD_CHECK").then(|| WATCHERS.checker.get_or_init(Checker::start));
     if lists_entries || profiler.is_some() || checker.is_some() {
         openmp.observe_with(&WATCHERS);
     }
@@ -89,10 +94,16 @@ static FINISH: extern "C" fn() = {
 };
 
 /// The observers' locks, held across a fork.
-pub struct Paused(Option<MutexGuard<'static, profile::Record>>, Option<MutexGuard<'static, check::State>>);
+pub struct Paused(
+    Option<MutexGuard<'static, profile::Record>>,
+    Option<MutexGuard<'static, check::State>>,
+);
 
 pub fn pause() -> Paused {
-    Paused(WATCHERS.profiler.get().map(Profiler::record), WATCHERS.checker.get().map(Checker::state))
+    Paused(
+        WATCHERS.profiler.get().map(Profiler::record),
+        WATCHERS.checker.get().map(Checker::state),
+    )
 }
 
 impl Paused {

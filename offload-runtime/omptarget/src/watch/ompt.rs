@@ -41,7 +41,8 @@ struct Connection {
     data: AtomicU64,
 }
 
-static CONNECTION: Connection = Connection { initialize: on_connected, finalize: on_finalize, data: AtomicU64::new(0) };
+static CONNECTION: Connection =
+    Connection { initialize: on_connected, finalize: on_finalize, data: AtomicU64::new(0) };
 static LOOKUP: OnceLock<Lookup> = OnceLock::new();
 
 extern "C" fn on_connected(lookup: Lookup, _initial_device: i32, _: *mut u64) -> i32 {
@@ -62,14 +63,30 @@ extern "C" fn on_exit() {
 pub struct Tool {
     task_data: GetData,
     target_task_data: GetData,
-    initialize: Option<unsafe extern "C" fn(i32, *const c_char, *const c_void, Lookup, *const c_char)>,
+    initialize:
+        Option<unsafe extern "C" fn(i32, *const c_char, *const c_void, Lookup, *const c_char)>,
     finalize: Option<unsafe extern "C" fn(i32)>,
-    load: Option<unsafe extern "C" fn(i32, *const c_char, i64, usize, usize, *const u8, usize, u64)>,
+    load:
+        Option<unsafe extern "C" fn(i32, *const c_char, i64, usize, usize, *const u8, usize, u64)>,
     unload: Option<unsafe extern "C" fn(i32, u64)>,
     target: Option<unsafe extern "C" fn(i32, i32, i32, *mut u64, u64, usize)>,
     target_emi: Option<unsafe extern "C" fn(i32, i32, i32, *mut u64, *mut u64, *mut u64, usize)>,
     data: Option<unsafe extern "C" fn(u64, u64, Operation, usize, i32, usize, i32, usize, usize)>,
-    data_emi: Option<unsafe extern "C" fn(i32, *mut u64, *mut u64, *mut u64, Operation, usize, i32, usize, i32, usize, usize)>,
+    data_emi: Option<
+        unsafe extern "C" fn(
+            i32,
+            *mut u64,
+            *mut u64,
+            *mut u64,
+            Operation,
+            usize,
+            i32,
+            usize,
+            i32,
+            usize,
+            usize,
+        ),
+    >,
     submit: Option<unsafe extern "C" fn(u64, u64, u32)>,
     submit_emi: Option<unsafe extern "C" fn(i32, *mut u64, *mut u64, u32)>,
     next_id: AtomicU64,
@@ -103,13 +120,19 @@ fn return_address() -> usize {
     });
     let mut frames = [null_mut(); 64];
     let count = unsafe { libc::backtrace(frames.as_mut_ptr(), frames.len() as i32) };
-    frames.iter().take(count as usize).map(|&frame| frame as usize).find(|frame| !own.contains(frame)).unwrap_or(0)
+    frames
+        .iter()
+        .take(count as usize)
+        .map(|&frame| frame as usize)
+        .find(|frame| !own.contains(frame))
+        .unwrap_or(0)
 }
 
 impl Tool {
     /// `None` unless this is the first call with libomp present, and there is a tool.
     pub fn connect() -> Option<Self> {
-        static CONNECT: Import<unsafe extern "C" fn(*const Connection)> = unsafe { Import::new(c"ompt_libomp_connect") };
+        static CONNECT: Import<unsafe extern "C" fn(*const Connection)> =
+            unsafe { Import::new(c"ompt_libomp_connect") };
         static WAS_TRIED: AtomicBool = AtomicBool::new(false);
         let connect = CONNECT.get().filter(|_| !WAS_TRIED.swap(true, Ordering::Relaxed))?;
         unsafe { connect(&CONNECTION) };
@@ -120,7 +143,8 @@ impl Tool {
         }
         unsafe {
             let find = |name: &CStr| lookup(name.as_ptr());
-            let get_callback: unsafe extern "C" fn(i32, *mut *mut c_void) -> i32 = typed(find(c"ompt_get_callback"))?;
+            let get_callback: unsafe extern "C" fn(i32, *mut *mut c_void) -> i32 =
+                typed(find(c"ompt_get_callback"))?;
             let callback = |event| {
                 let mut address = null_mut();
                 get_callback(event, &mut address);
@@ -149,8 +173,11 @@ impl Tool {
     }
 
     fn finalize_devices(&self) {
-        if !self.is_finished.swap(true, Ordering::Relaxed) && let Some(finalize) = self.finalize {
-            let started = (0..).zip(&self.is_initialized).filter(|(_, flag)| flag.load(Ordering::Relaxed));
+        if !self.is_finished.swap(true, Ordering::Relaxed)
+            && let Some(finalize) = self.finalize
+        {
+            let started =
+                (0..).zip(&self.is_initialized).filter(|(_, flag)| flag.load(Ordering::Relaxed));
             started.for_each(|(number, _)| unsafe { finalize(number) });
         }
     }
@@ -168,36 +195,61 @@ impl Tool {
             (Event::DeviceStarted, initialize, ..) => {
                 self.is_initialized[number as usize].store(true, Ordering::Relaxed);
                 // The tool may keep the string.
-                let kind = CString::new(context.device.info().arch.clone()).unwrap_or_default().into_raw();
+                let kind =
+                    CString::new(context.device.info().arch.clone()).unwrap_or_default().into_raw();
                 let handle = std::ptr::from_ref(context.device).cast();
-                initialize.inspect(|initialize| unsafe { initialize(number, kind, handle, no_device_entry_points, null()) });
+                initialize.inspect(|initialize| unsafe {
+                    initialize(number, kind, handle, no_device_entry_points, null())
+                });
             }
             (&Event::ImageLoaded { id, image, .. }, _, Some(load), _) => unsafe {
                 load(number, null(), -1, usize::MAX, image.len(), image.as_ptr(), usize::MAX, id);
             },
             (&Event::ImageUnloaded { id }, .., Some(unload)) => unsafe { unload(number, id) },
-            (&Event::Begin(activity), ..) => REGION.with(|region| self.activity(region, BEGIN, number, activity)),
-            (&Event::End(activity), ..) => REGION.with(|region| self.activity(region, END, number, activity)),
+            (&Event::Begin(activity), ..) => {
+                REGION.with(|region| self.activity(region, BEGIN, number, activity))
+            }
+            (&Event::End(activity), ..) => {
+                REGION.with(|region| self.activity(region, END, number, activity))
+            }
             _ => {}
         }
     }
 
     fn activity(&self, region: &Region, endpoint: i32, number: i32, activity: Activity<'_>) {
-        let data = |operation, from, to, bytes| self.data_operation(region, endpoint, operation, from, to, bytes);
+        let data = |operation, from, to, bytes| {
+            self.data_operation(region, endpoint, operation, from, to, bytes)
+        };
         match activity {
             Activity::Construct { kind, .. } => self.construct(region, endpoint, number, kind),
             Activity::Launch { requested_teams, .. } => unsafe {
                 if let Some(submit) = self.submit_emi {
-                    submit(endpoint, region.target_data.get(), region.operation_id.get(), requested_teams);
+                    submit(
+                        endpoint,
+                        region.target_data.get(),
+                        region.operation_id.get(),
+                        requested_teams,
+                    );
                 } else if let Some(submit) = self.submit.filter(|_| endpoint == BEGIN) {
                     submit(*region.target_data.get(), self.new_id(), requested_teams);
                 }
             },
-            Activity::Allocate(d) => data(Operation::Allocate, (d.host, HOST), (d.address, number), d.bytes),
+            Activity::Allocate(d) => {
+                data(Operation::Allocate, (d.host, HOST), (d.address, number), d.bytes)
+            }
             Activity::Free(d) => data(Operation::Delete, (d.address, number), (0, HOST), 0),
-            Activity::Transfer(Direction::ToHost, d) => data(Operation::FromDevice, (d.address, number), (d.host, HOST), d.bytes),
-            Activity::Transfer(_, d) => data(Operation::ToDevice, (d.host, HOST), (d.address, number), d.bytes),
-            Activity::Exchange(source, d) => data(Operation::FromDevice, (d.host, source.number() as i32), (d.address, number), d.bytes),
+            Activity::Transfer(Direction::ToHost, d) => {
+                data(Operation::FromDevice, (d.address, number), (d.host, HOST), d.bytes)
+            }
+            Activity::Transfer(_, d) => {
+                data(Operation::ToDevice, (d.host, HOST), (d.address, number), d.bytes)
+            }
+            Activity::Exchange(source, d) => data(
+                Operation::FromDevice,
+                (d.host, source.number() as i32),
+                (d.address, number),
+                d.bytes,
+            ),
         }
     }
 
@@ -227,7 +279,15 @@ impl Tool {
         }
     }
 
-    fn data_operation(&self, region: &Region, endpoint: i32, operation: Operation, from: (usize, i32), to: (usize, i32), bytes: usize) {
+    fn data_operation(
+        &self,
+        region: &Region,
+        endpoint: i32,
+        operation: Operation,
+        from: (usize, i32),
+        to: (usize, i32),
+        bytes: usize,
+    ) {
         let in_construct = region.return_address.get() != 0;
         let code = || if in_construct { region.return_address.get() } else { return_address() };
         // The one callback of the older form comes when an allocation has its address.
@@ -236,7 +296,19 @@ impl Tool {
         unsafe {
             if let Some(data) = self.data_emi {
                 let task = if in_construct { (self.target_task_data)() } else { null_mut() };
-                data(endpoint, task, target, id, operation, from.0, from.1, to.0, to.1, bytes, code());
+                data(
+                    endpoint,
+                    task,
+                    target,
+                    id,
+                    operation,
+                    from.0,
+                    from.1,
+                    to.0,
+                    to.1,
+                    bytes,
+                    code(),
+                );
             } else if let Some(data) = self.data.filter(|_| is_due) {
                 data(*target, self.new_id(), operation, from.0, from.1, to.0, to.1, bytes, code());
             }

@@ -67,7 +67,8 @@ impl Environment {
             waiter.wait();
         }
         // SAFETY: the caller's promise. After a failure the mappings go all the same.
-        let mut result = plan.transfers.iter().rev().try_for_each(|copy| unsafe { plan.run(scope, copy) });
+        let mut result =
+            plan.transfers.iter().rev().try_for_each(|copy| unsafe { plan.run(scope, copy) });
         if scope.observer.is_some() {
             plan.report_exit(scope);
         }

@@ -25,7 +25,8 @@ fn pattern_at(address: usize) -> u8 {
 impl Block {
     pub fn new(bytes: usize, alignment: usize, wants_guards: bool) -> Option<Self> {
         let bytes = bytes.max(1).checked_next_multiple_of(alignment)?;
-        let block = wants_guards.then(|| Self::guarded(bytes)).flatten().or_else(|| Self::plain(bytes))?;
+        let block =
+            wants_guards.then(|| Self::guarded(bytes)).flatten().or_else(|| Self::plain(bytes))?;
         for address in block.filled.clone() {
             // SAFETY: the range is ours and writable.
             unsafe { (address as *mut u8).write(pattern_at(address)) };
@@ -39,14 +40,27 @@ impl Block {
         let total = usable.checked_add(2 * GUARD)?;
         // SAFETY: a new private mapping, and a part of it.
         unsafe {
-            let base = libc::mmap(std::ptr::null_mut(), total, libc::PROT_NONE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS, -1, 0);
+            let base = libc::mmap(
+                std::ptr::null_mut(),
+                total,
+                libc::PROT_NONE,
+                libc::MAP_PRIVATE | libc::MAP_ANONYMOUS,
+                -1,
+                0,
+            );
             if base == libc::MAP_FAILED {
                 return None;
             }
             let end = base as usize + GUARD + usable;
-            let block = Self { extent: base as usize..end + GUARD, filled: end - bytes - MARGIN..end, start: end - bytes, has_guards: true };
+            let block = Self {
+                extent: base as usize..end + GUARD,
+                filled: end - bytes - MARGIN..end,
+                start: end - bytes,
+                has_guards: true,
+            };
             let first = block.filled.start & !(libc::sysconf(libc::_SC_PAGESIZE) as usize - 1);
-            (libc::mprotect(first as _, end - first, libc::PROT_READ | libc::PROT_WRITE) == 0).then_some(block)
+            (libc::mprotect(first as _, end - first, libc::PROT_READ | libc::PROT_WRITE) == 0)
+                .then_some(block)
         }
     }
 
@@ -54,7 +68,12 @@ impl Block {
         let total = bytes.checked_add(2 * MARGIN)?.checked_next_multiple_of(MARGIN)?;
         // SAFETY: the size is a multiple of the alignment.
         let base = unsafe { libc::aligned_alloc(MARGIN, total) } as usize;
-        (base != 0).then(|| Self { extent: base..base + total, filled: base..base + total, start: base + MARGIN, has_guards: false })
+        (base != 0).then(|| Self {
+            extent: base..base + total,
+            filled: base..base + total,
+            start: base + MARGIN,
+            has_guards: false,
+        })
     }
 
     pub fn extent(&self) -> &Range<usize> {
@@ -70,14 +89,21 @@ impl Block {
     /// The first address outside `data` that was written to.
     pub fn overrun(&self, data: &Range<usize>) -> Option<usize> {
         [data.end..self.filled.end, self.filled.start..data.start].into_iter().find_map(|margin| {
-            margin.clone().zip(self.read(margin)).find(|&(address, &byte)| byte != pattern_at(address)).map(|(address, _)| address)
+            margin
+                .clone()
+                .zip(self.read(margin))
+                .find(|&(address, &byte)| byte != pattern_at(address))
+                .map(|(address, _)| address)
         })
     }
 
     /// The runs of at least four bytes in `range` that still hold the pattern.
     pub fn unwritten(&self, range: Range<usize>) -> Vec<Range<usize>> {
         let (mut runs, mut start) = (Vec::new(), range.start);
-        let written = range.clone().zip(self.read(range.clone())).filter(|&(address, &byte)| byte != pattern_at(address));
+        let written = range
+            .clone()
+            .zip(self.read(range.clone()))
+            .filter(|&(address, &byte)| byte != pattern_at(address));
         for end in written.map(|(address, _)| address).chain([range.end]) {
             if end - start >= 4 {
                 runs.push(start..end);

@@ -23,7 +23,9 @@ pub fn install_handler() {
 extern "C" fn on_fault(signal: i32, info: *mut libc::siginfo_t, context: *mut c_void) {
     // SAFETY: the kernel passes valid information, and the previous handler is called as it asked.
     unsafe {
-        if let Some(checker) = WATCHERS.checker.get() && checker.report_fault((*info).si_addr() as usize) {
+        if let Some(checker) = WATCHERS.checker.get()
+            && checker.report_fault((*info).si_addr() as usize)
+        {
             finish_before_abort();
             checker.fail_if_errors();
         }
@@ -33,7 +35,9 @@ extern "C" fn on_fault(signal: i32, info: *mut libc::siginfo_t, context: *mut c_
                 libc::raise(signal);
             }
             Some((handler, flags)) if flags & libc::SA_SIGINFO != 0 => {
-                std::mem::transmute::<usize, extern "C" fn(i32, *mut libc::siginfo_t, *mut c_void)>(handler)(signal, info, context);
+                std::mem::transmute::<usize, extern "C" fn(i32, *mut libc::siginfo_t, *mut c_void)>(
+                    handler,
+                )(signal, info, context);
             }
             Some((handler, _)) => std::mem::transmute::<usize, extern "C" fn(i32)>(handler)(signal),
         }

@@ -20,12 +20,21 @@ pub struct Findings {
 }
 
 impl Findings {
-    pub fn report(&mut self, mistake: Mistake, place: &str, variable: &str, message: std::fmt::Arguments<'_>) {
+    pub fn report(
+        &mut self,
+        mistake: Mistake,
+        place: &str,
+        variable: &str,
+        message: std::fmt::Arguments<'_>,
+    ) {
         if self.seen.insert((mistake, place.into(), variable.into())) {
             // The others may be what the program means to do.
             let is_error = matches!(mistake, Mistake::OutOfBounds | Mistake::NeverWritten);
             self.errors += usize::from(is_error);
-            print(&format!("offload: {}: {place}: {message}\n", if is_error { "error" } else { "warning" }));
+            print(&format!(
+                "offload: {}: {place}: {message}\n",
+                if is_error { "error" } else { "warning" }
+            ));
         }
     }
 
@@ -34,7 +43,13 @@ impl Findings {
     }
 
     pub fn print_totals(&self) {
-        let count = |count: usize, noun: &str| format!("{count} {noun}{}", if count == 1 { "" } else { "s" });
-        print(&format!("offload: check: {}, {}\n", count(self.errors, "error"), count(self.seen.len() - self.errors, "warning")));
+        let count = |count: usize, noun: &str| {
+            format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+        };
+        print(&format!(
+            "offload: check: {}, {}\n",
+            count(self.errors, "error"),
+            count(self.seen.len() - self.errors, "warning")
+        ));
     }
 }

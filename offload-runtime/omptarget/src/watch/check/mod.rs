@@ -80,7 +80,10 @@ impl Checker {
     pub fn observe(&self, context: &Context<'_>, event: &Event<'_>) {
         if !can_check(context) {
             if let Event::DeviceStarted = event {
-                warn(&format_args!("--check cannot look into {}; build for the host device", context.device));
+                warn(&format_args!(
+                    "--check cannot look into {}; build for the host device",
+                    context.device
+                ));
             }
             return;
         }
@@ -91,21 +94,31 @@ impl Checker {
         };
         match *event {
             Event::Begin(Activity::Construct { .. }) => self.state().has_checked = true,
-            Event::End(Activity::Allocate(data)) => on(data.address, &|tracked, _, place| tracked.describe(&data, place)),
-            Event::Entered { mapping, .. } => on(mapping.data.address, &|tracked, _, place| tracked.used_at = place),
-            Event::End(Activity::Transfer(direction, data)) => on(data.address, &|tracked, findings, place| {
-                if direction == Direction::ToHost {
-                    tracked.check_copy_back(&data, &place, findings);
-                }
-                tracked.note_transfer(&data);
-            }),
-            Event::Exited { mapping, is_last } if mapping.origin == Origin::Clause => on(mapping.data.address, &|tracked, findings, place| {
-                tracked.check_bounds(findings);
-                if is_last {
-                    tracked.check_dropped(&place, findings);
-                }
-            }),
-            Event::Begin(Activity::Free(data)) => on(data.address, &|tracked, findings, _| tracked.check_bounds(findings)),
+            Event::End(Activity::Allocate(data)) => {
+                on(data.address, &|tracked, _, place| tracked.describe(&data, place))
+            }
+            Event::Entered { mapping, .. } => {
+                on(mapping.data.address, &|tracked, _, place| tracked.used_at = place)
+            }
+            Event::End(Activity::Transfer(direction, data)) => {
+                on(data.address, &|tracked, findings, place| {
+                    if direction == Direction::ToHost {
+                        tracked.check_copy_back(&data, &place, findings);
+                    }
+                    tracked.note_transfer(&data);
+                })
+            }
+            Event::Exited { mapping, is_last } if mapping.origin == Origin::Clause => {
+                on(mapping.data.address, &|tracked, findings, place| {
+                    tracked.check_bounds(findings);
+                    if is_last {
+                        tracked.check_dropped(&place, findings);
+                    }
+                })
+            }
+            Event::Begin(Activity::Free(data)) => {
+                on(data.address, &|tracked, findings, _| tracked.check_bounds(findings))
+            }
             _ => {}
         }
     }
@@ -113,9 +126,14 @@ impl Checker {
     /// `false` if the address is none of ours.
     fn report_fault(&self, address: usize) -> bool {
         // The fault may be this thread's own, under the lock: a bad host address in a map clause.
-        let attempts = (0..200).map(|_| self.0.try_lock().inspect_err(|_| std::thread::sleep(Duration::from_millis(5))));
+        let attempts = (0..200).map(|_| {
+            self.0.try_lock().inspect_err(|_| std::thread::sleep(Duration::from_millis(5)))
+        });
         let Some(mut state) = attempts.flatten().next() else { return false };
-        state.find(address).map(|(tracked, findings)| tracked.report_out_of_bounds("accessed", address, findings)).is_some()
+        state
+            .find(address)
+            .map(|(tracked, findings)| tracked.report_out_of_bounds("accessed", address, findings))
+            .is_some()
     }
 
     pub fn finish(&self) {

@@ -24,7 +24,9 @@ pub struct Tracked {
 }
 
 fn quoted_name(data: &Data) -> String {
-    data.name.text().map_or("an unnamed variable (compile with -g for names)".into(), |name| format!("`{name}`"))
+    data.name.text().map_or("an unnamed variable (compile with -g for names)".into(), |name| {
+        format!("`{name}`")
+    })
 }
 
 impl Tracked {
@@ -59,7 +61,8 @@ impl Tracked {
 
     pub fn note_transfer(&mut self, data: &Data) {
         let part = self.part(data);
-        self.synced[part.start - self.data.start..][..part.len()].copy_from_slice(self.block.read(part));
+        self.synced[part.start - self.data.start..][..part.len()]
+            .copy_from_slice(self.block.read(part));
         self.was_transferred = true;
     }
 
@@ -68,19 +71,30 @@ impl Tracked {
         let runs = self.block.unwritten(part.clone());
         let unwritten: usize = runs.iter().map(Range::len).sum();
         // Short runs are the padding of structures, unless one is the last or first element.
-        let is_suspect = |run: &&Range<usize>| run.len() >= 8 || (runs.len() == 1 && part.len() >= 32 && (run.start == part.start || run.end == part.end));
+        let is_suspect = |run: &&Range<usize>| {
+            run.len() >= 8
+                || (runs.len() == 1
+                    && part.len() >= 32
+                    && (run.start == part.start || run.end == part.end))
+        };
         if unwritten == part.len() && unwritten != 0 {
-            let message = format_args!("{variable} is copied back uninitialized: nothing was copied to the device or written there");
+            let message = format_args!(
+                "{variable} is copied back uninitialized: nothing was copied to the device or written there"
+            );
             findings.report(Mistake::NeverWritten, place, &variable, message);
         } else if let Some(run) = runs.iter().find(is_suspect) {
             let (total, first) = (part.len(), run.start - part.start);
-            let message = format_args!("{variable} is copied back partly uninitialized: {unwritten} of {total} bytes, from byte {first} on");
+            let message = format_args!(
+                "{variable} is copied back partly uninitialized: {unwritten} of {total} bytes, from byte {first} on"
+            );
             findings.report(Mistake::PartlyWritten, place, &variable, message);
         }
     }
 
     pub fn check_bounds(&mut self, findings: &mut Findings) {
-        if !self.has_overrun && let Some(address) = self.block.overrun(&self.data) {
+        if !self.has_overrun
+            && let Some(address) = self.block.overrun(&self.data)
+        {
             self.report_out_of_bounds("wrote", address, findings);
         }
     }
@@ -88,25 +102,43 @@ impl Tracked {
     pub fn report_out_of_bounds(&mut self, verb: &str, address: usize, findings: &mut Findings) {
         self.has_overrun = true;
         let Self { variable, mapped_at, used_at, data, .. } = self;
-        let (offset, side) = (address.wrapping_sub(data.start) as isize, if address < data.start { "before the start" } else { "past the end" });
-        let message = format_args!("a kernel {verb} {side} of {variable}: byte {offset} of the {} mapped at {mapped_at}", data.len());
+        let (offset, side) = (
+            address.wrapping_sub(data.start) as isize,
+            if address < data.start { "before the start" } else { "past the end" },
+        );
+        let message = format_args!(
+            "a kernel {verb} {side} of {variable}: byte {offset} of the {} mapped at {mapped_at}",
+            data.len()
+        );
         findings.report(Mistake::OutOfBounds, used_at, variable, message);
     }
 
     pub fn check_dropped(&self, place: &str, findings: &mut Findings) {
         // What one construct allocates and frees with no transfer can only be scratch space.
         let is_scratch = !self.was_transferred && self.used_at == self.mapped_at;
-        let changed = self.block.read(self.data.clone()).iter().zip(&self.synced).filter(|(now, then)| now != then).count();
+        let changed = self
+            .block
+            .read(self.data.clone())
+            .iter()
+            .zip(&self.synced)
+            .filter(|(now, then)| now != then)
+            .count();
         if changed != 0 && !is_scratch {
             let Self { variable, mapped_at, .. } = self;
-            let message = format_args!("{variable} is unmapped without a copy back, and {changed} bytes that the device changed are lost; it was mapped at {mapped_at}");
+            let message = format_args!(
+                "{variable} is unmapped without a copy back, and {changed} bytes that the device changed are lost; it was mapped at {mapped_at}"
+            );
             findings.report(Mistake::Dropped, place, variable, message);
         }
     }
 
     pub fn report_still_mapped(&self, findings: &mut Findings) {
         if !self.is_private {
-            let message = format_args!("{} is still mapped at exit ({} bytes)", self.variable, self.data.len());
+            let message = format_args!(
+                "{} is still mapped at exit ({} bytes)",
+                self.variable,
+                self.data.len()
+            );
             findings.report(Mistake::StillMapped, &self.mapped_at, &self.variable, message);
         }
     }

@@ -55,7 +55,11 @@ impl Profiler {
         let path = |name| std::path::absolute(std::env::var_os(name)?).ok();
         let shared = path("OFFLOAD_PROFILE");
         let is_shared = shared.is_some();
-        Some(Self { path: shared.or_else(|| path("LIBOMPTARGET_PROFILE"))?, is_shared, record: Mutex::default() })
+        Some(Self {
+            path: shared.or_else(|| path("LIBOMPTARGET_PROFILE"))?,
+            is_shared,
+            record: Mutex::default(),
+        })
     }
 
     pub fn record(&self) -> MutexGuard<'_, Record> {
@@ -66,13 +70,19 @@ impl Profiler {
         // SAFETY: gettid has no preconditions.
         let thread = || unsafe { libc::gettid() };
         match *event {
-            Event::Begin(_) => self.record().threads.entry(thread()).or_default().starts.push(now()),
+            Event::Begin(_) => {
+                self.record().threads.entry(thread()).or_default().starts.push(now())
+            }
             Event::End(activity) => {
                 let end = now();
                 let digest = match activity {
-                    Activity::Transfer(_, data) if data.purpose != Purpose::Attachment && data.bytes != 0 => {
+                    Activity::Transfer(_, data)
+                        if data.purpose != Purpose::Attachment && data.bytes != 0 =>
+                    {
                         // SAFETY: the transfer has just read or written this host memory.
-                        Some(xxhash_rust::xxh3::xxh3_128(unsafe { std::slice::from_raw_parts(data.host as _, data.bytes) }))
+                        Some(xxhash_rust::xxh3::xxh3_128(unsafe {
+                            std::slice::from_raw_parts(data.host as _, data.bytes)
+                        }))
                     }
                     _ => None,
                 };
@@ -95,14 +105,22 @@ impl Profiler {
 }
 
 impl Record {
-    fn end(&mut self, context: &Context<'_>, activity: Activity<'_>, id: i32, end: u64, digest: Option<u128>) {
+    fn end(
+        &mut self,
+        context: &Context<'_>,
+        activity: Activity<'_>,
+        id: i32,
+        end: u64,
+        digest: Option<u128>,
+    ) {
         let thread = self.threads.entry(id).or_default();
         let Some(start) = thread.starts.pop() else { return };
         let (device, duration) = (context.device.number(), end - start);
         let place = context.site.location().map(|place| place.to_string());
         let mut span = Span { thread: id, start, duration, device, place, ..Span::default() };
         let about = |span: &mut Span, name: &str, data: Data| {
-            (span.name, span.variable, span.bytes) = (name.into(), data.name.text(), Some(data.bytes));
+            (span.name, span.variable, span.bytes) =
+                (name.into(), data.name.text(), Some(data.bytes));
         };
         match activity {
             Activity::Construct { kind, .. } => span.name = kind.to_string(),
@@ -117,18 +135,34 @@ impl Record {
             Activity::Transfer(direction, data) => {
                 let is_back = direction == Direction::ToHost;
                 about(&mut span, if is_back { "copy to host" } else { "copy to device" }, data);
-                *(if is_back { &mut thread.cost.to_host } else { &mut thread.cost.to_device }) += data.bytes as u64;
-                span.is_repeat = digest.is_some_and(|digest| self.digests.insert((device, data.host, data.bytes), digest) == Some(digest));
+                *(if is_back { &mut thread.cost.to_host } else { &mut thread.cost.to_device }) +=
+                    data.bytes as u64;
+                span.is_repeat = digest.is_some_and(|digest| {
+                    self.digests.insert((device, data.host, data.bytes), digest) == Some(digest)
+                });
                 if span.is_repeat {
-                    self.summary.add_repeat(span.place.clone(), name_or_unknown(data.name), is_back, data.bytes as u64);
+                    self.summary.add_repeat(
+                        span.place.clone(),
+                        name_or_unknown(data.name),
+                        is_back,
+                        data.bytes as u64,
+                    );
                 }
             }
         }
         if thread.starts.is_empty() {
             let Thread { cost, overhead, kernel, .. } = std::mem::take(thread);
-            let kind = if matches!(activity, Activity::Construct { .. }) { &span.name } else { "routines" };
+            let kind = if matches!(activity, Activity::Construct { .. }) {
+                &span.name
+            } else {
+                "routines"
+            };
             // Without debug information, a kernel's name still has its function and line.
-            self.summary.add(span.place.clone().or(kernel), kind, Cost { count: 1, total: duration.saturating_sub(overhead), ..cost });
+            self.summary.add(
+                span.place.clone().or(kernel),
+                kind,
+                Cost { count: 1, total: duration.saturating_sub(overhead), ..cost },
+            );
         } else {
             thread.overhead += now() - end;
         }

@@ -33,7 +33,13 @@ impl Summary {
         sum.to_host += cost.to_host;
     }
 
-    pub fn add_repeat(&mut self, place: Option<String>, variable: String, is_back: bool, bytes: u64) {
+    pub fn add_repeat(
+        &mut self,
+        place: Option<String>,
+        variable: String,
+        is_back: bool,
+        bytes: u64,
+    ) {
         let (times, total) = self.repeats.entry((place, variable, is_back)).or_default();
         *times += 1;
         *total += bytes;
@@ -43,7 +49,11 @@ impl Summary {
 fn size(bytes: u64) -> String {
     match bytes.checked_ilog2().unwrap_or(0) / 10 {
         0 => format!("{bytes} B"),
-        power => format!("{:.1} {}iB", bytes as f64 / (1u64 << (10 * power)) as f64, &"KMGTPE"[power as usize - 1..][..1]),
+        power => format!(
+            "{:.1} {}iB",
+            bytes as f64 / (1u64 << (10 * power)) as f64,
+            &"KMGTPE"[power as usize - 1..][..1]
+        ),
     }
 }
 
@@ -58,19 +68,34 @@ impl fmt::Display for Summary {
         writeln!(f, "  TOTAL ms  KERNEL ms      COUNT  TO DEVICE    TO HOST  CONSTRUCT   PLACE")?;
         for ((place, kind), cost) in rows {
             let (total, kernel) = (cost.total as f64 / 1e6, cost.kernel as f64 / 1e6);
-            let (count, to_device, to_host) = (cost.count, size(cost.to_device), size(cost.to_host));
+            let (count, to_device, to_host) =
+                (cost.count, size(cost.to_device), size(cost.to_host));
             let place = place.as_deref().unwrap_or("-");
-            writeln!(f, "{total:>10.3} {kernel:>10.3} {count:>10} {to_device:>10} {to_host:>10}  {kind:<10}  {place}")?;
+            writeln!(
+                f,
+                "{total:>10.3} {kernel:>10.3} {count:>10} {to_device:>10} {to_host:>10}  {kind:<10}  {place}"
+            )?;
         }
         let mut repeats: Vec<_> = self.repeats.iter().collect();
         repeats.sort_by_key(|&(_, &(_, bytes))| std::cmp::Reverse(bytes));
         for ((place, variable, is_back), (times, bytes)) in repeats.iter().take(MAX_REPEATS_SHOWN) {
-            let (place, side) = (place.as_deref().unwrap_or("unknown place"), if *is_back { "host" } else { "device" });
+            let (place, side) = (
+                place.as_deref().unwrap_or("unknown place"),
+                if *is_back { "host" } else { "device" },
+            );
             let times = if *times == 1 { "once".into() } else { format!("{times} times") };
-            writeln!(f, "offload: note: {place}: `{variable}` was copied to the {side} unchanged {times}, {} in all", size(*bytes))?;
+            writeln!(
+                f,
+                "offload: note: {place}: `{variable}` was copied to the {side} unchanged {times}, {} in all",
+                size(*bytes)
+            )?;
         }
         if repeats.len() > MAX_REPEATS_SHOWN {
-            writeln!(f, "offload: note: the trace marks {} more such transfers", repeats.len() - MAX_REPEATS_SHOWN)?;
+            writeln!(
+                f,
+                "offload: note: the trace marks {} more such transfers",
+                repeats.len() - MAX_REPEATS_SHOWN
+            )?;
         }
         Ok(())
     }

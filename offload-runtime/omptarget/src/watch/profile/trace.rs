@@ -35,7 +35,9 @@ pub struct Trace {
 }
 
 fn quoted(text: &str) -> String {
-    let escape = |c: char| if c < ' ' || c == '"' || c == '\\' { format!("\\u{:04x}", c as u32) } else { c.into() };
+    let escape = |c: char| {
+        if c < ' ' || c == '"' || c == '\\' { format!("\\u{:04x}", c as u32) } else { c.into() }
+    };
     format!("\"{}\"", text.chars().map(escape).collect::<String>())
 }
 
@@ -55,11 +57,19 @@ impl Trace {
             ("bytes", span.bytes.map(|bytes| bytes.to_string())),
             ("unchanged", span.is_repeat.then(|| "true".into())),
         ];
-        let args: String = args.iter().filter_map(|(key, value)| Some(format!(",\"{key}\":{}", value.as_ref()?))).collect();
+        let args: String = args
+            .iter()
+            .filter_map(|(key, value)| Some(format!(",\"{key}\":{}", value.as_ref()?)))
+            .collect();
         let _ = write!(
             self.events,
             ",\n{{\"name\":{},\"cat\":\"offload\",\"ph\":\"X\",\"pid\":{},\"tid\":{},\"ts\":{},\"dur\":{},\"args\":{{\"device\":{}{args}}}}}",
-            quoted(&span.name), std::process::id(), span.thread, microseconds(span.start), microseconds(span.duration), span.device,
+            quoted(&span.name),
+            std::process::id(),
+            span.thread,
+            microseconds(span.start),
+            microseconds(span.duration),
+            span.device,
         );
     }
 
@@ -72,13 +82,18 @@ impl Trace {
         if self.events.is_empty() && path.exists() {
             return Ok(());
         }
-        let mut file = File::options().read(true).write(true).create(true).truncate(false).open(path)?;
+        let mut file =
+            File::options().read(true).write(true).create(true).truncate(false).open(path)?;
         if !file.metadata()?.is_file() {
             return write!(file, "{HEAD}{}{TAIL}", self.events.trim_start_matches(','));
         }
         file.lock()?;
         let kept = if adds { end_of_events(&file)? } else { HEAD.len() as u64 };
-        let events = if kept == HEAD.len() as u64 { self.events.trim_start_matches(',') } else { &self.events };
+        let events = if kept == HEAD.len() as u64 {
+            self.events.trim_start_matches(',')
+        } else {
+            &self.events
+        };
         let mut end_with = |events: &str| {
             file.write_all_at(HEAD.as_bytes(), 0)?;
             file.set_len(kept)?;

@@ -1,0 +1,118 @@
+//! `offload run`, `offload devices`, `offload check-plugin`, and the library's exports.
+
+use std::collections::BTreeSet;
+use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
+use std::process::Command;
+
+use serde_json::{Value, json};
+
+use crate::harness::{Compiler, OFFLOAD, OFFLOAD_FLAGS, finish, folder, offload, on_ours, scratch};
+
+crate::trials!(
+    run_passes_on_arguments_status_and_signals,
+    run_names_a_missing_program,
+    run_wins_over_an_rpath,
+    run_works_from_an_unpacked_folder,
+    libraries_of_both_compilers_share_one_runtime,
+    disabled_offloading_opens_no_plugin,
+    devices_lists_devices_and_skipped_plugins,
+    check_plugin_runs_the_kit,
+    every_export_of_llvm_is_there_and_documented,
+);
+
+const LIBRARY: &str = env!("CARGO_BIN_EXE_libomptarget-offload-kit");
+
+fn run_passes_on_arguments_status_and_signals() {
+    let shell = |script| finish(&mut offload(&["run", "--", "sh", "-c", script, "--check", "a b"]));
+    assert_eq!(shell("echo \"$0|$1\"").stdout, "--check|a b\n");
+    assert_eq!(shell("exit 7").status.code(), Some(7));
+    assert_eq!(shell("kill -USR1 $$").status.signal(), Some(libc::SIGUSR1));
+    assert_eq!(shell("kill -PIPE $$").status.signal(), Some(libc::SIGPIPE));
+}
+
+fn run_names_a_missing_program() {
+    let run = finish(&mut offload(&["run", "./no-such-program"]));
+    run.expect(run.status.code() == Some(127) && run.stderr.contains("cannot run ./no-such-program"), "status 127");
+}
+
+fn run_wins_over_an_rpath() {
+    let dir = scratch();
+    let rpath = format!("-Wl,--disable-new-dtags,-rpath,{}", Compiler::Clang22.lib().display());
+    finish(&mut on_ours(&[], &Compiler::Clang22.build_support("watched.c", &dir, &[&rpath]))).expect_passed_on_ours();
+}
+
+fn run_works_from_an_unpacked_folder() {
+    let dir = scratch();
+    let program = Compiler::Clang22.build_support("watched.c", &dir, &[]);
+    let [bin, lib] = ["bin", "lib"].map(|name| dir.path().join(name));
+    [&bin, &lib].map(std::fs::create_dir).into_iter().for_each(Result::unwrap);
+    std::fs::hard_link(OFFLOAD, bin.join("offload")).unwrap();
+    let run = || finish(Command::new(bin.join("offload")).arg("run").arg(&program));
+    let without = run();
+    without.expect(without.status.code() == Some(1) && without.stderr.contains("the OpenMP library is neither"), "a clear error");
+
+    std::fs::hard_link(LIBRARY, lib.join("libomptarget.so.22.1")).unwrap();
+    std::os::unix::fs::symlink("libomptarget.so.22.1", lib.join("libomptarget.so.19.1")).unwrap();
+    run().expect_passed_on_ours();
+    finish(Command::new(&program).env("LD_LIBRARY_PATH", &lib)).expect_passed_on_ours();
+}
+
+fn libraries_of_both_compilers_share_one_runtime() {
+    if let Some(missing) = Compiler::Clang19.missing_part() {
+        assert!(std::env::var_os("CI").is_none(), "{missing} is missing");
+        return eprintln!("skipped: {missing} is missing");
+    }
+    let dir = scratch();
+    let (program, library) = (dir.path().join("program"), dir.path().join("library.so"));
+    let flags = OFFLOAD_FLAGS.into_iter().chain(["-shared", "-fPIC"]);
+    Compiler::Clang19.build(&folder("support/counting_library.c"), &library, flags);
+    Compiler::Clang22.build(&folder("support/shares_mapping.c"), &program, OFFLOAD_FLAGS);
+    finish(on_ours(&[], &program).arg(library)).expect_passed_on_ours();
+}
+
+fn disabled_offloading_opens_no_plugin() {
+    let dir = scratch();
+    let program = dir.path().join("program");
+    Compiler::Clang22.build(&folder("programs/devices.c"), &program, OFFLOAD_FLAGS);
+    let settings = [("OMP_TARGET_OFFLOAD", "disabled"), ("OFFLOAD_PLUGIN_PATH", "/no/such"), ("OFFLOAD_HOST_DEVICES", "bad")];
+    let run = finish(on_ours(&[], &program).arg("none").envs(settings));
+    run.expect_passed_on_ours().expect(run.stderr.is_empty(), "no word of either plugin");
+}
+
+fn devices_lists_devices_and_skipped_plugins() {
+    let dir = scratch();
+    Compiler::Clang22.build(&folder("support/raw_image.c"), &dir.path().join("other.so"), ["-shared", "-fPIC"]);
+    let list = |args| finish(offload(args).env("OFFLOAD_PLUGIN_PATH", dir.path()).env("OFFLOAD_HOST_DEVICES", "2"));
+    let listed: Value = serde_json::from_str(&list(&["devices", "--json"]).expect_success().stdout).unwrap();
+    let hosts = listed["devices"].as_array().unwrap().iter().filter(|device| device["plugin"] == "host");
+    assert_eq!(hosts.map(|device| &device["uid"]).collect::<Vec<_>>(), ["host-0", "host-1"]);
+    let reason = "it does not export offload_plugin_entry";
+    assert_eq!(listed["skipped_plugins"][0], json!({ "plugin": dir.path().join("other.so"), "reason": reason }));
+    let table = list(&["devices"]);
+    table.expect(table.stdout.matches("Host CPU").count() == 2 && table.stdout.contains(reason), "both devices and the reason");
+}
+
+fn check_plugin_runs_the_kit() {
+    let dir = scratch();
+    let (source, image) = (dir.path().join("kernels.c"), dir.path().join("kernels.so"));
+    std::fs::write(&source, finish(&mut offload(&["check-plugin", "--print-kernels"])).stdout).unwrap();
+    Compiler::Clang22.build(&source, &image, ["-shared", "-fPIC"]);
+    let right = finish(offload(&["check-plugin", "host", "--image"]).arg(&image));
+    right.expect_success().expect(right.stdout.lines().all(|line| line.starts_with("ok")), "no skipped check");
+    let wrong = finish(offload(&["check-plugin", "host", "--image"]).arg(&source));
+    wrong.expect(wrong.status.code() == Some(1) && wrong.stdout.contains("FAILED   device 0: image fit"), "failed checks");
+}
+
+fn every_export_of_llvm_is_there_and_documented() {
+    let exports = |library: &Path| -> BTreeSet<String> {
+        let listing = finish(Command::new("nm").args(["--dynamic", "--defined-only", "--format=just-symbols"]).arg(library));
+        listing.expect_success().stdout.lines().filter(|&symbol| symbol != "VERS1.0").map(String::from).collect()
+    };
+    let (ours, llvm) = (exports(LIBRARY.as_ref()), exports(&Compiler::Clang22.lib().join("libomptarget.so.22.1")));
+    assert_eq!(ours.symmetric_difference(&llvm).collect::<Vec<_>>(), ["__tgt_get_num_devices@@VERS1.0"]);
+    let page = std::fs::read_to_string(folder("../../docs/libomptarget.md")).unwrap();
+    for symbol in ours.iter().map(|symbol| symbol.trim_end_matches("@@VERS1.0")) {
+        assert!(page.contains(&format!("`{symbol}`")), "docs/libomptarget.md lacks {symbol}");
+    }
+}

@@ -1,0 +1,66 @@
+//! The comments at the top of a program that say how to build and run it.
+//!
+//! | Directive | Meaning |
+//! |---|---|
+//! | `FLAGS: ...` | More compiler flags |
+//! | `SOURCES: FILE` | Another source, from `support/` |
+//! | `LIBRARY: FILE FLAGS` | An offload library; its path comes before the other arguments |
+//! | `PLAIN-LIBRARY: FILE FLAGS` | The same, without the offload flags |
+//! | `NO-DEVICE-CODE:` | Link the runtime, but compile for no device |
+//! | `NEEDS: clang 22`, `NEEDS: host device` | What the program cannot do without |
+//! | `RUN: VAR=VALUE ARGS` | One run, on both libraries; the default is one without arguments |
+//! | `RUN-OURS: ...` | A run that LLVM fails, or that uses what it lacks |
+//!
+//! A run may end in `=> TEXT`, an error that aborts it, or in `~> TEXT`, a message that does not.
+//! In the text, ` ... ` skips anything, and `@name` is the line marked `// @name`.
+
+pub struct Run {
+    pub is_ours_only: bool,
+    pub env: Vec<(String, String)>,
+    pub args: Vec<String>,
+    pub aborts: bool,
+    pub message: String,
+}
+
+pub struct Directives(Vec<(String, String)>);
+
+impl Directives {
+    pub fn parse(source: &str) -> Self {
+        let comments = source.lines().map_while(|line| line.strip_prefix("// "));
+        let pairs = comments.filter_map(|comment| comment.split_once(':'));
+        Self(pairs.map(|(key, value)| (key.into(), value.trim().into())).collect())
+    }
+
+    /// The keys and values of the directives that are one of `keys`, in order.
+    pub fn all(&self, keys: &[&str]) -> impl Iterator<Item = (&str, &str)> {
+        let pairs = self.0.iter().map(|(key, value)| (key.as_str(), value.as_str()));
+        pairs.filter(|(key, _)| keys.contains(key))
+    }
+
+    pub fn words(&self, key: &str) -> Vec<&str> {
+        self.0.iter().filter(|pair| pair.0 == key).flat_map(|pair| pair.1.split_whitespace()).collect()
+    }
+
+    pub fn has(&self, key: &str, value: &str) -> bool {
+        self.all(&[key]).any(|(_, given)| given == value)
+    }
+
+    pub fn runs(&self) -> Vec<Run> {
+        let runs: Vec<_> = self.all(&["RUN", "RUN-OURS"]).map(|(key, value)| Run::parse(key, value)).collect();
+        if runs.is_empty() { vec![Run::parse("RUN", "")] } else { runs }
+    }
+}
+
+impl Run {
+    fn parse(key: &str, text: &str) -> Self {
+        let (command, message) = text.split_once("=>").or(text.split_once("~>")).unwrap_or((text, ""));
+        let words = command.split_whitespace();
+        Self {
+            is_ours_only: key == "RUN-OURS",
+            env: words.clone().filter_map(|word| word.split_once('=')).map(|(name, value)| (name.into(), value.into())).collect(),
+            args: words.filter(|word| !word.contains('=')).map(String::from).collect(),
+            aborts: text.contains("=>"),
+            message: message.trim().into(),
+        }
+    }
+}

@@ -1,0 +1,76 @@
+//! Every program in `programs/`, as its directives say.
+
+use std::os::unix::process::ExitStatusExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use libtest_mimic::Trial;
+
+use crate::directives::Directives;
+use crate::harness::{Compiler, OFFLOAD_FLAGS, finish, folder, on_ours, scratch};
+
+pub fn trials() -> Vec<Trial> {
+    let mut sources: Vec<_> = folder("programs").read_dir().unwrap().map(|entry| entry.unwrap().path()).collect();
+    sources.sort();
+    let mut trials = Vec::new();
+    for source in sources {
+        for compiler in [Compiler::Clang22, Compiler::Clang19] {
+            let directives = Directives::parse(&std::fs::read_to_string(&source).unwrap());
+            if compiler == Compiler::Clang22 || !directives.has("NEEDS", "clang 22") {
+                let name = format!("suite::{}::clang_{}", source.file_stem().unwrap().display(), compiler as u32);
+                let source = source.clone();
+                trials.push(crate::trial(name, compiler, move || test(&source, &directives, compiler)));
+            }
+        }
+    }
+    trials
+}
+
+/// Returns the program and its libraries.
+fn build(source: &Path, directives: &Directives, compiler: Compiler, dir: &Path) -> (PathBuf, Vec<PathBuf>) {
+    let libraries = directives.all(&["LIBRARY", "PLAIN-LIBRARY"]).enumerate().map(|(index, (key, value))| {
+        let (mut words, library) = (value.split_whitespace(), dir.join(format!("library{index}.so")));
+        let offload_flags = OFFLOAD_FLAGS.into_iter().filter(|_| key == "LIBRARY");
+        let source = folder("support").join(words.next().unwrap());
+        compiler.build(&source, &library, offload_flags.chain(["-shared", "-fPIC"]).chain(words));
+        library
+    });
+    let libraries = libraries.collect();
+    let mut flags: Vec<PathBuf> = directives.words("SOURCES").iter().map(|name| folder("support").join(name)).collect();
+    let offload_flags = if directives.has("NO-DEVICE-CODE", "") { ["-fopenmp", "-lomptarget"] } else { OFFLOAD_FLAGS };
+    flags.extend(offload_flags.iter().chain(&directives.words("FLAGS")).map(PathBuf::from));
+    let program = dir.join("program");
+    compiler.build(source, &program, flags);
+    (program, libraries)
+}
+
+fn test(source: &Path, directives: &Directives, compiler: Compiler) {
+    let dir = scratch();
+    let (program, libraries) = build(source, directives, compiler, dir.path());
+    for mut run in directives.runs() {
+        if source.ends_with("stress.c") && let Ok(seconds) = std::env::var("STRESS_SECONDS") {
+            run.args = vec![seconds];
+        }
+        let start = |mut command: Command| {
+            // LLVM leaves its images in the temporary folder.
+            finish(command.args(&libraries).args(&run.args).envs(run.env.clone()).env("TMPDIR", dir.path()))
+        };
+        let ours = start(on_ours(&[], &program));
+        if !run.message.is_empty() {
+            ours.expect_message(source, &run.message);
+        }
+        if run.aborts {
+            ours.expect(ours.status.signal() == Some(6), "an abort");
+        } else {
+            ours.expect_passed_on_ours();
+            ours.expect(!run.message.is_empty() || !ours.stderr.contains("offload: warning"), "no warning");
+            // The checker finds no error in a correct program.
+            start(on_ours(&["--check"], &program)).expect_passed_on_ours();
+        }
+        if !run.is_ours_only {
+            let llvm = start(compiler.on_llvm(&program));
+            let passed = llvm.status.success() && llvm.stdout.contains("passed with libLLVM");
+            llvm.expect(passed != run.aborts, "the same outcome on LLVM's library");
+        }
+    }
+}

@@ -1,0 +1,3 @@
+#include "weak.hpp"
+
+int bump_elsewhere(int amount) { return bump(amount); }
