@@ -26,7 +26,8 @@ pub enum ErrorKind {
 
 /// A failure with its cause and, for bad input, its place.
 ///
-/// It prints as `SOURCE: byte OFFSET: CAUSE`, less the parts that it does not have.
+/// It prints as `SOURCE: byte OFFSET: CAUSE`, less the parts that it does not have, and with
+/// control characters escaped.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
 pub struct Error(Box<Details>);
@@ -67,16 +68,34 @@ impl Error {
         error.0.offset = Some(offset);
         error
     }
+
+    /// Names the input, unless a place deeper inside it has been named already.
+    pub(crate) fn in_source(mut self, name: &str) -> Self {
+        self.0.source_name.get_or_insert_with(|| name.into());
+        self
+    }
 }
 
 impl fmt::Display for Details {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if let Some(name) = &self.source_name {
-            write!(f, "{name}: ")?;
+            write_printable(f, name)?;
+            f.write_str(": ")?;
         }
         if let Some(offset) = self.offset {
             write!(f, "byte {offset}: ")?;
         }
-        f.write_str(&self.cause)
+        write_printable(f, &self.cause)
     }
+}
+
+/// Names come from the input, and messages go to terminals.
+fn write_printable(f: &mut fmt::Formatter<'_>, text: &str) -> fmt::Result {
+    text.chars().try_for_each(|c| {
+        if c.is_control() {
+            write!(f, "{}", c.escape_default())
+        } else {
+            write!(f, "{c}")
+        }
+    })
 }

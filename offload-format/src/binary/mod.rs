@@ -8,9 +8,18 @@
 //! | Entry | u16 image kind, u16 offload kind, u32 flags, u64 offset and count of string records, u64 offset and size of image |
 //! | String record | u64 key offset, u64 value offset, and in v2 u64 value size |
 
+mod layout;
+mod owned;
 mod read;
+#[cfg(feature = "std")]
+mod stream;
+mod write;
 
+pub use owned::OwnedEntry;
 pub use read::{Entry, OffloadBinary};
+#[cfg(feature = "std")]
+pub use stream::Writer;
+pub use write::NewEntry;
 
 const MAGIC: [u8; 4] = [0x10, 0xff, 0x10, 0xad];
 const HEADER_SIZE: usize = 32;

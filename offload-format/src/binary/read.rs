@@ -150,7 +150,7 @@ pub struct Entry<'a> {
     record: Region<'a>,
     string_records: Region<'a>,
     image: &'a [u8],
-    version: Version,
+    pub(super) version: Version,
 }
 
 impl<'a> Entry<'a> {

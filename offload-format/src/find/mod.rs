@@ -1,0 +1,109 @@
+//! Finds the device images in a file, whatever holds them.
+//!
+//! Each function calls `visit` for what it finds, in file order, and stops at the first error,
+//! its own or the visitor's. An image is lent only for the call, since a compressed bundle is
+//! freed before the next is read.
+//!
+//! ```
+//! use offload_format::find::{self, Found};
+//!
+//! let bytes = include_bytes!("../../tests/fixtures/three-entries.bin");
+//! let mut archs = Vec::new();
+//! find::in_bytes("three-entries.bin", bytes, |found| {
+//!     if let Found::Image(image) = found {
+//!         archs.push(image.target().arch().to_owned());
+//!     }
+//!     Ok::<(), offload_format::Error>(())
+//! })?;
+//! assert_eq!(archs, ["sm_80", "gfx90a:xnack+", "generic"]);
+//! # Ok::<(), offload_format::Error>(())
+//! ```
+
+#[cfg(feature = "object")]
+mod archive;
+mod image;
+#[cfg(feature = "object")]
+mod sections;
+#[cfg(feature = "object")]
+mod tracked;
+mod walk;
+
+#[cfg(feature = "std")]
+use std::{io, path::Path};
+
+pub use image::{Container, Image};
+use walk::Walk;
+
+use crate::Error;
+use crate::reader::Region;
+
+/// Something that a search came across.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub enum Found<'a> {
+    /// A device image, or a metadata entry.
+    Image(Image<'a>),
+    /// A file or archive member that is LLVM bitcode, which this crate does not parse. Give the
+    /// contents of its `.llvm.offloading` globals to [`in_section`].
+    Bitcode {
+        /// The name of the file or member.
+        source: &'a str,
+        /// All of the bitcode.
+        bytes: &'a [u8],
+    },
+}
+
+/// Searches the contents of a file. `source` is its name, for results and errors.
+///
+/// A file of no known format is an error, while an archive member of none is skipped. A thin
+/// archive is an error too, since its members are elsewhere: use `in_file`.
+pub fn in_bytes<E: From<Error>>(
+    source: &str,
+    bytes: &[u8],
+    mut visit: impl FnMut(Found<'_>) -> Result<(), E>,
+) -> Result<(), E> {
+    let result = Walk::new(&mut visit).file(source, bytes);
+    result.map_err(|stop| stop.into_error(source))
+}
+
+/// Searches the contents of a `.llvm.offloading` or `.hip_fatbin` section: any number of
+/// OffloadBinaries and bundles, with zeros between them.
+pub fn in_section<E: From<Error>>(
+    source: &str,
+    bytes: &[u8],
+    mut visit: impl FnMut(Found<'_>) -> Result<(), E>,
+) -> Result<(), E> {
+    let result = Walk::new(&mut visit).containers(source, Region::new(bytes));
+    result.map_err(|stop| stop.into_error(source))
+}
+
+/// Reads a file into memory and searches it, following the members of a thin archive.
+#[cfg(feature = "std")]
+pub fn in_file<E: From<Error>>(
+    path: impl AsRef<Path>,
+    visit: impl FnMut(Found<'_>) -> Result<(), E>,
+) -> Result<(), E> {
+    in_file_with(path, |path| std::fs::read(path), visit)
+}
+
+/// Like [`in_file`], with `load` to supply the contents of each file, say by mapping it.
+///
+/// A thin archive's members are loaded one at a time, and only if they are regular files.
+#[cfg(feature = "std")]
+pub fn in_file_with<B: AsRef<[u8]>, E: From<Error>>(
+    path: impl AsRef<Path>,
+    mut load: impl FnMut(&Path) -> io::Result<B>,
+    mut visit: impl FnMut(Found<'_>) -> Result<(), E>,
+) -> Result<(), E> {
+    let path = path.as_ref();
+    let source = &path.to_string_lossy();
+    let contents =
+        load(path).map_err(|cause| Error::new(crate::ErrorKind::Io, cause).in_source(source))?;
+    let bytes = contents.as_ref();
+    #[cfg(feature = "object")]
+    if archive::is_thin(bytes) {
+        let result = Walk::new(&mut visit).thin_archive(path, bytes, &mut load);
+        return result.map_err(|stop| stop.into_error(source));
+    }
+    in_bytes(source, bytes, &mut visit)
+}
