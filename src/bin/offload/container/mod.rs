@@ -1,14 +1,41 @@
+//! `inspect`, `pack` and `extract`, and the stand-in for `llvm-offload-binary`.
+
+mod extract;
+mod input;
+mod inspect;
+mod output;
+mod pack;
+mod packager;
+mod response;
+mod scan;
+mod spec;
+mod text;
+
 use std::process::ExitCode;
 
+pub use packager::run_as_packager;
+
 #[derive(clap::Subcommand)]
-pub enum Command {}
+pub enum Command {
+    Inspect(inspect::Args),
+    Pack(pack::Args),
+    Extract(extract::Args),
+}
 
 impl Command {
     pub fn run(self) -> anyhow::Result<ExitCode> {
-        match self {}
+        match self {
+            Self::Inspect(args) => args.run(),
+            Self::Pack(args) => args.run(),
+            Self::Extract(args) => args.run(),
+        }?;
+        Ok(ExitCode::SUCCESS)
     }
 }
 
-pub fn run_as_packager() -> Option<anyhow::Result<ExitCode>> {
-    None
+/// Whose rules apply where `offload` is stricter than LLVM's tool.
+#[derive(Clone, Copy, PartialEq)]
+enum Dialect {
+    Offload,
+    Llvm,
 }

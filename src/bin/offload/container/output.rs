@@ -1,0 +1,250 @@
+//! Output files that appear whole or not at all.
+//!
+//! A file is written as a [`Draft`], waits as [`Staged`] until the whole command has succeeded,
+//! and only then takes its name.
+
+use std::fs::{self, File, Permissions};
+use std::io::{self, Seek, Write};
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use tempfile::TempPath;
+
+use super::text;
+
+/// Before the umask.
+const NEW_FILE_MODE: u32 = 0o666;
+
+enum Destination {
+    /// A regular file, new or old, which a rename replaces.
+    File(PathBuf),
+    /// A device or a pipe, which must stay what it is.
+    Stream(PathBuf),
+    Stdout,
+}
+
+pub struct Draft {
+    name: PathBuf,
+    destination: Destination,
+    file: File,
+    /// `None` while the file has no name, so that even a kill leaves nothing behind.
+    temporary: Option<TempPath>,
+}
+
+pub fn cannot_write(name: &Path) -> String {
+    format!("cannot write {}", text::path(name))
+}
+
+impl Draft {
+    /// For a path that the user gave: `-` is standard output, and a link is followed.
+    pub fn at_given_path(path: &Path) -> Result<Self> {
+        let existing = fs::metadata(path).ok();
+        let (destination, mode) = match existing {
+            _ if path == "-" || path == "/dev/stdout" => (Destination::Stdout, None),
+            Some(old) if old.is_file() => {
+                let real = path.canonicalize().with_context(|| cannot_write(path))?;
+                (
+                    Destination::File(real),
+                    Some(old.permissions().mode() & 0o777),
+                )
+            }
+            Some(old) if !old.is_dir() => (Destination::Stream(path.into()), None),
+            _ => (Destination::File(path.into()), None),
+        };
+        let draft = Self::create(path, destination).with_context(|| cannot_write(path))?;
+        if let Some(mode) = mode {
+            // Some file systems have no modes.
+            let _ = draft.file.set_permissions(Permissions::from_mode(mode));
+        }
+        Ok(draft)
+    }
+
+    /// For a name made from an input's strings: whatever has it is replaced, never followed.
+    pub fn at_derived_path(path: &Path) -> Result<Self> {
+        Self::create(path, Destination::File(path.into())).with_context(|| cannot_write(path))
+    }
+
+    fn create(name: &Path, destination: Destination) -> io::Result<Self> {
+        let (file, temporary) = match &destination {
+            Destination::File(path) => {
+                // Renames must not fail half-way through a set of files.
+                let is_folder = path.symlink_metadata().is_ok_and(|old| old.is_dir());
+                if is_folder || path.as_os_str().as_encoded_bytes().ends_with(b"/") {
+                    return Err(io::ErrorKind::IsADirectory.into());
+                }
+                create_in(folder_of(path))?
+            }
+            _ => (tempfile::tempfile()?, None),
+        };
+        Ok(Self {
+            name: name.into(),
+            destination,
+            file,
+            temporary,
+        })
+    }
+
+    pub fn name(&self) -> &Path {
+        &self.name
+    }
+
+    /// The file to write, about `size` bytes long in the end.
+    pub fn file(&self, size: u64) -> &File {
+        #[cfg(target_os = "linux")]
+        linux::reserve(&self.file, size);
+        #[cfg(not(target_os = "linux"))]
+        let _ = size;
+        &self.file
+    }
+
+    /// Ends the writing. A staged file holds no descriptor, so there can be any number.
+    pub fn stage(self) -> Result<Staged> {
+        let contents = match (self.destination, self.temporary) {
+            (Destination::File(path), Some(temporary)) => Contents::Beside(path, temporary),
+            #[cfg(target_os = "linux")]
+            (Destination::File(path), None) => {
+                let linked = temporary_name()
+                    .make_in(folder_of(&path), |name| linux::link(&self.file, name));
+                let linked = linked.with_context(|| cannot_write(&self.name))?;
+                Contents::Beside(path, linked.into_temp_path())
+            }
+            #[cfg(not(target_os = "linux"))]
+            (Destination::File(_), None) => unreachable!("only Linux has unnamed drafts"),
+            (Destination::Stream(path), _) => Contents::Spooled(Some(path), self.file),
+            (Destination::Stdout, _) => Contents::Spooled(None, self.file),
+        };
+        Ok(Staged {
+            name: self.name,
+            contents,
+        })
+    }
+}
+
+fn folder_of(path: &Path) -> &Path {
+    path.parent()
+        .filter(|folder| *folder != "")
+        .unwrap_or(Path::new("."))
+}
+
+fn temporary_name() -> tempfile::Builder<'static, 'static> {
+    let mut builder = tempfile::Builder::new();
+    builder.prefix(".offload-");
+    builder
+}
+
+fn create_in(folder: &Path) -> io::Result<(File, Option<TempPath>)> {
+    let mut options = File::options();
+    options.write(true).mode(NEW_FILE_MODE);
+    #[cfg(target_os = "linux")]
+    if let Some(file) = linux::create_unnamed(options.clone(), folder) {
+        return Ok((file, None));
+    }
+    let named = temporary_name().make_in(folder, |name| options.create_new(true).open(name))?;
+    let (file, path) = named.into_parts();
+    Ok((file, Some(path)))
+}
+
+pub struct Staged {
+    name: PathBuf,
+    contents: Contents,
+}
+
+enum Contents {
+    /// In the folder of this path, under a temporary name.
+    Beside(PathBuf, TempPath),
+    /// To be copied to this path, or to standard output.
+    Spooled(Option<PathBuf>, File),
+}
+
+impl Staged {
+    pub fn name(&self) -> &Path {
+        &self.name
+    }
+
+    pub fn commit(self) -> Result<()> {
+        self.contents
+            .commit()
+            .with_context(|| cannot_write(&self.name))
+    }
+}
+
+impl Contents {
+    fn commit(self) -> io::Result<()> {
+        match self {
+            Self::Beside(path, temporary) => {
+                temporary.persist(path).map_err(|failure| failure.error)
+            }
+            Self::Spooled(path, mut file) => {
+                file.rewind()?;
+                match path {
+                    Some(path) => io::copy(&mut file, &mut File::options().write(true).open(path)?),
+                    None => io::copy(&mut file, &mut io::stdout().lock()),
+                }?;
+                io::stdout().flush()
+            }
+        }
+    }
+}
+
+/// The folders that a command made, which go again if it leaves them empty.
+pub struct NewFolders(Vec<PathBuf>);
+
+impl NewFolders {
+    pub fn create(path: &Path) -> Result<Self> {
+        let missing = path
+            .ancestors()
+            .take_while(|folder| folder.symlink_metadata().is_err());
+        let folders = Self(missing.map(Path::to_path_buf).collect());
+        fs::create_dir_all(path)
+            .with_context(|| format!("cannot create the folder {}", text::path(path)))?;
+        Ok(folders)
+    }
+}
+
+impl Drop for NewFolders {
+    fn drop(&mut self) {
+        for folder in &self.0 {
+            let _ = fs::remove_dir(folder);
+        }
+    }
+}
+
+#[cfg(target_os = "linux")]
+mod linux {
+    use std::ffi::CString;
+    use std::fs::{File, OpenOptions};
+    use std::io;
+    use std::os::fd::AsRawFd;
+    use std::os::unix::fs::OpenOptionsExt;
+    use std::path::Path;
+
+    fn proc_path(file: &File) -> String {
+        format!("/proc/self/fd/{}", file.as_raw_fd())
+    }
+
+    /// `None` where the file system has no unnamed files, or there is no `/proc` to name one by.
+    pub fn create_unnamed(mut options: OpenOptions, folder: &Path) -> Option<File> {
+        let file = options.custom_flags(libc::O_TMPFILE).open(folder).ok()?;
+        Path::new(&proc_path(&file)).exists().then_some(file)
+    }
+
+    pub fn link(file: &File, name: &Path) -> io::Result<()> {
+        let from = CString::new(proc_path(file))?;
+        let to = CString::new(name.as_os_str().as_encoded_bytes())?;
+        let (here, follow) = (libc::AT_FDCWD, libc::AT_SYMLINK_FOLLOW);
+        // SAFETY: both are C strings that outlive the call.
+        match unsafe { libc::linkat(here, from.as_ptr(), here, to.as_ptr(), follow) } {
+            0 => Ok(()),
+            _ => Err(io::Error::last_os_error()),
+        }
+    }
+
+    /// Allocates the blocks in one step, which makes a large write faster. It is only a hint.
+    pub fn reserve(file: &File, size: u64) {
+        if let Ok(size @ 0x10_0000..) = libc::off_t::try_from(size) {
+            // SAFETY: the descriptor is open, and no memory is passed.
+            unsafe { libc::fallocate(file.as_raw_fd(), libc::FALLOC_FL_KEEP_SIZE, 0, size) };
+        }
+    }
+}

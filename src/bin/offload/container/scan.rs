@@ -1,0 +1,75 @@
+//! The one way in which the commands read the images of a file.
+
+use std::cell::RefCell;
+use std::path::Path;
+use std::rc::Rc;
+
+use anyhow::{Context, Result};
+use offload_format::find::{self, Found, Image};
+
+use super::input::{self, Input};
+use super::text;
+
+/// The pages that parsing touched are given back after this many bytes of images.
+const RELEASE_EVERY: usize = 2 << 20;
+
+pub fn open(path: &Path) -> Result<Rc<Input>> {
+    let input = input::open(path).and_then(Input::map);
+    Ok(Rc::new(input.with_context(|| {
+        format!("cannot read {}", text::path(path))
+    })?))
+}
+
+struct Loaded(Rc<Input>);
+
+impl AsRef<[u8]> for Loaded {
+    fn as_ref(&self) -> &[u8] {
+        self.0.bytes()
+    }
+}
+
+/// Calls `visit` with each image in `file`, which was opened from `path`, and with the input that
+/// is being read: `file`, or a member if that is a thin archive.
+pub fn images(
+    path: &Path,
+    file: &Rc<Input>,
+    mut visit: impl FnMut(Image<'_>, &Input) -> Result<()>,
+) -> Result<()> {
+    let current = RefCell::new(Rc::clone(file));
+    let mut is_member = false;
+    let load = |path: &Path| {
+        if std::mem::replace(&mut is_member, true) {
+            current.replace(Rc::new(Input::map(std::fs::File::open(path)?)?));
+        }
+        Ok(Loaded(Rc::clone(&current.borrow())))
+    };
+    let mut passed = 0;
+    let mut visit_image = |image: Image<'_>| {
+        let input = current.borrow();
+        visit(image, &input)?;
+        passed += image.bytes().len();
+        if passed >= RELEASE_EVERY {
+            input.release_pages();
+            passed = 0;
+        }
+        Ok(())
+    };
+    find::in_file_with(path, load, |found| match found {
+        Found::Image(image) => visit_image(image),
+        Found::Bitcode { source, bytes } => images_in_bitcode(source, bytes, &mut visit_image),
+        _ => Ok(()),
+    })
+}
+
+/// Bitcode keeps its images in globals, whose contents are for `find::in_section`.
+fn images_in_bitcode(
+    source: &str,
+    _bitcode: &[u8],
+    _visit: &mut dyn FnMut(Image<'_>) -> Result<()>,
+) -> Result<()> {
+    text::warn(format_args!(
+        "{} is LLVM bitcode, which is not searched for images",
+        text::printable(source)
+    ));
+    Ok(())
+}
