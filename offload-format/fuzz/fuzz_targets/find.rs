@@ -1,0 +1,22 @@
+//! Object files, archives and all that they hold. Run with `-malloc_limit_mb=9000`.
+#![no_main]
+
+use offload_format::find::{self, Found};
+use offload_format::{Error, ErrorKind, write_archive};
+
+libfuzzer_sys::fuzz_target!(|data: &[u8]| {
+    let result = find::in_bytes("input", data, |found| {
+        if let Found::Image(image) = found {
+            std::hint::black_box((image.image_kind(), image.offload_kind(), image.target()));
+            std::hint::black_box(image.strings().last());
+        }
+        Ok::<(), Error>(())
+    });
+    if let Err(error) = result {
+        let message = error.to_string();
+        assert!(message.starts_with("input") && !message.contains(char::is_control));
+        assert!(error.offset().is_some() && error.kind() != ErrorKind::Io);
+    }
+    // The archive writer reads its members' symbols.
+    write_archive(std::io::sink(), &[("member", data)]).unwrap();
+});
