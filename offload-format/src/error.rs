@@ -92,7 +92,8 @@ impl fmt::Display for Details {
 /// Names come from the input, and messages go to terminals.
 fn write_printable(f: &mut fmt::Formatter<'_>, text: &str) -> fmt::Result {
     text.chars().try_for_each(|c| {
-        if c.is_control() {
+        let reorders = matches!(c, '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+ if c.is_control() || reorders {
             write!(f, "{}", c.escape_default())
         } else {
             write!(f, "{c}")

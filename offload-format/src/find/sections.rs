@@ -15,7 +15,7 @@ use super::tracked::Tracked;
 use super::walk::{Step, Walk};
 use crate::bundle::{self, BundleEntry};
 use crate::reader::Region;
-use crate::{Error, ErrorKind};
+use crate::{Error, ErrorKind, OffloadBinary};
 
 const SHT_LLVM_OFFLOADING: u32 = 0x6fff_4c0b;
 
@@ -23,6 +23,8 @@ const SHT_LLVM_OFFLOADING: u32 = 0x6fff_4c0b;
 enum Contents<'a> {
     /// OffloadBinaries or bundles, one after another.
     Containers,
+    /// OffloadBinaries, if any, and then other data: lld joins all `.llvm.*` sections of a PE file.
+    LeadingBinaries,
     /// The image of the bundle entry with this ID, as `-fgpu-rdc` objects hold them.
     BundleEntry(&'a [u8]),
     /// One of the above, compressed by the linker or `objcopy`.
@@ -37,6 +39,7 @@ impl<'a> Contents<'a> {
             b".hip_fatbin" | b"__hip_fatbin" => Some(Self::Containers),
             // A linked PE file keeps 8 bytes of a name.
             b".hip_fat" | b".llvm.of" => Some(Self::Containers),
+            b".llvm" => Some(Self::LeadingBinaries),
             _ if name.starts_with(b".llvm.offloading") => Some(Self::Containers),
             _ => name.strip_prefix(bundle::MAGIC).map(Self::BundleEntry),
         }
@@ -85,6 +88,12 @@ impl<E> Walk<'_, E> {
                 .ok_or_else(|| refuse(ErrorKind::Malformed, "sections overlap"))?;
             match contents {
                 Contents::Containers => self.containers(source, part)?,
+                Contents::LeadingBinaries => {
+                    let mut rest = part;
+                    while OffloadBinary::has_magic(rest.bytes) {
+                        rest = rest.skip(self.binary(source, rest)?).skip_zeros();
+                    }
+                }
                 Contents::BundleEntry(id) => {
                     let id = str::from_utf8(id).map_err(|_| {
                         refuse(ErrorKind::Malformed, "the section's name is not UTF-8")

@@ -120,7 +120,8 @@ impl<'v, E> Walk<'v, E> {
         Ok(())
     }
 
-    fn binary(&mut self, source: &str, input: Region<'_>) -> Result<usize, Stop<E>> {
+    /// Returns the size of the container, as the next two do.
+    pub fn binary(&mut self, source: &str, input: Region<'_>) -> Result<usize, Stop<E>> {
         let binary = OffloadBinary::parse_region(input)?;
         self.count_images(binary.entries().len(), input)?;
         let container = Container::OffloadBinary(binary.version());
