@@ -1,67 +1,94 @@
 //! Writes GNU static archives.
 
+use std::borrow::Cow;
 use std::io::{self, Write};
 use std::vec::Vec;
-use std::{format, writeln};
+use std::{fmt, format};
 
 use object::{Object, ObjectSymbol};
+
+use crate::{Error, ErrorKind};
 
 const HEADER_SIZE: u64 = 60;
 const MAX_MEMBER_SIZE: u64 = 9_999_999_999;
 
-/// Writes a static archive of named members, with no times or owners in it.
+/// Collects images into a static archive, with no times or owners in it.
 ///
-/// The symbol index covers object files, but not bitcode. Each member goes to `out` in one
-/// `write_all`. A name must not be empty, nor hold a `/`, a NUL or a line break.
-pub fn write_archive(mut out: impl Write, members: &[(&str, &[u8])]) -> io::Result<()> {
-    let (mut names, mut name_offsets) = (Vec::new(), Vec::new());
-    let (mut symbols, mut symbol_members) = (Vec::new(), Vec::new());
-    let mut members_size = 0;
-    for &(name, bytes) in members {
-        if name.is_empty()
-            || name.contains(['/', '\0', '\n'])
-            || bytes.len() as u64 > MAX_MEMBER_SIZE
-        {
-            let cause = format!(
-                "an archive cannot hold the member {name:?} of {} bytes",
-                bytes.len()
-            );
-            return Err(io::Error::new(io::ErrorKind::InvalidInput, cause));
-        }
-        name_offsets.push(names.len());
-        writeln!(names, "{name}/")?;
-        for symbol in defined_symbols(bytes) {
-            symbols.extend(symbol);
-            symbols.push(0);
-            symbol_members.push(members_size);
-        }
-        members_size += stored_size(bytes.len());
+/// The symbol index covers object files, but not bitcode.
+#[derive(Default)]
+pub struct ArchiveBuilder<'a> {
+    /// The offset of each member's name in `names`, and its contents.
+    members: Vec<(usize, Cow<'a, [u8]>)>,
+    members_size: u64,
+    names: Vec<u8>,
+    /// NUL-terminated names, and for each the offset of its member from the first.
+    symbols: Vec<u8>,
+    symbol_members: Vec<u64>,
+}
+
+impl<'a> ArchiveBuilder<'a> {
+    /// An archive with no members.
+    pub fn new() -> Self {
+        Self::default()
     }
 
-    let first_member = |width: usize| {
-        let index_size = (1 + symbol_members.len()) * width + symbols.len();
-        8 + stored_size(index_size) + stored_size(names.len())
-    };
-    let (index_name, width) = match u32::try_from(first_member(4) + members_size) {
-        Ok(_) => ("/", 4),
-        Err(_) => ("/SYM64/", 8),
-    };
-    let offsets = symbol_members
-        .iter()
-        .map(|offset| first_member(width) + offset);
-    let words = [symbol_members.len() as u64].into_iter().chain(offsets);
-    let mut index: Vec<u8> = words
-        .flat_map(|word| word.to_be_bytes().into_iter().skip(8 - width))
-        .collect();
-    index.extend(&symbols);
-
-    out.write_all(b"!<arch>\n")?;
-    write_member(&mut out, index_name, &index)?;
-    write_member(&mut out, "//", &names)?;
-    for (offset, (_, bytes)) in name_offsets.into_iter().zip(members) {
-        write_member(&mut out, &format!("/{offset}"), bytes)?;
+    /// Appends a member. Its name must not be empty, nor hold a `/`, a NUL or a line break.
+    pub fn add(&mut self, name: &str, bytes: impl Into<Cow<'a, [u8]>>) -> Result<(), Error> {
+        let bytes = bytes.into();
+        let size = bytes.len();
+        if name.is_empty() || name.contains(['/', '\0', '\n']) || size as u64 > MAX_MEMBER_SIZE {
+            let cause = format_args!("an archive cannot hold the member {name:?} of {size} bytes");
+            return Err(Error::new(ErrorKind::Unrepresentable, cause));
+        }
+        for symbol in defined_symbols(&bytes) {
+            self.symbols.extend(symbol);
+            self.symbols.push(0);
+            self.symbol_members.push(self.members_size);
+        }
+        self.members.push((self.names.len(), bytes));
+        self.members_size += stored_size(size);
+        self.names.extend(name.as_bytes());
+        self.names.extend(b"/\n");
+        Ok(())
     }
-    out.flush()
+
+    /// Writes the archive. Each member goes to `out` in one `write_all`.
+    pub fn write_to(&self, mut out: impl Write) -> io::Result<()> {
+        let count = self.symbol_members.len();
+        let first_member = |width: usize| {
+            8 + stored_size((1 + count) * width + self.symbols.len())
+                + stored_size(self.names.len())
+        };
+        let (index_name, width) = match u32::try_from(first_member(4) + self.members_size) {
+            Ok(_) => ("/", 4),
+            Err(_) => ("/SYM64/", 8),
+        };
+        let offsets = self
+            .symbol_members
+            .iter()
+            .map(|offset| first_member(width) + offset);
+        let words = [count as u64].into_iter().chain(offsets);
+        let mut index: Vec<u8> = words
+            .flat_map(|word| word.to_be_bytes().into_iter().skip(8 - width))
+            .collect();
+        index.extend(&self.symbols);
+
+        out.write_all(b"!<arch>\n")?;
+        write_member(&mut out, index_name, &index)?;
+        write_member(&mut out, "//", &self.names)?;
+        for (name_offset, bytes) in &self.members {
+            write_member(&mut out, &format!("/{name_offset}"), bytes)?;
+        }
+        out.flush()
+    }
+}
+
+impl fmt::Debug for ArchiveBuilder<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ArchiveBuilder")
+            .field("members", &self.members.len())
+            .finish_non_exhaustive()
+    }
 }
 
 fn stored_size(size: usize) -> u64 {

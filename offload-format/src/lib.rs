@@ -27,7 +27,7 @@
 //! | Feature | Adds |
 //! |---|---|
 //! | `std` | `Writer`, `find::in_file` |
-//! | `object` | ELF, COFF, Mach-O and archives for [`find`]; `write_archive` |
+//! | `object` | ELF, COFF, Mach-O and archives for [`find`]; `ArchiveBuilder` |
 //! | `compression` | Compressed bundles |
 //! | `full` | All of these |
 
@@ -52,7 +52,7 @@ pub mod table;
 mod target;
 
 #[cfg(feature = "object")]
-pub use archive::write_archive;
+pub use archive::ArchiveBuilder;
 #[cfg(feature = "std")]
 pub use binary::Writer;
 pub use binary::{Entry, EntryFlags, NewEntry, OffloadBinary, OwnedEntry, Version};

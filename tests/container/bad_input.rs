@@ -3,7 +3,7 @@
 use std::os::unix::fs::symlink;
 
 use offload_kit::format::{
-    ImageKind, NewEntry, OffloadBinary, OffloadKind, Target, Version, write_archive,
+    ArchiveBuilder, ImageKind, NewEntry, OffloadBinary, OffloadKind, Target, Version,
 };
 
 use crate::sandbox::{A, GFX90A, OFFLOAD, SM_80, Sandbox};
@@ -74,16 +74,16 @@ fn hostile() -> Sandbox {
             NewEntry::new(ImageKind::OBJECT, OffloadKind::HIP).target(Target::new(triple, arch));
         (entry.string(b"\x1b\x9b", "\x1b]0;title\x07"), A)
     });
-    let mut archive = Vec::new();
-    write_archive(
-        &mut archive,
-        &[(
+    let mut archive = ArchiveBuilder::new();
+    archive
+        .add(
             "\x1b[1m\u{202e}.o",
-            &OffloadBinary::build(Version::V2, entries).unwrap(),
-        )],
-    )
-    .unwrap();
-    s.write("k.a", archive);
+            OffloadBinary::build(Version::V2, entries).unwrap(),
+        )
+        .unwrap();
+    archive
+        .write_to(std::fs::File::create(s.path("k.a")).unwrap())
+        .unwrap();
     s
 }
 

@@ -53,12 +53,11 @@ impl Sandbox {
                 "LLVM 22 with {tools:?} is missing"
             );
             let test = std::thread::current();
-            writeln!(
+            let _ = writeln!(
                 std::io::stderr(),
                 "skipped {}: no LLVM 22",
                 test.name().unwrap()
-            )
-            .unwrap();
+            );
             return None;
         }
         Some(Self {

@@ -2,7 +2,7 @@
 #![no_main]
 
 use offload_format::find::{self, Found};
-use offload_format::{Error, ErrorKind, write_archive};
+use offload_format::{ArchiveBuilder, Error, ErrorKind};
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     let result = find::in_bytes("input", data, |found| {
@@ -18,5 +18,5 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
         assert!(error.offset().is_some() && error.kind() != ErrorKind::Io);
     }
     // The archive writer reads its members' symbols.
-    write_archive(std::io::sink(), &[("member", data)]).unwrap();
+    ArchiveBuilder::new().add("member", data).unwrap();
 });

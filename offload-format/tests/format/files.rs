@@ -2,13 +2,16 @@ use std::fs;
 use std::path::Path;
 
 use offload_format::ErrorKind::{Io, Limit, Malformed, OutOfBounds, UnknownFormat, Unsupported};
-use offload_format::{Error, find, limits, write_archive};
+use offload_format::{ArchiveBuilder, Error, find, limits};
 
 use crate::{assert_refused, describe, fixture, list, patched};
 
 pub fn archive(members: &[(&str, &[u8])]) -> Vec<u8> {
-    let mut bytes = Vec::new();
-    write_archive(&mut bytes, members).unwrap();
+    let (mut archive, mut bytes) = (ArchiveBuilder::new(), Vec::new());
+    for &(name, contents) in members {
+        archive.add(name, contents).unwrap();
+    }
+    archive.write_to(&mut bytes).unwrap();
     bytes
 }
 
@@ -62,7 +65,7 @@ fn archives_name_their_members_and_report_bitcode() {
     ];
     assert_eq!(list(&bytes).unwrap(), expected);
     assert!(list(&archive(&[])).unwrap().is_empty());
-    assert!(write_archive(Vec::new(), &[("a/b", b"")]).is_err());
+    assert!(ArchiveBuilder::new().add("a/b", vec![]).is_err());
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! `offload pack`, `extract` and `inspect`, beside `llvm-offload-binary` and `cp`.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::Write;
 use std::path::Path;
 use std::process::Command;

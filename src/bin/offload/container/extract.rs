@@ -8,6 +8,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
+use offload_format::ArchiveBuilder;
 use offload_format::find::Image;
 
 use super::input::Input;
@@ -81,7 +82,8 @@ struct Request<'a> {
     matches: usize,
     file: Option<Staged>,
     /// An image is copied here only if it is not a part of the file.
-    members: Vec<(String, Cow<'a, [u8]>)>,
+    archive: ArchiveBuilder<'a>,
+    archive_size: u64,
 }
 
 impl Extraction<'_> {
@@ -98,7 +100,8 @@ impl Extraction<'_> {
             spec,
             matches: 0,
             file: None,
-            members: Vec::new(),
+            archive: ArchiveBuilder::new(),
+            archive_size: 0,
         };
         let mut requests: Vec<_> = specs.into_iter().map(new_request).collect();
 
@@ -124,7 +127,8 @@ impl Extraction<'_> {
                             Some(range) => Cow::Borrowed(&file.bytes()[range]),
                             None => Cow::Owned(image.bytes().to_vec()),
                         };
-                        request.members.push((name, bytes));
+                        request.archive_size += bytes.len() as u64;
+                        request.archive.add(&name, bytes)?;
                     }
                     // A second match is an error, which waits until all are counted.
                     Some(_) if request.matches > 1 && self.dialect == Dialect::Offload => {}
@@ -146,7 +150,7 @@ impl Extraction<'_> {
         for request in &mut requests {
             self.check_matches(request, &held, count)?;
             if let Some(out) = request.spec.files.first().filter(|_| self.archive) {
-                request.file = Some(stage_archive(out, &request.members, &file)?);
+                request.file = Some(stage_archive(out, request, &file)?);
             }
         }
         let paths = named
@@ -241,14 +245,12 @@ fn stage(draft: Draft, image: &Image<'_>, input: &Input) -> Result<Staged> {
     draft.stage()
 }
 
-fn stage_archive(out: &Path, members: &[(String, Cow<'_, [u8]>)], input: &Input) -> Result<Staged> {
-    let members: Vec<_> = members
-        .iter()
-        .map(|(name, bytes)| (&name[..], &bytes[..]))
-        .collect();
+fn stage_archive(out: &Path, request: &Request, input: &Input) -> Result<Staged> {
     let draft = Draft::at_given_path(out)?;
-    let file = draft.file(members.iter().map(|member| member.1.len() as u64).sum());
-    offload_format::write_archive(CopyFrom { input, file }, &members)
+    let file = draft.file(request.archive_size);
+    request
+        .archive
+        .write_to(CopyFrom { input, file })
         .with_context(|| cannot_write(out))?;
     draft.stage()
 }
