@@ -8,7 +8,7 @@ use std::process::Stdio;
 use offload_kit::format::{EntryFlags, ImageKind, NewEntry, OffloadBinary, OffloadKind, Version};
 use serde_json::json;
 
-use crate::sandbox::{A, B, GFX90A, SM_80, Sandbox};
+use crate::sandbox::{A, B, GFX90A, OFFLOAD, SM_80, Sandbox, succeed};
 
 fn packed() -> Sandbox {
     let s = Sandbox::new();
@@ -191,23 +191,32 @@ fn an_output_keeps_its_link_and_mode_and_may_be_the_input() {
 }
 
 #[test]
-fn a_large_image_needs_little_memory() {
+fn a_large_image_is_copied_exactly_in_little_memory() {
     let s = Sandbox::new();
-    fs::File::create(s.path("big.o"))
-        .unwrap()
-        .set_len(100 << 20)
-        .unwrap();
+    // The period is prime, so a chunk in the wrong place would show.
+    let image = (0..100_003u32)
+        .map(|i| (i % 251) as u8)
+        .collect::<Vec<_>>()
+        .repeat(500);
+    s.write("big.o", &image);
     for arguments in [
-        "pack -o k.bin --image=file=big.o,triple=t",
-        "extract k.bin --image=file=out",
+        "pack -o k.bin --format-version 2 --image=file=b.o,file=big.o,file=a.cubin,triple=t",
+        "extract k.bin --out-dir .",
         "extract k.bin --archive --image=file=out.a",
     ] {
         // The limit counts allocated memory, and not a mapped file.
         let script = format!("ulimit -d 32000 && exec \"$0\" {arguments}");
-        crate::sandbox::succeed(
-            s.command("/bin/sh -c")
-                .args([&script, crate::sandbox::OFFLOAD]),
-        );
+        succeed(s.command("/bin/sh -c").args([&script, OFFLOAD]));
     }
-    assert_eq!(s.path("out").metadata().unwrap().len(), 100 << 20);
+    let packed = s.read("k.bin");
+    assert!(
+        OffloadBinary::parse(&packed)
+            .unwrap()
+            .entries()
+            .map(|entry| entry.image())
+            .eq([B, &image, A])
+    );
+    assert!(s.read("k-t.1.o") == image);
+    let archive = s.read("out.a");
+    assert!(archive.ends_with(A) && archive[..archive.len() - A.len() - 60].ends_with(&image));
 }

@@ -1,5 +1,6 @@
 //! Writes a binary whose images are never in memory.
 
+use std::cmp::Ordering;
 use std::format;
 use std::io::{self, Read, Write};
 use std::vec::{self, Vec};
@@ -51,26 +52,31 @@ impl<W: Write> Writer<W> {
 
     /// Copies all of `image`, which must have the next entry's size. Call it once for every
     /// entry, with [`io::empty`] for one that has no image.
-    pub fn write_image(&mut self, mut image: impl Read) -> io::Result<()> {
+    pub fn write_image(&mut self, image: impl Read) -> io::Result<()> {
+        // One byte more shows an image that is too long, and ends one that is endless.
+        let limit = self.sizes.as_slice().first().map_or(0, |size| size + 1);
+        self.write_image_with(|out| io::copy(&mut image.take(limit), out))
+    }
+
+    /// Like [`Self::write_image`], with `write` to append the image and return how many bytes
+    /// it wrote.
+    pub fn write_image_with(
+        &mut self,
+        write: impl FnOnce(&mut W) -> io::Result<u64>,
+    ) -> io::Result<()> {
         let size = self
             .sizes
             .next()
             .ok_or_else(|| misuse("there are more images than entries"))?;
-        let result = self.copy(&mut image, size);
+        let result = write(&mut self.out).and_then(|written| match written.cmp(&size) {
+            Ordering::Equal => Ok(()),
+            Ordering::Less => Err(misuse(format!(
+                "the image ended after {written} of its {size} bytes"
+            ))),
+            Ordering::Greater => Err(misuse(format!("the image is longer than its {size} bytes"))),
+        });
         self.failed |= result.is_err();
         result
-    }
-
-    fn copy(&mut self, image: &mut impl Read, size: u64) -> io::Result<()> {
-        let copied = io::copy(&mut image.take(size), &mut self.out)?;
-        if copied < size {
-            let cause = format!("the image ended after {copied} of its {size} bytes");
-            return Err(io::Error::new(io::ErrorKind::UnexpectedEof, cause));
-        }
-        if image.take(1).read_to_end(&mut Vec::new())? > 0 {
-            return Err(misuse(format!("the image is longer than its {size} bytes")));
-        }
-        Ok(())
     }
 
     /// Ends the binary, flushes the output and returns it. Another binary may follow.

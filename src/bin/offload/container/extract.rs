@@ -83,7 +83,6 @@ struct Request<'a> {
     file: Option<Staged>,
     /// An image is copied here only if it is not a part of the file.
     archive: ArchiveBuilder<'a>,
-    archive_size: u64,
 }
 
 impl Extraction<'_> {
@@ -101,7 +100,6 @@ impl Extraction<'_> {
             matches: 0,
             file: None,
             archive: ArchiveBuilder::new(),
-            archive_size: 0,
         };
         let mut requests: Vec<_> = specs.into_iter().map(new_request).collect();
 
@@ -127,7 +125,6 @@ impl Extraction<'_> {
                             Some(range) => Cow::Borrowed(&file.bytes()[range]),
                             None => Cow::Owned(image.bytes().to_vec()),
                         };
-                        request.archive_size += bytes.len() as u64;
                         request.archive.add(&name, bytes)?;
                     }
                     // A second match is an error, which waits until all are counted.
@@ -240,14 +237,14 @@ impl Extraction<'_> {
 fn stage(draft: Draft, image: &Image<'_>, input: &Input) -> Result<Staged> {
     let bytes = image.bytes();
     input
-        .copy(bytes, draft.file(bytes.len() as u64))
+        .copy(bytes, draft.file())
         .with_context(|| cannot_write(draft.name()))?;
     draft.stage()
 }
 
 fn stage_archive(out: &Path, request: &Request, input: &Input) -> Result<Staged> {
     let draft = Draft::at_given_path(out)?;
-    let file = draft.file(request.archive_size);
+    let file = draft.file();
     request
         .archive
         .write_to(CopyFrom { input, file })

@@ -1,12 +1,14 @@
 //! Input files: mapped for parsing, but copied by the kernel, so that size costs no memory.
 
 use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::io::{self, Read, Seek, Write};
 use std::ops::Range;
 use std::os::unix::fs::FileTypeExt;
 use std::path::Path;
 
 use memmap2::{Mmap, UncheckedAdvice};
+
+use super::copy;
 
 /// Opens `path`, or standard input for `-`, as a regular file. A pipe is saved to one first.
 pub fn open(path: &Path) -> io::Result<File> {
@@ -62,12 +64,7 @@ impl Input {
         let Some(range) = self.range_of(bytes) else {
             return out.write_all(bytes);
         };
-        let (mut file, size) = (&self.file, bytes.len() as u64);
-        file.seek(SeekFrom::Start(range.start as u64))?;
-        if io::copy(&mut file.take(size), &mut out)? < size {
-            return Err(io::Error::other("the input shrank while it was read"));
-        }
-        Ok(())
+        copy::append(&self.file, range.start as u64, bytes.len() as u64, out)
     }
 
     /// Gives back the pages that parsing has touched.

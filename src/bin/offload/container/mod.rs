@@ -1,5 +1,6 @@
 //! `inspect`, `pack` and `extract`, and the stand-in for `llvm-offload-binary`.
 
+mod copy;
 mod extract;
 mod input;
 mod inspect;

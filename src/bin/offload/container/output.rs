@@ -89,12 +89,7 @@ impl Draft {
         &self.name
     }
 
-    /// The file to write, about `size` bytes long in the end.
-    pub fn file(&self, size: u64) -> &File {
-        #[cfg(target_os = "linux")]
-        linux::reserve(&self.file, size);
-        #[cfg(not(target_os = "linux"))]
-        let _ = size;
+    pub fn file(&self) -> &File {
         &self.file
     }
 
@@ -135,7 +130,7 @@ fn temporary_name() -> tempfile::Builder<'static, 'static> {
 
 fn create_in(folder: &Path) -> io::Result<(File, Option<TempPath>)> {
     let mut options = File::options();
-    options.write(true).mode(NEW_FILE_MODE);
+    options.read(true).write(true).mode(NEW_FILE_MODE);
     #[cfg(target_os = "linux")]
     if let Some(file) = linux::create_unnamed(options.clone(), folder) {
         return Ok((file, None));
@@ -237,14 +232,6 @@ mod linux {
         match unsafe { libc::linkat(here, from.as_ptr(), here, to.as_ptr(), follow) } {
             0 => Ok(()),
             _ => Err(io::Error::last_os_error()),
-        }
-    }
-
-    /// Allocates the blocks in one step, which makes a large write faster. It is only a hint.
-    pub fn reserve(file: &File, size: u64) {
-        if let Ok(size @ 0x10_0000..) = libc::off_t::try_from(size) {
-            // SAFETY: the descriptor is open, and no memory is passed.
-            unsafe { libc::fallocate(file.as_raw_fd(), libc::FALLOC_FL_KEEP_SIZE, 0, size) };
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 use std::fs::File;
-use std::io::BufWriter;
+use std::io;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
@@ -11,7 +11,7 @@ use offload_format::{ImageKind, NewEntry, Version, Writer};
 
 use super::output::{Draft, cannot_write};
 use super::spec::ImageSpec;
-use super::{Dialect, input, text};
+use super::{Dialect, copy, input, text};
 
 /// Wrap device images in an OffloadBinary
 #[derive(clap::Args)]
@@ -53,6 +53,17 @@ struct Source<'a> {
     spooled: Option<File>,
 }
 
+impl Source<'_> {
+    fn append_to(&self, out: &File) -> io::Result<u64> {
+        let file = self
+            .spooled
+            .as_ref()
+            .map_or_else(|| File::open(self.path), File::try_clone)?;
+        let size = file.metadata()?.len();
+        copy::append(&file, 0, size, out).map(|()| size)
+    }
+}
+
 pub fn pack(output: &Path, specs: &[ImageSpec], version: Version, dialect: Dialect) -> Result<()> {
     let (mut entries, mut sources) = (Vec::new(), Vec::new());
     for spec in specs {
@@ -75,7 +86,6 @@ pub fn pack(output: &Path, specs: &[ImageSpec], version: Version, dialect: Diale
     }
 
     let draft = Draft::at_given_path(output)?;
-    let mut out = BufWriter::new(draft.file(entries.iter().map(|entry| entry.1).sum()));
     let per_binary = if version == Version::V1 {
         1
     } else {
@@ -83,20 +93,20 @@ pub fn pack(output: &Path, specs: &[ImageSpec], version: Version, dialect: Diale
     };
     for (entries, sources) in entries.chunks(per_binary).zip(sources.chunks(per_binary)) {
         let mut writer =
-            Writer::new(&mut out, version, entries).with_context(|| cannot_write(output))?;
-        for Source { path, spooled } in sources {
-            let file = spooled
-                .as_ref()
-                .map_or_else(|| File::open(path), File::try_clone);
+            Writer::new(draft.file(), version, entries).with_context(|| cannot_write(output))?;
+        for source in sources {
             writer
-                .write_image(file.with_context(|| cannot_read(path))?)
+                .write_image_with(|out| source.append_to(out))
                 .with_context(|| {
-                    format!("cannot copy {} to {}", text::path(path), text::path(output))
+                    format!(
+                        "cannot copy {} to {}",
+                        text::path(source.path),
+                        text::path(output)
+                    )
                 })?;
         }
         writer.finish().with_context(|| cannot_write(output))?;
     }
-    drop(out);
     draft.stage()?.commit()
 }
 
