@@ -9,13 +9,15 @@
 //! | `NO-DEVICE-CODE:` | Link the runtime, but compile for no device |
 //! | `NEEDS: clang 22`, `NEEDS: host device` | What the program cannot do without |
 //! | `RUN: VAR=VALUE ARGS` | One run, on both libraries; the default is one without arguments |
+//! | `RUN-22: ...` | A run that LLVM 19 fails |
 //! | `RUN-OURS: ...` | A run that LLVM fails, or that uses what it lacks |
 //!
 //! A run may end in `=> TEXT`, an error that aborts it, or in `~> TEXT`, a message that does not.
 //! In the text, ` ... ` skips anything, and `@name` is the line marked `// @name`.
 
 pub struct Run {
-    pub is_ours_only: bool,
+    /// The first version of LLVM that passes it.
+    pub llvm_since: u32,
     pub env: Vec<(String, String)>,
     pub args: Vec<String>,
     pub aborts: bool,
@@ -46,7 +48,7 @@ impl Directives {
     }
 
     pub fn runs(&self) -> Vec<Run> {
-        let runs: Vec<_> = self.all(&["RUN", "RUN-OURS"]).map(|(key, value)| Run::parse(key, value)).collect();
+        let runs: Vec<_> = self.all(&["RUN", "RUN-22", "RUN-OURS"]).map(|(key, value)| Run::parse(key, value)).collect();
         if runs.is_empty() { vec![Run::parse("RUN", "")] } else { runs }
     }
 }
@@ -56,7 +58,7 @@ impl Run {
         let (command, message) = text.split_once("=>").or(text.split_once("~>")).unwrap_or((text, ""));
         let words = command.split_whitespace();
         Self {
-            is_ours_only: key == "RUN-OURS",
+            llvm_since: match key { "RUN" => 0, "RUN-22" => 22, _ => u32::MAX },
             env: words.clone().filter_map(|word| word.split_once('=')).map(|(name, value)| (name.into(), value.into())).collect(),
             args: words.filter(|word| !word.contains('=')).map(String::from).collect(),
             aborts: text.contains("=>"),

@@ -67,7 +67,7 @@ fn test(source: &Path, directives: &Directives, compiler: Compiler) {
             // The checker finds no error in a correct program.
             start(on_ours(&["--check"], &program)).expect_passed_on_ours();
         }
-        if !run.is_ours_only {
+        if compiler as u32 >= run.llvm_since {
             let llvm = start(compiler.on_llvm(&program));
             let passed = llvm.status.success() && llvm.stdout.contains("passed with libLLVM");
             llvm.expect(passed != run.aborts, "the same outcome on LLVM's library");

@@ -111,7 +111,12 @@ fn ompt_callbacks_come_as_from_llvm() {
     for wants_emi in [false, true] {
         let ours = callbacks(on_ours(&[], &program), &tool, wants_emi);
         let llvm = callbacks(Compiler::Clang22.on_llvm(&program), &tool, wants_emi);
-        assert_eq!(ours.join("\n"), llvm.join("\n"));
+        // LLVM initializes all four devices at once, and we each at its first use.
+        let is_life_cycle = |line: &String| line.starts_with("initialize") || line.starts_with("finalize");
+        let [(life_cycle, work), (_, llvm_work)]: [(Vec<_>, Vec<_>); 2] = [ours, llvm].map(|lines| lines.into_iter().partition(is_life_cycle));
+        assert_eq!(work, llvm_work);
+        assert!(work.len() > 40);
+        assert_eq!(life_cycle, ["initialize 0 1", "initialize 1 1", "finalize 0", "finalize 1"]);
     }
 }
 

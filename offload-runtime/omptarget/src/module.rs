@@ -1,14 +1,16 @@
 //! The loaded file that an address lies in.
-//!
-//! The `unsafe` blocks read what `dl_iterate_phdr` passes to its callback, during the call.
 
 use std::ffi::{CStr, c_void};
 use std::ops::Range;
 
+use offload_format::OffloadBinary;
+
+#[derive(Default)]
 pub struct Module {
     pub name: String,
-    pub memory: Range<usize>,
     pub is_program: bool,
+    /// In ascending order.
+    segments: Vec<Range<usize>>,
 }
 
 impl Module {
@@ -18,30 +20,68 @@ impl Module {
             _: usize,
             search: *mut c_void,
         ) -> i32 {
+            // SAFETY: the loader passes a valid description, and `holding` its own pair.
             let (module, (address, found)) =
                 unsafe { (&*module, &mut *search.cast::<(usize, Option<Module>)>()) };
-            let headers =
-                unsafe { std::slice::from_raw_parts(module.dlpi_phdr, module.dlpi_phnum.into()) };
+            // SAFETY: as above.
+            let (name, headers) = unsafe {
+                (
+                    CStr::from_ptr(module.dlpi_name),
+                    std::slice::from_raw_parts(module.dlpi_phdr, module.dlpi_phnum.into()),
+                )
+            };
             let segments =
                 headers.iter().filter(|header| header.p_type == libc::PT_LOAD).map(|header| {
                     let start = module.dlpi_addr.wrapping_add(header.p_vaddr) as usize;
                     start..start + header.p_memsz as usize
                 });
-            let memory = segments.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end));
-            *found = memory.filter(|memory| memory.contains(address)).map(|memory| {
-                let name = unsafe { CStr::from_ptr(module.dlpi_name) }.to_string_lossy();
+            if segments.clone().any(|segment| segment.contains(address)) {
                 let is_program = name.is_empty();
-                Module {
-                    name: if is_program { program_name() } else { name.into() },
-                    memory,
-                    is_program,
-                }
-            });
+                let name = if is_program { program_name() } else { name.to_string_lossy().into() };
+                *found = Some(Module { name, is_program, segments: segments.collect() });
+            }
             found.is_some().into()
         }
         let mut search = (address, None);
+        // SAFETY: `visit` expects this pair.
         unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut search).cast()) };
         search.1
+    }
+
+    /// Stands in for the file of code that a JIT has built on the heap.
+    pub fn generated(name: String) -> Self {
+        Self { name, ..Self::default() }
+    }
+
+    pub fn memory(&self) -> Range<usize> {
+        self.segments
+            .first()
+            .zip(self.segments.last())
+            .map_or(0..0, |(first, last)| first.start..last.end)
+    }
+
+    /// The compiler registers a bare image, but leaves its OffloadBinary around it, and only that
+    /// says which processor the image is for.
+    ///
+    /// # Safety
+    /// The module stays loaded for as long as the result is used.
+    pub unsafe fn container_of(&self, image: &'static [u8]) -> Option<&'static [u8]> {
+        const MAX_HEADER_BYTES: usize = 4096;
+        let start = image.as_ptr() as usize;
+        let segment = self.segments.iter().find(|segment| segment.contains(&start))?;
+        let first = start.saturating_sub(MAX_HEADER_BYTES).max(segment.start);
+        let end = (start + image.len()).next_multiple_of(8).min(segment.end);
+        // SAFETY: the range lies in the segment that holds the image.
+        let around = unsafe { std::slice::from_raw_parts(first as *const u8, end - first) };
+        let mut candidates = (0..start - first)
+            .rev()
+            .map(|offset| &around[offset..])
+            .filter(|bytes| OffloadBinary::has_magic(bytes));
+        candidates.find_map(|bytes| {
+            let binary =
+                OffloadBinary::parse(bytes).ok().filter(|binary| binary.entries().len() == 1)?;
+            std::ptr::eq(binary.entry(0)?.image(), image).then(|| binary.as_bytes())
+        })
     }
 }
 

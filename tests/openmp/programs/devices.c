@@ -2,7 +2,7 @@
 // NEEDS: host device
 // RUN: separate
 // RUN: OMP_DEFAULT_DEVICE=2 OMP_TARGET_OFFLOAD=MaNdAtOrY default
-// RUN: OMP_TARGET_OFFLOAD=Disabled none
+// RUN-22: OMP_TARGET_OFFLOAD=Disabled none
 // RUN-OURS: OFFLOAD_HOST_DEVICES=0 none
 // RUN-OURS: OFFLOAD_HOST_DEVICES=40 numbers
 // RUN-OURS: OMP_TARGET_OFFLOAD=maybe separate ~> warning: ignoring OMP_TARGET_OFFLOAD="maybe"

@@ -3,7 +3,8 @@
 
 #pragma omp declare target
 int counter = 5;
-static int table[3] = {1, 2, 3};
+int table[3] = {1, 2, 3};
+static int hidden = 0;
 int *pointer;
 #pragma omp end declare target
 int linked[4] = {10};
@@ -14,7 +15,8 @@ static int count_on(int device) {
 #pragma omp target device(device) map(from : result)
   {
     ON_DEVICE();
-    result = counter += table[2];
+    result = counter += table[2] + hidden;
+    hidden = 0;
   }
   return result;
 }

@@ -1,4 +1,5 @@
 // Interop objects. LLVM has none for the host device.
+// NEEDS: clang 22
 // RUN-OURS:
 #include "check.h"
 

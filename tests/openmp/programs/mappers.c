@@ -1,5 +1,6 @@
 // User-defined mappers.
 // RUN: common
+// RUN-22: nested
 // RUN-OURS: counts
 // RUN-OURS: modifiers
 // RUN-OURS: many
@@ -95,6 +96,7 @@ int main(int argc, char **argv) {
   if (is_case(argc, argv, "common")) {
     deep_copy(1);
     deep_copy(50);
+  } else if (is_case(argc, argv, "nested")) {
     nested_named_and_updated();
   } else if (is_case(argc, argv, "counts")) {
     one_count_for_each_construct();

@@ -1,4 +1,5 @@
 // The entry points from before `__tgt_target_kernel`, with a legacy table of 32-byte entries.
+// NEEDS: clang 22
 // NEEDS: host device
 // PLAIN-LIBRARY: raw_image.c
 // RUN: common

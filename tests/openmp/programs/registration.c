@@ -1,4 +1,5 @@
 // Tables with entries of every sort, conflicting requirements, and damaged registrations.
+// NEEDS: clang 22
 // NEEDS: host device
 // PLAIN-LIBRARY: raw_image.c
 // RUN-OURS: entries

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-static ompt_id_t open_region;
+static ompt_id_t open_region = 1000;
 
 static const char *whose(const void *code) {
   Dl_info info;

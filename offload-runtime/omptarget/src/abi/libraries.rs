@@ -42,20 +42,16 @@ impl Bytes {
 unsafe extern "C" fn __tgt_register_lib(descriptor: *const Descriptor) {
     let key = descriptor as usize;
     let Some(descriptor) = (unsafe { descriptor.as_ref() }) else { return };
-    // A JIT builds its descriptors on the heap.
-    let generated = || Module {
-        name: format!("the code registered at {key:#x}"),
-        memory: 0..0,
-        is_program: false,
-    };
-    let Module { name, memory, is_program } = Module::holding(key).unwrap_or_else(generated);
+    let generated = || Module::generated(format!("the code registered at {key:#x}"));
+    let module = Module::holding(key).unwrap_or_else(generated);
     let result = unsafe {
         let images = (0..descriptor.image_count.max(0) as usize)
-            .map(|index| (*descriptor.images.add(index)).image.get());
+            .map(|index| (*descriptor.images.add(index)).image.get())
+            .map(|image| module.container_of(image).unwrap_or(image));
         openmp().register(Registration {
             key,
-            name,
-            memory,
+            name: module.name.clone(),
+            memory: module.memory(),
             images: images.collect(),
             entries: descriptor.entries.get(),
         })
@@ -65,7 +61,7 @@ unsafe extern "C" fn __tgt_register_lib(descriptor: *const Descriptor) {
     // could deadlock with a constructor that offloads.
     libomp::default_device();
     watch::connect_tool(openmp());
-    if !is_program {
+    if !module.is_program {
         exit::add_library(key);
     }
 }

@@ -17,8 +17,7 @@ use crate::module::Module;
 
 const BEGIN: i32 = 1;
 const END: i32 = 2;
-/// `omp_initial_device`.
-const HOST: i32 = -1;
+const NO_DEVICE: i32 = -1;
 
 /// `ompt_target_data_op_t`.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -115,7 +114,7 @@ extern "C" fn no_device_entry_points(_: *const c_char) -> *mut c_void {
 fn return_address() -> usize {
     static OWN: OnceLock<std::ops::Range<usize>> = OnceLock::new();
     let own = OWN.get().unwrap_or_else(|| {
-        let own = Module::holding(&raw const OWN as usize).map_or(0..0, |module| module.memory);
+        let own = Module::holding(&raw const OWN as usize).map_or(0..0, |module| module.memory());
         OWN.get_or_init(|| own)
     });
     let mut frames = [null_mut(); 64];
@@ -220,6 +219,7 @@ impl Tool {
         let data = |operation, from, to, bytes| {
             self.data_operation(region, endpoint, operation, from, to, bytes)
         };
+        let host = crate::process::openmp().device_count() as i32;
         match activity {
             Activity::Construct { kind, .. } => self.construct(region, endpoint, number, kind),
             Activity::Launch { requested_teams, .. } => unsafe {
@@ -235,14 +235,14 @@ impl Tool {
                 }
             },
             Activity::Allocate(d) => {
-                data(Operation::Allocate, (d.host, HOST), (d.address, number), d.bytes)
+                data(Operation::Allocate, (d.host, host), (d.address, number), d.bytes)
             }
-            Activity::Free(d) => data(Operation::Delete, (d.address, number), (0, HOST), 0),
+            Activity::Free(d) => data(Operation::Delete, (d.address, number), (0, NO_DEVICE), 0),
             Activity::Transfer(Direction::ToHost, d) => {
-                data(Operation::FromDevice, (d.address, number), (d.host, HOST), d.bytes)
+                data(Operation::FromDevice, (d.address, number), (d.host, host), d.bytes)
             }
             Activity::Transfer(_, d) => {
-                data(Operation::ToDevice, (d.host, HOST), (d.address, number), d.bytes)
+                data(Operation::ToDevice, (d.host, host), (d.address, number), d.bytes)
             }
             Activity::Exchange(source, d) => data(
                 Operation::FromDevice,
