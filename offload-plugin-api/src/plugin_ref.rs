@@ -27,14 +27,16 @@ impl PluginRef {
     ///
     /// # Safety
     /// The library is safe to load, and keeps the promises of `offload_plugin.h`.
-    #[cfg(feature = "load")]
+    #[cfg(all(feature = "load", unix))]
     pub unsafe fn load(path: impl AsRef<std::path::Path>) -> Result<Self> {
+        // Binding at once turns a missing symbol into an error here, not a crash later.
+        use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
         type Entry = unsafe extern "C" fn(u32) -> *const OffloadPluginVTable;
         // The system's loader would search for a bare file name.
         let path = std::path::Path::new(".").join(path);
         // SAFETY: the caller's promise.
         unsafe {
-            let library = libloading::Library::new(&path).map_err(|error| {
+            let library = Library::open(Some(&path), RTLD_NOW | RTLD_LOCAL).map_err(|error| {
                 let cause = std::error::Error::source(&error).unwrap_or(&error);
                 rejected(format!("cannot load it: {cause}"))
             })?;

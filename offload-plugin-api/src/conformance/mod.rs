@@ -107,7 +107,8 @@ const CHECKS: &[(&str, Check)] = &[
     ("missing names", programs::missing_names),
     ("globals", programs::globals),
     ("globals of an image", programs::image_globals),
-    ("arguments", programs::arguments),
+    ("integer arguments", programs::integer_arguments),
+    ("float arguments", programs::float_arguments),
     ("queued launches", programs::queued_launches),
 ];
 

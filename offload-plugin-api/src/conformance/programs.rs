@@ -66,7 +66,7 @@ pub(super) fn image_globals(subject: &Subject<'_>) -> Checked {
     Ok(())
 }
 
-pub(super) fn arguments(subject: &Subject<'_>) -> Checked {
+pub(super) fn integer_arguments(subject: &Subject<'_>) -> Checked {
     let program = subject.load()?;
     let out = subject.upload(&[0; 10])?;
     let mut args = [&[out.address as u64][..], &sample(6, 9)].concat();
@@ -74,7 +74,12 @@ pub(super) fn arguments(subject: &Subject<'_>) -> Checked {
     let kernel = program.kernel(c"conformance_integers")?;
     unsafe { subject.device.launch(None, kernel, &Launch::new(&args)) }?;
     require!(out.download()? == args[1..], "integer arguments arrived changed");
+    Ok(())
+}
 
+pub(super) fn float_arguments(subject: &Subject<'_>) -> Checked {
+    let program = subject.load()?;
+    let out = subject.upload(&[0; 3])?;
     let args = [out.address as u64, 1.5f32.to_bits().into(), 7, 0.25f64.to_bits()];
     let kinds = [ArgKind::Integer, ArgKind::F32, ArgKind::Integer, ArgKind::F64];
     let kernel = program.kernel(c"conformance_floats")?;
@@ -82,7 +87,7 @@ pub(super) fn arguments(subject: &Subject<'_>) -> Checked {
         subject.device.launch(None, kernel, &Launch::new(&args).with_kinds(&kinds))
     })?;
     let expected = [1.5, 7.0, 0.25].map(f64::to_bits);
-    require!(out.download()?[..3] == expected, "floating-point arguments arrived changed");
+    require!(out.download()? == expected, "floating-point arguments arrived changed");
     Ok(())
 }
 

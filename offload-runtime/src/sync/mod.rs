@@ -3,6 +3,7 @@
 mod claim;
 mod read_mostly;
 
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 

@@ -6,12 +6,12 @@
 
 use std::cell::{Cell, UnsafeCell};
 use std::ops::{Deref, DerefMut};
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, Ordering};
-use std::sync::{Mutex, MutexGuard};
+use std::sync::atomic::Ordering;
 
 use crossbeam_utils::CachePadded;
 
-use super::{Waiter, lock};
+// Not from std, so that tests/loom.rs can supply its own.
+use super::{AtomicBool, AtomicU32, AtomicUsize, Mutex, MutexGuard, Waiter, lock};
 
 const SHARDS: usize = 32;
 

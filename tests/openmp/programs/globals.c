@@ -1,4 +1,5 @@
 // `declare target` variables: one copy on each device, for good.
+// RUN-22:
 #include "check.h"
 
 #pragma omp declare target

@@ -12,8 +12,6 @@
 
 mod enter;
 mod exit;
-#[cfg(test)]
-mod model_test;
 mod plan;
 mod query;
 mod table;

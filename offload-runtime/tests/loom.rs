@@ -1,0 +1,138 @@
+//! The read-mostly lock, under every interleaving that loom can find.
+
+use std::sync::atomic::Ordering;
+
+use loom::cell::UnsafeCell;
+use loom::sync::atomic::fence;
+use loom::sync::{Arc, Mutex, MutexGuard};
+
+macro_rules! thread_local {
+    (static $name:ident: $type:ty = const { $value:expr }) => {
+        loom::thread_local!(static $name: $type = $value);
+    };
+}
+
+#[path = "../src/sync/read_mostly.rs"]
+#[expect(dead_code)]
+mod read_mostly;
+
+/// loom takes a `SeqCst` write for `AcqRel`. A fence after it gives what processors do.
+fn fenced<T>(result: T, ordering: Ordering) -> T {
+    if ordering == Ordering::SeqCst {
+        fence(Ordering::SeqCst);
+    }
+    result
+}
+
+#[derive(Default)]
+struct AtomicU32(loom::sync::atomic::AtomicU32);
+
+impl AtomicU32 {
+    fn fetch_add(&self, value: u32, ordering: Ordering) -> u32 {
+        fenced(self.0.fetch_add(value, ordering), ordering)
+    }
+}
+
+impl std::ops::Deref for AtomicU32 {
+    type Target = loom::sync::atomic::AtomicU32;
+
+    fn deref(&self) -> &Self::Target {
+        &self.0
+    }
+}
+
+#[derive(Default)]
+struct AtomicBool(loom::sync::atomic::AtomicBool);
+
+impl AtomicBool {
+    fn store(&self, value: bool, ordering: Ordering) {
+        self.0.store(value, ordering);
+        fenced((), ordering);
+    }
+
+    fn load(&self, ordering: Ordering) -> bool {
+        self.0.load(ordering)
+    }
+}
+
+/// Stands for the lock's one static, which loom must make anew for each run.
+struct AtomicUsize;
+
+loom::lazy_static! {
+    static ref THREADS: loom::sync::atomic::AtomicUsize = 0.into();
+}
+
+impl AtomicUsize {
+    const fn new(_: usize) -> Self {
+        Self
+    }
+
+    fn fetch_add(&self, value: usize, ordering: Ordering) -> usize {
+        fenced(THREADS.fetch_add(value, ordering), ordering)
+    }
+
+    fn load(&self, ordering: Ordering) -> usize {
+        THREADS.load(ordering)
+    }
+}
+
+#[derive(Default)]
+struct Waiter(());
+
+impl Waiter {
+    fn wait(&self) {
+        loom::thread::yield_now();
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap()
+}
+
+/// loom fails the test if a write to it is not ordered with every other access.
+#[derive(Default)]
+struct Watched(UnsafeCell<u32>);
+
+// SAFETY: that is what is being checked.
+unsafe impl Sync for Watched {}
+
+type Lock = read_mostly::ReadMostly<Watched>;
+
+fn read(lock: &Lock) {
+    // SAFETY: the lock is held.
+    lock.read().0.with(|value| assert!(unsafe { *value } <= 2));
+}
+
+fn write(lock: &Lock) {
+    // SAFETY: the lock is held exclusively.
+    lock.write().0.with_mut(|value| unsafe { *value += 1 });
+}
+
+fn check(threads: &'static [&'static [fn(&Lock)]], writes: u32) {
+    let mut model = loom::model::Builder::new();
+    model.preemption_bound = Some(3);
+    model.check(move || {
+        // Made here, so that making it orders nothing between the threads.
+        THREADS.load(Ordering::Relaxed);
+        let lock = Arc::new(Lock::default());
+        let spawn = |steps: &'static [fn(&Lock)]| {
+            let lock = lock.clone();
+            loom::thread::spawn(move || steps.iter().for_each(|step| step(&lock)))
+        };
+        let others: Vec<_> = threads[1..].iter().copied().map(spawn).collect();
+        threads[0].iter().for_each(|step| step(&lock));
+        others.into_iter().for_each(|thread| thread.join().unwrap());
+        // SAFETY: the other threads have ended.
+        assert_eq!(lock.read().0.with(|value| unsafe { *value }), writes);
+    });
+}
+
+#[test]
+fn a_writer_excludes_new_readers() {
+    check(&[&[write], &[read], &[read]], 1);
+}
+
+#[test]
+fn threads_that_both_read_and_write_take_turns() {
+    check(&[&[read, write], &[write, read]], 2);
+}

@@ -1,0 +1,115 @@
+//! Each call to the plugin fails in turn. None may leave a mapping half made, or leak.
+
+use std::collections::BTreeSet;
+
+use offload_runtime::openmp::{MapType as M, OpenMp, Origin, Request, Settings};
+use offload_runtime::{ErrorKind, Grid, MemoryKind, Result, Runtime};
+
+use crate::compiled::{List, kernel_environment, register};
+use crate::mock::{World, fat_binary};
+
+/// Returns the names of the calls that were made to fail.
+fn fail_each_call(scenario: fn(Runtime)) -> BTreeSet<&'static str> {
+    let mut failed = BTreeSet::new();
+    for kind in [ErrorKind::Other, ErrorKind::OutOfMemory] {
+        for index in 0.. {
+            let (world, runtime) = World::new();
+            world.state().globals.extend([
+                (c"g", vec![0; 8]),
+                (c"k_kernel_environment", kernel_environment(2, -1, -1, 4)),
+                (c"__omp_rtl_device_environment", vec![0; 48]),
+            ]);
+            world.state().failure = Some((index, kind));
+            scenario(runtime);
+            let state = world.state();
+            assert_eq!(
+                (state.handles, state.memory.len()),
+                (0, 0),
+                "a leak after call {index} of {:?}",
+                state.calls
+            );
+            let Some(&call) = state.calls.get(index) else { break };
+            failed.insert(call);
+        }
+    }
+    failed
+}
+
+fn openmp_program(runtime: Runtime) {
+    let openmp = OpenMp::new(runtime, Settings { warn: |_| (), ..Settings::default() });
+    let mut memory = [[1usize; 8]; 5];
+    let [global, resident, holder, pointee, private] =
+        std::array::from_fn(|index| memory[index].as_mut_ptr() as usize);
+    // SAFETY: it is the first element of its row.
+    unsafe { *(holder as *mut usize) = pointee };
+    register(&openmp, 1, fat_binary("a", &["sm_80"]), &[(100, c"k", 0), (global, c"g", 8)]);
+    let counts = || -> Vec<_> {
+        let mappings = openmp.mappings().into_iter().flat_map(|(_, mappings)| mappings);
+        mappings
+            .filter(|mapping| mapping.origin == Origin::Clause)
+            .map(|mapping| (mapping.data.host, mapping.dynamic_count))
+            .collect()
+    };
+
+    let entered = List::default()
+        .item(resident, 64, M::TO)
+        .item(holder, 64, M::TO)
+        .data(&openmp, OpenMp::enter_data);
+    let before = counts();
+    assert_eq!(before.len(), if entered.is_ok() && openmp.device_count() > 0 { 2 } else { 0 });
+    let mut region = List::default()
+        .item(resident, 64, M::TO | M::FROM | M::ALWAYS | M::TARGET_PARAM)
+        .item(global, 8, M::TO | M::ALWAYS)
+        .based(holder, pointee, 64, M::TO | M::FROM | M::POINTER_AND_OBJECT)
+        .item(private, 64, M::PRIVATE | M::TO | M::TARGET_PARAM);
+    for _ in 0..2 {
+        if let Err(error) = region.target(&openmp, 0, 100, Request::default()) {
+            assert!(error.to_string().contains("injected"), "{error}");
+        }
+        assert_eq!(counts(), before);
+    }
+    let _ = List::default().item(resident, 64, M::FROM).data(&openmp, OpenMp::update);
+    let _ = List::default()
+        .item(resident, 64, M::FROM)
+        .item(holder, 64, M::FROM)
+        .data(&openmp, OpenMp::exit_data);
+    assert_eq!(counts(), []);
+    // SAFETY: as above.
+    assert_eq!(unsafe { *(holder as *const usize) }, pointee);
+}
+
+fn api_program(runtime: Runtime) -> Result<()> {
+    let library = runtime.register(fat_binary("a", &["sm_80"]))?;
+    let [first, second] = &library.devices()[..] else { return Ok(()) };
+    let (buffer, mut other) = (first.upload(&[1u8; 100])?, second.zeroed(MemoryKind::Pinned, 100)?);
+    other.copy_from(&buffer)?;
+    let queue = first.queue()?;
+    // SAFETY: the mock runs no code.
+    unsafe {
+        let program = library.load(first)?;
+        program.read_global::<u64>("g")?;
+        queue.launch(&program.kernel("k")?, Grid::default(), &[(&buffer).into()])?;
+    }
+    let event = queue.record()?;
+    queue.wait(&event)?;
+    event.is_reached()?;
+    event.synchronize()?;
+    queue.synchronize()
+}
+
+#[test]
+fn in_openmp_constructs() {
+    let expected =
+        ["allocate", "copy", "free", "global", "kernel", "launch", "load", "open", "start"];
+    assert_eq!(fail_each_call(openmp_program), expected.into());
+}
+
+#[test]
+fn in_the_rust_api() {
+    let failed = fail_each_call(|runtime| {
+        if let Err(error) = api_program(runtime) {
+            assert!(error.to_string().contains("injected"), "{error}");
+        }
+    });
+    assert_eq!(failed.len(), 16, "{failed:?}");
+}

@@ -1,0 +1,216 @@
+//! A GPU plugin that keeps account of everything, and fails on request. An image is its own name,
+//! and a kernel does nothing.
+
+use std::alloc::{self, Layout};
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::ffi::{CStr, c_void};
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use offload_format::{ImageKind, NewEntry, OffloadBinary, OffloadKind, Target, Version};
+use offload_plugin_api::*;
+use offload_runtime::Runtime;
+
+const TRIPLE: &str = "nvptx64-nvidia-cuda";
+
+#[derive(Default)]
+pub struct State {
+    pub calls: Vec<&'static str>,
+    /// The index of a call that is to fail, and how.
+    pub failure: Option<(usize, ErrorKind)>,
+    pub memory_limit: Option<usize>,
+    pub memory: BTreeMap<usize, Layout>,
+    /// Plugins, devices, programs, queues and events.
+    pub handles: usize,
+    /// The architecture of the device, and the image.
+    pub loads: Vec<String>,
+    pub shapes: Vec<(u32, u32)>,
+    /// Every program has these, with these initial values.
+    pub globals: BTreeMap<&'static CStr, Vec<u8>>,
+}
+
+#[derive(Clone, Default)]
+pub struct World(Arc<Mutex<State>>);
+
+thread_local!(static WORLD: RefCell<World> = RefCell::default());
+
+impl World {
+    /// The plugin must be started on this thread.
+    pub fn new() -> (Self, Runtime) {
+        let world = Self::default();
+        WORLD.set(world.clone());
+        let builder = Runtime::builder().plugin(PluginRef::of::<Mock>());
+        (world, builder.plugin(offload_plugin_host::plugin()).build())
+    }
+
+    pub fn state(&self) -> MutexGuard<'_, State> {
+        self.0.lock().unwrap()
+    }
+
+    fn call(&self, name: &'static str) -> Result<()> {
+        let mut state = self.state();
+        state.calls.push(name);
+        match state.failure {
+            Some((index, kind)) if index + 1 == state.calls.len() => {
+                Err(Error::new(kind, format!("injected into {name}")))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn handle(&self, call: &'static str) -> Result<Handle> {
+        self.call(call)?;
+        self.state().handles += 1;
+        Ok(Handle(self.clone()))
+    }
+}
+
+/// OffloadBinaries with an image for each architecture, named `name@arch`.
+pub fn fat_binary(name: &str, archs: &[&str]) -> Vec<u8> {
+    let binary = |arch: &&str| {
+        let entry =
+            NewEntry::new(ImageKind::CUBIN, OffloadKind::OPENMP).target(Target::new(TRIPLE, arch));
+        OffloadBinary::build(Version::V1, [(entry, format!("{name}@{arch}").as_bytes())]).unwrap()
+    };
+    archs.iter().flat_map(binary).collect()
+}
+
+struct Handle(World);
+
+impl Drop for Handle {
+    fn drop(&mut self) {
+        self.0.state().handles -= 1;
+    }
+}
+
+struct Mock(Handle, Vec<DeviceInfo>);
+struct Gpu(Handle, String);
+struct Loaded(#[expect(dead_code)] Handle, World, BTreeMap<&'static CStr, Vec<u8>>);
+
+impl Plugin for Mock {
+    const NAME: &'static CStr = c"mock";
+    type Device = Gpu;
+
+    fn start() -> Result<Self> {
+        let devices = ["sm_80", "sm_89"].map(|arch| {
+            let mut info = DeviceInfo::new(DeviceKind::Gpu, "Mock GPU", arch);
+            (info.triple, info.arch) = (TRIPLE.into(), arch.into());
+            (info.warp_size, info.compute_units, info.max_threads_per_unit) = (32, 10, 2048);
+            (info.max_threads_per_group, info.max_groups) = (1024, [1000, 10, 10]);
+            info
+        });
+        Ok(Self(WORLD.with_borrow(|world| world.handle("start"))?, devices.into()))
+    }
+
+    fn devices(&self) -> &[DeviceInfo] {
+        &self.1
+    }
+
+    fn recognizes(image: Image<'_>) -> bool {
+        image.triple() == TRIPLE
+    }
+
+    fn image_fit(&self, index: usize, image: Image<'_>) -> u32 {
+        Target::new(image.triple(), image.arch())
+            .fit(ImageKind::CUBIN, Target::new(TRIPLE, &self.1[index].arch))
+            .unwrap_or(0)
+    }
+
+    fn open(&self, index: usize) -> Result<Gpu> {
+        Ok(Gpu(self.0.0.handle("open")?, self.1[index].arch.clone()))
+    }
+}
+
+impl Device for Gpu {
+    unsafe fn load(&self, image: Image<'_>, _: &LoadOptions) -> Result<Box<dyn Program>> {
+        let (world, handle) = (&self.0.0, self.0.0.handle("load")?);
+        let mut state = world.state();
+        state.loads.push(format!("{}: {}", self.1, String::from_utf8_lossy(image.bytes())));
+        Ok(Box::new(Loaded(handle, world.clone(), state.globals.clone())))
+    }
+
+    fn allocate(&self, _: MemoryKind, bytes: usize, alignment: usize) -> Result<*mut u8> {
+        self.0.0.call("allocate")?;
+        let mut state = self.0.0.state();
+        let used: usize = state.memory.values().map(Layout::size).sum();
+        if state.memory_limit.is_some_and(|limit| used + bytes > limit) {
+            return Err(Error::new(ErrorKind::OutOfMemory, "the mock is full"));
+        }
+        let layout = Layout::from_size_align(bytes, alignment).unwrap();
+        // SAFETY: the size is not zero.
+        let address = unsafe { alloc::alloc_zeroed(layout) };
+        state.memory.insert(address as usize, layout);
+        Ok(address)
+    }
+
+    unsafe fn free(&self, _: MemoryKind, address: *mut u8) -> Result<()> {
+        let layout = self.0.0.state().memory.remove(&(address as usize)).expect("no double free");
+        // SAFETY: it was allocated with this layout.
+        unsafe { alloc::dealloc(address, layout) };
+        self.0.0.call("free")
+    }
+
+    fn create_queue(&self) -> Result<Option<Box<dyn Queue>>> {
+        Ok(Some(Box::new(Gpu(self.0.0.handle("create_queue")?, String::new()))))
+    }
+}
+
+impl Commands for Gpu {
+    unsafe fn copy(&self, _: Direction, to: *mut u8, from: *const u8, bytes: usize) -> Result<()> {
+        // SAFETY: the caller's promise.
+        self.0.0.call("copy").map(|()| unsafe { to.copy_from_nonoverlapping(from, bytes) })
+    }
+
+    unsafe fn fill(&self, to: *mut u8, pattern: Pattern, count: usize) -> Result<()> {
+        let Pattern::U8(value) = pattern else { unreachable!("the tests fill with bytes") };
+        // SAFETY: the caller's promise.
+        self.0.0.call("fill").map(|()| unsafe { to.write_bytes(value, count) })
+    }
+
+    unsafe fn launch(&self, _: *mut c_void, launch: &Launch<'_>) -> Result<()> {
+        self.0
+            .0
+            .call("launch")
+            .map(|()| self.0.0.state().shapes.push((launch.groups[0], launch.threads[0])))
+    }
+}
+
+impl Queue for Gpu {
+    fn synchronize(&self) -> Result<()> {
+        self.0.0.call("synchronize")
+    }
+
+    fn record(&self) -> Result<Box<dyn Event>> {
+        Ok(Box::new(self.0.0.handle("record")?))
+    }
+
+    fn wait(&self, _: &dyn Event) -> Result<()> {
+        self.0.0.call("wait")
+    }
+}
+
+impl Event for Handle {
+    fn synchronize(&self) -> Result<()> {
+        self.0.call("synchronize_event")
+    }
+
+    fn is_reached(&self) -> Result<bool> {
+        self.0.call("is_reached").map(|()| true)
+    }
+}
+
+impl Program for Loaded {
+    fn kernel(&self, _: &CStr) -> Result<Kernel> {
+        self.1.call("kernel")?;
+        let mut kernel = Kernel::new(std::ptr::dangling_mut());
+        kernel.max_threads_per_group = 512;
+        Ok(kernel)
+    }
+
+    fn global(&self, name: &CStr) -> Result<Global> {
+        self.1.call("global")?;
+        let value =
+            self.2.get(name).ok_or_else(|| Error::new(ErrorKind::NotFound, "no such global"))?;
+        Ok(Global::new(value.as_ptr().cast_mut(), value.len()))
+    }
+}
