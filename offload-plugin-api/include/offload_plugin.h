@@ -254,6 +254,7 @@ typedef struct OffloadPluginVTable {
                                struct OffloadError *error);
   /**
    * 0 if the image cannot run on the device; otherwise, the higher the better.
+   * Like `image_recognize`, it must not call the dynamic loader.
    */
   uint32_t (*image_fit)(OffloadPlugin plugin, uint32_t index, const struct OffloadImage *image);
   OffloadStatus (*device_open)(OffloadPlugin plugin,

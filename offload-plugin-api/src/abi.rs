@@ -180,6 +180,7 @@ pub struct OffloadPluginVTable {
         ) -> OffloadStatus,
     >,
     /// 0 if the image cannot run on the device; otherwise, the higher the better.
+    /// Like `image_recognize`, it must not call the dynamic loader.
     pub image_fit: Option<
         unsafe extern "C" fn(plugin: OffloadPlugin, index: u32, image: *const OffloadImage) -> u32,
     >,

@@ -23,6 +23,7 @@ pub trait Plugin: Sized + Send + Sync + 'static {
     fn devices(&self) -> &[DeviceInfo];
 
     /// 0 if the image cannot run on the device; otherwise, the higher the better.
+    /// Like [`recognizes`](Self::recognizes), it must not call the dynamic loader.
     fn image_fit(&self, index: usize, image: Image<'_>) -> u32;
 
     /// Opens one of [`devices`](Self::devices).

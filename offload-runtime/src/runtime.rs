@@ -76,6 +76,11 @@ impl Runtime {
         self.discover(|_| true, |_, _| true)
     }
 
+    /// Opens the plugins' libraries, and returns the usable plugins without starting them.
+    pub fn plugins(&self) -> Vec<PluginRef> {
+        self.found_plugins().slots.iter().map(|slot| slot.plugin).collect()
+    }
+
     /// The plugins that could not be loaded or started so far.
     pub fn skipped_plugins(&self) -> Vec<SkippedPlugin> {
         let failures = self.slots_so_far().iter().filter_map(PluginSlot::failure);
@@ -86,6 +91,11 @@ impl Runtime {
     /// devices. No plugin is touched yet.
     pub fn register(&self, bytes: impl Into<Vec<u8>>) -> Result<Library> {
         Library::new(self.clone(), bytes.into())
+    }
+
+    fn found_plugins(&self) -> &Plugins {
+        // SAFETY: the promise made to the builder.
+        self.0.plugins.get_or_init(|| unsafe { Plugins::find(&self.0.sources) })
     }
 
     pub(crate) fn rejected_plugins(&self) -> &[SkippedPlugin] {
@@ -107,9 +117,7 @@ impl Runtime {
         wants_plugin: impl Fn(&PluginRef) -> bool,
         wants_device: impl Fn(&StartedPlugin, usize) -> bool,
     ) -> Vec<Device> {
-        // SAFETY: the promise made to the builder.
-        let plugins = self.0.plugins.get_or_init(|| unsafe { Plugins::find(&self.0.sources) });
-        let wanted = plugins.slots.iter().filter(|slot| wants_plugin(&slot.plugin));
+        let wanted = self.found_plugins().slots.iter().filter(|slot| wants_plugin(&slot.plugin));
         let mut members = Vec::new();
         for family in wanted.filter_map(PluginSlot::start) {
             let indexes = 0..family.started.devices().len();

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::os::unix::process::ExitStatusExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use serde_json::{Value, json};
@@ -18,6 +18,7 @@ crate::trials!(
     disabled_offloading_opens_no_plugin,
     devices_lists_devices_and_skipped_plugins,
     check_plugin_runs_the_kit,
+    a_plugin_in_c_passes_the_kit_and_runs_a_program,
     every_export_of_llvm_is_there_and_documented,
 );
 
@@ -93,11 +94,33 @@ fn devices_lists_devices_and_skipped_plugins() {
     table.expect(table.stdout.matches("Host CPU").count() == 2 && table.stdout.contains(reason), "both devices and the reason");
 }
 
-fn check_plugin_runs_the_kit() {
-    let dir = scratch();
-    let (source, image) = (dir.path().join("kernels.c"), dir.path().join("kernels.so"));
+fn build_kit_kernels(dir: &Path) -> (PathBuf, PathBuf) {
+    let (source, image) = (dir.join("kernels.c"), dir.join("kernels.image"));
     std::fs::write(&source, finish(&mut offload(&["check-plugin", "--print-kernels"])).stdout).unwrap();
     Compiler::Clang22.build(&source, &image, ["-shared", "-fPIC"]);
+    (source, image)
+}
+
+fn a_plugin_in_c_passes_the_kit_and_runs_a_program() {
+    let (dir, api) = (scratch(), folder("../../offload-plugin-api"));
+    let include = format!("-I{}/include", api.display());
+    for (name, version) in [("a_wrong.so", "-DVERSION=7"), ("b_right.so", "-DVERSION=1")] {
+        Compiler::Clang22.build(&api.join("tests/fixtures/plugin.c"), &dir.path().join(name), ["-shared", "-fPIC", &include, version]);
+    }
+    let (_, image) = build_kit_kernels(dir.path());
+    let kit = finish(offload(&["check-plugin", "example", "--image"]).arg(image).env("OFFLOAD_PLUGIN_PATH", dir.path()));
+    kit.expect_success().expect(kit.stdout.contains("ok       device 0: queued launches"), "kernels to run");
+
+    let (source, program) = (folder("programs/structures.c"), dir.path().join("program"));
+    Compiler::Clang22.build(&source, &program, OFFLOAD_FLAGS);
+    finish(on_ours(&[], &program).env("OFFLOAD_PLUGIN_PATH", dir.path()).env("OFFLOAD_HOST_DEVICES", "0"))
+        .expect_passed_on_ours()
+        .expect_message(&source, "warning: skipped the plugin ... a_wrong.so: it has plugin ABI version 7");
+}
+
+fn check_plugin_runs_the_kit() {
+    let dir = scratch();
+    let (source, image) = build_kit_kernels(dir.path());
     let right = finish(offload(&["check-plugin", "host", "--image"]).arg(&image));
     right.expect_success().expect(right.stdout.lines().all(|line| line.starts_with("ok")), "no skipped check");
     let wrong = finish(offload(&["check-plugin", "host", "--image"]).arg(&source));

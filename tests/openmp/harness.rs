@@ -44,7 +44,8 @@ impl Compiler {
     pub fn build<S: AsRef<OsStr>>(self, source: &Path, output: &Path, flags: impl IntoIterator<Item = S>) {
         let is_cpp = source.extension() == Some("cpp".as_ref());
         let mut command = Command::new(self.tool(if is_cpp { "clang++" } else { "clang" }));
-        command.args(["-O1", "-g", "-Wall", "-Wextra", "-Werror", "-I"]).arg(folder("support"));
+        // Debian's valgrind cannot read clang's DWARF 5.
+        command.args(["-O1", "-gdwarf-4", "-Wall", "-Wextra", "-Werror", "-I"]).arg(folder("support"));
         if self == Self::Clang19 {
             command.arg("-isystem").arg(self.lib().join("clang/19/include")).arg("-L").arg(self.lib());
         }

@@ -23,7 +23,25 @@ pub fn trials() -> Vec<Trial> {
             }
         }
     }
+    for name in ["mappers.c", "structures.c", "libraries.c", "routines.c"] {
+        trials.push(crate::trial(format!("valgrind::{name}"), Compiler::Clang22, move || under_valgrind(&folder("programs").join(name))));
+    }
     trials
+}
+
+/// Leaves out the runs that are long by design.
+fn under_valgrind(source: &Path) {
+    if Command::new("valgrind").arg("--version").output().is_err() {
+        assert!(std::env::var_os("CI").is_none(), "valgrind is missing");
+        return eprintln!("skipped: valgrind is missing");
+    }
+    let (dir, directives) = (scratch(), Directives::parse(&std::fs::read_to_string(source).unwrap()));
+    let (program, libraries) = build(source, &directives, Compiler::Clang22, dir.path());
+    for run in directives.runs().iter().filter(|run| !run.args.iter().any(|arg| arg == "many" || arg == "cycles")) {
+        let mut valgrind = on_ours(&[], "valgrind".as_ref());
+        valgrind.args(["--quiet", "--error-exitcode=9", "--leak-check=full", "--errors-for-leak-kinds=definite", "--show-leak-kinds=definite"]);
+        finish(valgrind.arg(&program).args(&libraries).args(&run.args)).expect_passed_on_ours();
+    }
 }
 
 /// Returns the program and its libraries.
@@ -47,10 +65,7 @@ fn build(source: &Path, directives: &Directives, compiler: Compiler, dir: &Path)
 fn test(source: &Path, directives: &Directives, compiler: Compiler) {
     let dir = scratch();
     let (program, libraries) = build(source, directives, compiler, dir.path());
-    for mut run in directives.runs() {
-        if source.ends_with("stress.c") && let Ok(seconds) = std::env::var("STRESS_SECONDS") {
-            run.args = vec![seconds];
-        }
+    for run in directives.runs() {
         let start = |mut command: Command| {
             // LLVM leaves its images in the temporary folder.
             finish(command.args(&libraries).args(&run.args).envs(run.env.clone()).env("TMPDIR", dir.path()))

@@ -26,7 +26,7 @@ fn check_finds_each_kind_of_mistake() {
         ("before", "error: @before: a kernel wrote before the start of `a[8:n]`: byte -4"),
         ("never", "error: @never: `a[0:n]` is copied back uninitialized"),
         ("partly", "warning: @partly: `a[0:n]` is copied back partly uninitialized: 4 of 400 bytes, from byte 396"),
-        ("dropped", "warning: @dropped: `a[0:n]` is unmapped without a copy back, and 1 bytes"),
+        ("dropped", "warning: @dropped: `a[0:n]` is unmapped without a copy back, though the device changed 1 of"),
         ("live", "warning: @live: `a[0:n]` is still mapped at exit (400 bytes)"),
     ] {
         let (run, is_error) = (check(case), message.starts_with("error"));

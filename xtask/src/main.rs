@@ -5,6 +5,7 @@ mod codegen;
 mod demo;
 mod dist;
 mod measure;
+mod stress;
 mod test;
 mod tools;
 mod workspace;
@@ -23,6 +24,7 @@ enum Task {
     Codegen(codegen::Args),
     /// Build the command, the OpenMP library and the headers into target/dist.
     Dist,
+    Stress(stress::Args),
     /// Measure a part of the kit beside its peer from LLVM.
     #[command(subcommand)]
     Bench(bench::Suite),
@@ -33,6 +35,7 @@ fn main() -> Result<()> {
     match Task::parse() {
         Task::Demo => demo::run(&sh),
         Task::Test(args) => args.run(&sh),
+        Task::Stress(args) => args.run(&sh),
         Task::Codegen(args) => args.run(&sh),
         Task::Dist => dist::build(&sh).map(|dist| println!("{}", dist.display())),
         Task::Bench(suite) => suite.run(&sh),

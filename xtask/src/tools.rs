@@ -7,7 +7,7 @@ use crate::workspace::target_dir;
 
 const PACKAGES: &[&str] = &[
     "clang-19", "clang-22", "clang-tools-19", "clang-tools-22", "g++", "liboffload-22-dev", "libomp-22-dev",
-    "lld-19", "lld-22", "llvm-22", "llvm-22-dev", "llvm-22-tools",
+    "lld-19", "lld-22", "llvm-22", "llvm-22-dev", "llvm-22-tools", "valgrind",
 ];
 
 /// These conflict with LLVM 22's, so they are unpacked into `target/tools/llvm-19`.

@@ -1,6 +1,7 @@
 #![doc = include_str!("../README.md")]
 
 mod abi;
+mod allocator;
 mod exit;
 mod libomp;
 mod module;

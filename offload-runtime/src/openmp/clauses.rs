@@ -215,12 +215,17 @@ impl Clauses {
         if item.bytes <= isize::MAX as usize && item.start.checked_add(item.bytes).is_some() {
             return Some(item);
         }
+        self.reject(item);
+        None
+    }
+
+    #[cold]
+    fn reject(&mut self, item: Item) {
         let name = item.name.text().map_or("a section".into(), |name| format!("`{name}`"));
         self.error.get_or_insert(invalid(format!(
             "{name} at {:#x} has the impossible size {}",
             item.start, item.bytes as isize
         )));
-        None
     }
 
     #[inline]

@@ -16,7 +16,7 @@ use crate::sync::{Claim, ReadMostly, lock};
 use crate::{Device, images, invalid};
 
 /// A kernel that its library owns. Counting references would make all threads write to one line.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub struct KernelRef(usize);
 
 impl KernelRef {

@@ -214,7 +214,7 @@ impl DeviceState {
         let mut kernels = self.kernels.write();
         for kernel in &loaded.kernels {
             if kernels.at(kernel.host).is_some_and(|item| item.value == KernelRef::new(kernel)) {
-                kernels.remove_first(kernel.host..kernel.host + 1);
+                kernels.remove(kernel.host..kernel.host + 1);
             }
         }
         drop(kernels);

@@ -7,43 +7,58 @@
 
 use std::ops::Range;
 
-const CHUNK: usize = if cfg!(test) { 4 } else { 128 };
+const CHUNK: usize = if cfg!(test) { 6 } else { 128 };
+const GROUP: usize = if cfg!(test) { 2 } else { 8 };
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Item<V> {
     pub start: usize,
     pub end: usize,
     pub value: V,
 }
 
+/// Neither empty nor full.
+#[derive(Clone, Copy)]
+struct Chunk {
+    page: u32,
+    len: u32,
+}
+
+#[derive(Default)]
 pub struct RangeMap<V> {
     /// The end of the last item of each chunk.
     ends: Vec<usize>,
-    /// None is empty.
-    chunks: Vec<Vec<Item<V>>>,
-    spare: Vec<Item<V>>,
+    chunks: Vec<Chunk>,
+    /// One allocation, so that a large map can lie in huge pages.
+    pages: Vec<[Item<V>; CHUNK]>,
+    free_pages: Vec<u32>,
 }
 
-impl<V> Default for RangeMap<V> {
-    fn default() -> Self {
-        Self { ends: Vec::new(), chunks: Vec::new(), spare: Vec::new() }
+impl<V: Copy + Default> RangeMap<V> {
+    #[inline]
+    fn items(&self, chunk: usize) -> &[Item<V>] {
+        self.chunks
+            .get(chunk)
+            .map_or(&[], |chunk| &self.pages[chunk.page as usize][..chunk.len as usize])
     }
-}
 
-impl<V> RangeMap<V> {
     /// The chunk and the index of the first item that ends after `address`.
     #[inline]
     fn position(&self, address: usize) -> (usize, usize) {
         let chunk = self.ends.partition_point(|&end| end <= address);
-        let items = self.chunks.get(chunk).map_or(&[][..], Vec::as_slice);
-        (chunk, items.partition_point(|item| item.end <= address))
+        let items = self.items(chunk);
+        // Two scans, not a binary search: their cache misses overlap instead of following each other.
+        let is_before = |item: &&Item<V>| item.end <= address;
+        let lasts = items.as_chunks::<GROUP>().0.iter().map(|group| &group[GROUP - 1]);
+        let group = GROUP * lasts.filter(is_before).count();
+        (chunk, group + items[group..].iter().take(GROUP).filter(is_before).count())
     }
 
     /// The item that contains `address`, or else the next one.
     #[inline]
     pub fn at_or_after(&self, address: usize) -> Option<&Item<V>> {
         let (chunk, index) = self.position(address);
-        self.chunks.get(chunk)?.get(index)
+        self.items(chunk).get(index)
     }
 
     #[inline]
@@ -54,17 +69,17 @@ impl<V> RangeMap<V> {
     /// The last item that lies wholly before `address`.
     pub fn before(&self, address: usize) -> Option<&Item<V>> {
         match self.position(address) {
-            (chunk, 0) => self.chunks[..chunk].last()?.last(),
-            (chunk, index) => self.chunks[chunk].get(index - 1),
+            (chunk, 0) => self.items(chunk.checked_sub(1)?).last(),
+            (chunk, index) => self.items(chunk).get(index - 1),
         }
     }
 
     pub fn overlapping(&self, range: Range<usize>) -> impl Iterator<Item = &Item<V>> {
         let (chunk, index) = self.position(range.start);
-        self.chunks[chunk..]
+        let later = (chunk + 1..self.chunks.len()).flat_map(|chunk| self.items(chunk));
+        self.items(chunk)[index..]
             .iter()
-            .flatten()
-            .skip(index)
+            .chain(later)
             .take_while(move |item| item.start < range.end)
     }
 
@@ -75,47 +90,64 @@ impl<V> RangeMap<V> {
         let (mut chunk, mut index) = self.position(start);
         if chunk == self.chunks.len() {
             if self.chunks.is_empty() {
-                self.add_chunk(0, end);
+                self.add_chunk(0, end, 0);
             }
             chunk = self.chunks.len() - 1;
-            index = self.chunks[chunk].len();
+            index = self.items(chunk).len();
             self.ends[chunk] = end;
         }
-        self.chunks[chunk].insert(index, Item { start, end, value });
-        if self.chunks[chunk].len() == CHUNK {
+        let Chunk { page, len } = &mut self.chunks[chunk];
+        let page = &mut self.pages[*page as usize];
+        page.copy_within(index..*len as usize, index + 1);
+        page[index] = Item { start, end, value };
+        *len += 1;
+        if *len as usize == CHUNK {
             self.split(chunk);
         }
     }
 
-    fn add_chunk(&mut self, at: usize, end: usize) {
-        let mut items = std::mem::take(&mut self.spare);
-        items.reserve_exact(CHUNK);
-        self.chunks.insert(at, items);
+    fn add_chunk(&mut self, at: usize, end: usize, len: usize) {
+        let page = self.free_pages.pop().unwrap_or_else(|| {
+            self.pages.push([Item::default(); CHUNK]);
+            self.pages.len() as u32 - 1
+        });
+        self.chunks.insert(at, Chunk { page, len: len as u32 });
         self.ends.insert(at, end);
     }
 
     #[cold]
     fn split(&mut self, chunk: usize) {
-        self.add_chunk(chunk, self.chunks[chunk][CHUNK / 2 - 1].end);
-        if let [lower, upper, ..] = &mut self.chunks[chunk..] {
-            lower.extend(upper.drain(..CHUNK / 2));
-        }
+        const HALF: usize = CHUNK / 2;
+        self.add_chunk(chunk + 1, self.ends[chunk], HALF);
+        let [lower, upper] =
+            [chunk, chunk + 1].map(|chunk| self.chunks[chunk].page as usize * CHUNK);
+        let items = self.pages.as_flattened_mut();
+        items.copy_within(lower + HALF..lower + CHUNK, upper);
+        self.ends[chunk] = items[lower + HALF - 1].end;
+        self.chunks[chunk].len = HALF as u32;
     }
 
-    /// Removes the first item that overlaps `range`.
+    /// Removes every item that overlaps `range`.
     #[inline]
-    pub fn remove_first(&mut self, range: Range<usize>) -> Option<Item<V>> {
-        let (chunk, index) = self.position(range.start);
-        let items = self.chunks.get_mut(chunk).filter(|items| items[index].start < range.end)?;
-        let item = items.remove(index);
-        match items.last() {
-            Some(last) => self.ends[chunk] = last.end,
-            None => {
-                self.ends.remove(chunk);
-                self.spare = self.chunks.remove(chunk);
+    pub fn remove(&mut self, range: Range<usize>) {
+        let (mut chunk, mut index) = self.position(range.start);
+        while let Some(Chunk { page, len }) = self.chunks.get_mut(chunk) {
+            let items = &mut self.pages[*page as usize][..*len as usize];
+            let count = items[index..].iter().take_while(|item| item.start < range.end).count();
+            items.copy_within(index + count.., index);
+            *len -= count as u32;
+            if index < *len as usize {
+                return;
             }
+            if index > 0 {
+                self.ends[chunk] = items[index - 1].end;
+                chunk += 1;
+            } else {
+                self.ends.remove(chunk);
+                self.free_pages.push(self.chunks.remove(chunk).page);
+            }
+            index = 0;
         }
-        Some(item)
     }
 }
 
@@ -129,7 +161,7 @@ mod tests {
         #![proptest_config(crate::openmp::seeded(200))]
 
         #[test]
-        fn agrees_with_a_list(steps in prop::collection::vec((0..3, 0..200usize, 1..9usize), 0..300)) {
+        fn agrees_with_a_list(steps in prop::collection::vec((0..8, 0..200usize, 1..9usize), 0..300)) {
             let mut map = RangeMap::default();
             let mut list: Vec<Item<usize>> = Vec::new();
             for (value, (action, start, length)) in steps.into_iter().enumerate() {
@@ -139,8 +171,8 @@ mod tests {
                 prop_assert_eq!(map.at_or_after(start), list.iter().find(|item| item.end > start));
                 prop_assert_eq!(map.before(start), list.iter().rfind(|item| item.end <= start));
                 if action == 0 {
-                    prop_assert_eq!(map.remove_first(start..end), overlapping.first().copied());
-                    list.retain(|item| Some(item) != overlapping.first());
+                    map.remove(start..end + 4 * length);
+                    list.retain(|item| item.end <= start || item.start >= end + 4 * length);
                 } else if overlapping.is_empty() {
                     map.insert(start..end, value);
                     list.push(Item { start, end, value });

@@ -14,7 +14,7 @@ use offload_kit::plugin_api::{Image, PluginRef, conformance};
   cc -shared -fPIC kernels.c -o kernels.so
   offload check-plugin ./my_plugin.so --image kernels.so")]
 pub struct Args {
-    /// The plugin's shared library, or the name of a built-in plugin.
+    /// The plugin's shared library, or the name of one that is built in or in OFFLOAD_PLUGIN_PATH.
     #[arg(required_unless_present = "print_kernels")]
     plugin: Option<PathBuf>,
     /// The kit's kernels, compiled for the plugin's devices. Without it, their checks are skipped.
@@ -31,7 +31,7 @@ impl Args {
             std::io::stdout().write_all(conformance::KERNEL_SOURCE.as_bytes())?;
             return Ok(ExitCode::SUCCESS);
         };
-        let plugin = match offload_kit::built_in_plugins().into_iter().find(|plugin| path.as_os_str() == plugin.name()) {
+        let plugin = match offload_kit::default_runtime().plugins().into_iter().find(|plugin| path.as_os_str() == plugin.name()) {
             Some(plugin) => plugin,
             // SAFETY: running this library is what the user asked for.
             None => unsafe { PluginRef::load(&path) }.with_context(|| path.display().to_string())?,

@@ -83,7 +83,9 @@ fn bind(
     touched: &mut TouchedSet,
     is_zero_copy: bool,
 ) -> Result<(), Obstacle> {
-    section.touched = None;
+    if touched.bind_to_recent(section) {
+        return Ok(());
+    }
     match section.find(table) {
         Some((key, entry)) if section.fits(&entry.placement) => {
             if touched.bind(section, key, entry) { Ok(()) } else { Err(Obstacle::Busy) }
@@ -144,12 +146,8 @@ impl Plan {
     #[inline]
     fn must_attach(&self, table: &Table, link: &Link, is_zero_copy: bool) -> bool {
         let section = &self.sections[link.pointer];
-        let holds_pointer = |placement: &Placement| {
-            placement.start <= section.start && section.range().end <= placement.end
-        };
-        let Some(pointer) =
-            self.touched.of(section).filter(|pointer| holds_pointer(&pointer.placement))
-        else {
+        let holder = self.touched.of(section);
+        let Some(pointer) = holder.filter(|holder| holder.placement.holds(section.range())) else {
             return false;
         };
         let is_new = match self.touched.of(&self.sections[link.pointee]) {
@@ -198,9 +196,8 @@ impl Plan {
             match bind(table, section, &mut self.touched, is_zero_copy) {
                 Err(Obstacle::Absent) => {
                     let Section { start, base, name, .. } = *section;
-                    let (end, padding) = (section.range().end, padding_for(start, base));
-                    let placement =
-                        Placement { start, end, address: 0, name, padding, origin: Origin::Clause };
+                    let mut placement = Placement::new(section.range(), 0, name, Origin::Clause);
+                    placement.padding = padding_for(start, base);
                     let position =
                         self.touched.push(table.insert(placement, base, true), placement, true);
                     self.touched.bind_at(section, position);
@@ -208,8 +205,17 @@ impl Plan {
                 other => other?,
             }
         }
-        let mut others = self.sections.iter_mut().filter(|section| !may_create(section));
-        others.try_for_each(|section| bind(table, section, &mut self.touched, is_zero_copy))
+        let mut is_pointer_mapped = false;
+        for section in self.sections.iter_mut().filter(|section| !may_create(section)) {
+            // A pointee follows its pointer, which is usually a local variable with no mapping.
+            if section.role == Role::LookupIfNew && section.bytes == 0 && !is_pointer_mapped {
+                section.touched = None;
+            } else {
+                bind(table, section, &mut self.touched, is_zero_copy)?;
+                is_pointer_mapped = section.touched.is_some();
+            }
+        }
+        Ok(())
     }
 
     /// The part of an entry that takes time.
@@ -263,7 +269,10 @@ impl Plan {
             }
         }
         for link in self.attachments.iter().filter(|_| succeeded) {
-            table.attach(self.sections[link.pointer].range(), self.device_base(link.pointee));
+            let pointer = &self.sections[link.pointer];
+            if let Some(holder) = self.touched.of(pointer) {
+                table.attach(holder.key, pointer.range(), self.device_base(link.pointee));
+            }
         }
     }
 

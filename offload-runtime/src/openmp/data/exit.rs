@@ -131,7 +131,7 @@ impl Plan {
         self.restart();
         for section in &mut self.sections {
             section.touched = None;
-            if section.role != Role::Mapped {
+            if section.role != Role::Mapped || self.touched.bind_to_recent(section) {
                 continue;
             }
             match section.find(table).filter(|(_, entry)| section.fits(&entry.placement)) {

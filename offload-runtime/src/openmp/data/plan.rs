@@ -88,7 +88,7 @@ impl Section {
     /// Only an explicit clause must lie wholly within its mapping.
     #[inline]
     pub(super) fn fits(&self, placement: &Placement) -> bool {
-        (placement.start <= self.start && self.range().end <= placement.end)
+        placement.holds(self.range())
             || self.bytes == 0
             || self.role != Role::Mapped
             || self.map_type.contains(MapType::IMPLICIT)
@@ -142,6 +142,8 @@ pub(super) struct TouchedSet {
     pub list: Vec<Touched>,
     /// By slot, for all but the first few. An element may be stale, so it is checked against `list`.
     index: Vec<u32>,
+    /// The last that was found again, such as the array whose elements a mapper is visiting.
+    recent: Option<usize>,
 }
 
 impl TouchedSet {
@@ -185,12 +187,21 @@ impl TouchedSet {
     #[inline]
     pub fn bind(&mut self, section: &mut Section, key: Key, entry: &Entry) -> bool {
         let position = match self.position(key) {
-            Some(position) => position,
+            Some(position) => *self.recent.insert(position),
             None if entry.is_settling() => return false,
             None => self.push(key, entry.placement, false),
         };
         self.bind_at(section, position);
         true
+    }
+
+    /// Binds `section` without a search if it can, and otherwise unbinds it.
+    #[inline]
+    pub fn bind_to_recent(&mut self, section: &mut Section) -> bool {
+        section.touched = None;
+        let holds =
+            |&at: &usize| section.bytes != 0 && self.list[at].placement.holds(section.range());
+        self.recent.filter(holds).map(|position| self.bind_at(section, position)).is_some()
     }
 
     #[inline]
@@ -256,6 +267,7 @@ impl Plan {
     #[inline]
     pub(super) fn restart(&mut self) {
         self.touched.list.clear();
+        self.touched.recent = None;
         self.transfers.clear();
         self.attachments.clear();
     }

@@ -120,11 +120,7 @@ impl Table {
         if let Some((_, entry)) = self.first_in(host.clone()) {
             return Err(entry.placement.data());
         }
-        self.insert(
-            Placement { start: host.start, end: host.end, address, name, padding: 0, origin },
-            host.start,
-            false,
-        );
+        self.insert(Placement::new(host.clone(), address, name, origin), host.start, false);
         Ok(())
     }
 

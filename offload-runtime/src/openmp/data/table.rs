@@ -24,7 +24,7 @@ pub enum Origin {
     Program,
 }
 
-/// What does not change while a mapping is in use.
+/// Where a mapping lies, on both sides.
 #[derive(Clone, Copy, Debug)]
 pub struct Placement {
     pub start: usize,
@@ -35,9 +35,22 @@ pub struct Placement {
     /// From the start of the device block to `address`.
     pub padding: u8,
     pub origin: Origin,
+    /// Spares most mappings a search. Only the table's copy is kept up to date.
+    pub has_attachments: bool,
 }
 
 impl Placement {
+    #[inline]
+    pub fn new(host: Range<usize>, address: usize, name: Name, origin: Origin) -> Self {
+        let Range { start, end } = host;
+        Self { start, end, address, name, padding: 0, origin, has_attachments: false }
+    }
+
+    #[inline]
+    pub fn holds(&self, range: Range<usize>) -> bool {
+        self.start <= range.start && range.end <= self.end
+    }
+
     /// Also for an address outside the mapping, such as the base of a section.
     #[inline]
     pub fn translate(&self, host: usize) -> usize {
@@ -205,8 +218,10 @@ impl Table {
         let entry = self.get_mut(key)?;
         entry.generation = entry.generation.wrapping_add(1);
         let placement = entry.placement;
-        self.slots.remove_first(placement.start..placement.end);
-        while self.attached.remove_first(placement.start..placement.end).is_some() {}
+        self.slots.remove(placement.start..placement.end);
+        if placement.has_attachments {
+            self.attached.remove(placement.start..placement.end);
+        }
         self.free.push(key.slot);
         Some(placement)
     }
@@ -216,24 +231,34 @@ impl Table {
         self.attached.at(pointer).filter(|item| item.start == pointer).map(|item| item.value)
     }
 
-    pub fn attach(&mut self, pointer: Range<usize>, value: usize) {
-        while self.attached.remove_first(pointer.clone()).is_some() {}
+    pub fn attach(&mut self, key: Key, pointer: Range<usize>, value: usize) {
+        let Some(entry) = self.get_mut(key) else { return };
+        entry.placement.has_attachments = true;
+        if self.attached.at_or_after(pointer.start).is_some_and(|item| item.start < pointer.end) {
+            self.attached.remove(pointer.clone());
+        }
         self.attached.insert(pointer, value);
     }
 
-    /// Visits the parts of a range that are not attached pointers.
+    /// Visits the parts of a range in `entry` that are not attached pointers.
     #[inline]
-    pub fn for_each_plain_part(&self, range: Range<usize>, mut visit: impl FnMut(Range<usize>)) {
+    pub fn for_each_plain_part(
+        &self,
+        entry: &Entry,
+        range: Range<usize>,
+        mut visit: impl FnMut(Range<usize>),
+    ) {
         let mut start = range.start;
-        while start < range.end {
-            let hole = self
-                .attached
-                .at_or_after(start)
-                .map_or(range.end..range.end, |item| item.start..item.end);
-            if start < hole.start {
-                visit(start..hole.start.min(range.end));
+        if entry.placement.has_attachments {
+            for hole in self.attached.overlapping(range.clone()) {
+                if start < hole.start {
+                    visit(start..hole.start);
+                }
+                start = hole.end;
             }
-            start = hole.end;
+        }
+        if start < range.end {
+            visit(start..range.end);
         }
     }
 

@@ -28,27 +28,42 @@ impl Plan {
     #[inline]
     pub(super) fn plan_transfers(&mut self, table: &Table, way: MapType, is_forced: bool) {
         let direction = if way == MapType::TO { Direction::ToDevice } else { Direction::ToHost };
+        // A mapper names an array element by element, between the elements' own data.
+        let mut extendable = None;
         for index in 0..self.sections.len() {
             let section = &self.sections[index];
             let Some(position) = section.touched.filter(|_| section.map_type.contains(way)) else {
                 continue;
             };
             let touched = &self.touched.list[position as usize];
-            let is_forced = is_forced || section.map_type.contains(MapType::ALWAYS);
-            if !(touched.is_settling || (is_forced && table.get(touched.key).is_some())) {
-                continue;
-            }
+            let is_wanted =
+                touched.is_settling || is_forced || section.map_type.contains(MapType::ALWAYS);
+            let Some(entry) = table.get(touched.key).filter(|_| is_wanted) else { continue };
             // An implicit section may reach beyond its mapping.
-            let range = section.start.max(touched.placement.start)
-                ..section.range().end.min(touched.placement.end);
-            table.for_each_plain_part(range, |part| {
-                self.transfers.push(Transfer {
-                    direction,
-                    touched: position,
-                    start: part.start,
-                    bytes: part.len(),
-                    name: section.name,
-                });
+            let range = section.start.max(entry.placement.start)
+                ..section.range().end.min(entry.placement.end);
+            table.for_each_plain_part(entry, range, |part| {
+                let earlier = extendable.map(|at| &mut self.transfers[at]);
+                match earlier.filter(|earlier: &&mut Transfer| earlier.touched == position) {
+                    Some(earlier)
+                        if earlier.start + earlier.bytes == part.start
+                            && earlier.name == section.name =>
+                    {
+                        earlier.bytes += part.len()
+                    }
+                    _ => {
+                        if part.end < entry.placement.end {
+                            extendable = Some(self.transfers.len());
+                        }
+                        self.transfers.push(Transfer {
+                            direction,
+                            touched: position,
+                            start: part.start,
+                            bytes: part.len(),
+                            name: section.name,
+                        });
+                    }
+                }
             });
             self.pin(table, index);
         }

@@ -126,7 +126,7 @@ impl Tracked {
         if changed != 0 && !is_scratch {
             let Self { variable, mapped_at, .. } = self;
             let message = format_args!(
-                "{variable} is unmapped without a copy back, and {changed} bytes that the device changed are lost; it was mapped at {mapped_at}"
+                "{variable} is unmapped without a copy back, though the device changed {changed} of its bytes; it was mapped at {mapped_at}"
             );
             findings.report(Mistake::Dropped, place, variable, message);
         }
