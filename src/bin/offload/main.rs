@@ -1,5 +1,7 @@
 //! The `offload` command.
 
+mod jit;
+
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
@@ -14,10 +16,13 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    #[command(flatten)]
+    Jit(jit::Command),
 }
 
 fn run() -> anyhow::Result<ExitCode> {
     match Cli::parse().command {
+        Command::Jit(command) => command.run(),
     }
 }
 
