@@ -1,0 +1,27 @@
+#![warn(missing_docs, clippy::undocumented_unsafe_blocks)]
+
+#[cfg(not(all(
+    target_os = "linux",
+    target_endian = "little",
+    target_pointer_width = "64",
+    any(target_arch = "x86_64", target_arch = "aarch64")
+)))]
+compile_error!("jit-mm supports Linux on x86-64 and aarch64");
+
+mod draft;
+mod fork;
+#[cfg(feature = "llvm")]
+pub mod llvm;
+#[cfg(feature = "loader")]
+mod loader;
+mod manager;
+mod section_manager;
+mod sys;
+mod unwind;
+
+pub use draft::{Draft, Finalized, Section};
+#[cfg(feature = "loader")]
+pub use loader::{LoadError, LoadErrorKind, Loader, LoaderBuilder, Module, Object, Symbol};
+pub use manager::{Allocation, MemoryManager, SectionKind};
+pub use section_manager::{SectionManager, Sections, Strategy};
+pub use sys::flush_instruction_cache;

@@ -1,0 +1,185 @@
+//! jit-mm beside LLVM 22 and libgcc, in one run. Arguments choose measurements by name.
+
+#[path = "../../tests/support/mod.rs"]
+mod support;
+
+use std::alloc::Layout;
+use std::ffi::{CStr, c_void};
+use std::path::Path;
+use std::time::Instant;
+use std::{io, mem, ptr};
+
+use jit_mm::llvm::*;
+use jit_mm::{Allocation, Loader, MemoryManager, Object, SectionKind, SectionManager, Sections};
+use support::{call, process, returning, tiny_module, tools};
+
+const ROUNDS: usize = 21;
+
+fn main() {
+    let chosen: Vec<_> = std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
+    let measures: [(&str, fn()); 4] = [("cycle", cycle), ("live", live), ("load", load), ("throw", throw)];
+    for (name, measure) in measures {
+        if chosen.is_empty() || chosen.iter().any(|chosen| chosen == name) {
+            process::isolated(measure);
+        }
+    }
+}
+
+fn clang() -> tools::Compiler {
+    tools::clang().expect("the benchmark needs clang")
+}
+
+/// A function of llvm.cpp, which must have the type `F`.
+unsafe fn peer<F>(name: &CStr) -> F {
+    let config = |option| tools::llvm_config(option).expect("the benchmark needs LLVM");
+    let (include, lib) = (config("--includedir"), config("--libdir"));
+    let flags = format!(
+        "-O2 -shared -fPIC -std=c++17 -DNDEBUG {} -isystem {include} -L{lib} -Wl,-rpath,{lib} -lLLVM -lstdc++",
+        tools::STRICT
+    );
+    let library = clang().run(&[&Path::new(tools::ROOT).join("benches/peers/llvm.cpp")], &flags);
+    process::open_library(library.path.to_str().unwrap());
+    // SAFETY: the name is a C string, and the caller knows the type.
+    unsafe { mem::transmute_copy(&libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr())) }
+}
+
+/// Takes turns between `contenders`, and returns the median of what each measured.
+fn medians<const N: usize>(mut contenders: [&mut dyn FnMut() -> f64; N]) -> [f64; N] {
+    let rounds = [(); ROUNDS].map(|()| contenders.each_mut().map(|measure| measure()));
+    std::array::from_fn(|contender| {
+        let mut samples = rounds.map(|round| round[contender]);
+        samples.sort_by(f64::total_cmp);
+        samples[ROUNDS / 2]
+    })
+}
+
+fn report(measure: &str, ours: f64, peer_name: &str, peer: f64) {
+    let time = |seconds| format!("{:.2?}", std::time::Duration::from_secs_f64(seconds));
+    println!("{measure}: {}; {peer_name}: {}; {:.1}x faster", time(ours), time(peer), peer / ours);
+}
+
+/// Seconds for one `cycle`, which builds a function that returns its argument, and calls it.
+fn time_cycles(count: u16, cycle: impl Fn(u16) -> u32) -> f64 {
+    let start = Instant::now();
+    for value in 0..count {
+        assert_eq!(cycle(value), u32::from(value));
+    }
+    start.elapsed().as_secs_f64() / f64::from(count)
+}
+
+fn cycle() {
+    // SAFETY: this is its type.
+    let theirs: extern "C" fn(&[u8; 8]) -> u32 = unsafe { peer(c"cycle") };
+    let manager = SectionManager::new();
+    let ours = |value| {
+        let (_module, [code, ..]) = tiny_module(&manager, value).unwrap();
+        call(code)
+    };
+    // SAFETY: these are the calls that LLVM makes, and the writes stay in the sections.
+    let adapter = |value| unsafe {
+        let context = jit_mm_create_context(ptr::null_mut());
+        let code = jit_mm_allocate_code_section(context, 256, 16, 0, c"".as_ptr());
+        code.write_bytes(0xcc, 256);
+        code.cast::<[u8; 8]>().write(returning(value));
+        jit_mm_allocate_data_section(context, 64, 16, 1, c"".as_ptr(), 1).write_bytes(1, 64);
+        jit_mm_allocate_data_section(context, 64, 16, 2, c"".as_ptr(), 0).write_bytes(2, 64);
+        assert_eq!(jit_mm_finalize_memory(context, ptr::null_mut()), 0);
+        let result = call(code as usize);
+        jit_mm_destroy_context(context);
+        result
+    };
+    let [theirs, ours, adapter] = medians([
+        &mut || time_cycles(500, |value| theirs(&returning(value))),
+        &mut || time_cycles(50_000, ours),
+        &mut || time_cycles(2_000, adapter),
+    ]);
+    report("Cycle", ours, "SectionMemoryManager", theirs);
+    report("Cycle through the LLVM adapter", adapter, "SectionMemoryManager", theirs);
+}
+
+fn live() {
+    const COUNT: usize = 1_000_000;
+    process::isolated(|| {
+        let manager = SectionManager::new();
+        let before = process::proportional_set_size();
+        let modules: Vec<_> = (0..COUNT).map(|value| tiny_module(&manager, value as u16).unwrap()).collect();
+        for (value, (_, [code, ..])) in modules.iter().enumerate() {
+            assert_eq!(call(*code), u32::from(value as u16));
+        }
+        let each = (process::proportional_set_size() - before) / COUNT;
+        let mappings = process::mappings().len();
+        println!("{COUNT} live modules: {mappings} mappings in the process, {each} bytes each with their handles");
+    });
+    // SAFETY: this is its type.
+    let theirs: extern "C" fn(&[u8; 8], usize) -> usize = unsafe { peer(c"live") };
+    println!("Live modules with SectionMemoryManager: {} of 100000", theirs(&returning(0), 100_000));
+}
+
+fn load() {
+    let sqlite = clang().run(&[&tools::sqlite_folder().join("sqlite3.c")], "-c -O1 -fPIC");
+    // SAFETY: this is its type.
+    let theirs: extern "C" fn(*const u8, usize) -> f64 = unsafe { peer(c"load") };
+    let loader = Loader::new();
+    let mut ours = || {
+        let start = Instant::now();
+        // SAFETY: SQLite is sound to load.
+        let module = unsafe { loader.load(&[Object::new("sqlite3.o", &sqlite.bytes)]) }.unwrap();
+        let version = module.symbol("sqlite3_libversion_number").unwrap();
+        let elapsed = start.elapsed();
+        assert!(call(version.address() as usize) > 3_000_000);
+        drop(module);
+        // JITLink unmaps what it unloads, so start as cold as it does.
+        SectionManager::shared(Default::default()).trim();
+        elapsed.as_secs_f64()
+    };
+    let [ours, theirs] = medians([&mut ours, &mut || theirs(sqlite.bytes.as_ptr(), sqlite.bytes.len())]);
+    report("Loading SQLite", ours, "JITLink", theirs);
+}
+
+/// The built-in manager with the trait's default for unwind tables: one `__register_frame` each.
+struct FrameByFrame(SectionManager);
+
+// SAFETY: every call goes to the same manager, under the same contract.
+unsafe impl MemoryManager for FrameByFrame {
+    type Module = Sections;
+
+    unsafe fn allocate(&self, module: &mut Sections, kind: SectionKind, layout: Layout) -> io::Result<Allocation> {
+        unsafe { self.0.allocate(module, kind, layout) }
+    }
+
+    unsafe fn finalize(&self, module: &mut Sections) -> io::Result<()> {
+        unsafe { self.0.finalize(module) }
+    }
+
+    unsafe fn free(&self, module: Sections) {
+        unsafe { self.0.free(module) }
+    }
+}
+
+fn throw() {
+    process::open_library("libstdc++.so.6");
+    let relay = clang().program("relay.cpp", "-O2");
+    let catcher = clang().program("catcher.cpp", "-O2");
+    let first_throw = |loader: Loader| {
+        let (mut reader, mut writer) = io::pipe().unwrap();
+        // The child keeps its modules to the end: unloading is quadratic for the peer, too.
+        process::isolated(|| {
+            // SAFETY: these programs are sound to load.
+            let load = |bytes| unsafe { loader.load(&[Object::new("module", bytes)]) }.unwrap();
+            let modules = (0..100_000).map(|_| load(&relay.bytes)).collect::<Vec<_>>().leak();
+            let catcher = Box::leak(Box::new(load(&catcher.bytes)));
+            let address = catcher.symbol("throw_through").unwrap().address();
+            // SAFETY: this is its type.
+            let throw_through: extern "C" fn(*mut c_void) -> i32 = unsafe { mem::transmute(address) };
+            let start = Instant::now();
+            assert_eq!(throw_through(modules[50_000].symbol("relay").unwrap().address()), 42);
+            io::Write::write_all(&mut writer, &start.elapsed().as_secs_f64().to_le_bytes()).unwrap();
+        });
+        let mut seconds = [0; 8];
+        io::Read::read_exact(&mut reader, &mut seconds).unwrap();
+        f64::from_le_bytes(seconds)
+    };
+    let ours = first_throw(Loader::new());
+    let theirs = first_throw(Loader::builder().memory_manager(FrameByFrame(SectionManager::new())).build());
+    report("First throw with 100000 modules", ours, "one __register_frame each", theirs);
+}

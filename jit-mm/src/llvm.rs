@@ -1,0 +1,156 @@
+//! Callbacks that give LLVM's MCJIT and ORC their memory, through LLVM's C API.
+//!
+//! Nothing here links LLVM: each function has the type of one of its callbacks. C and C++
+//! programs find them in `include/jit_mm.h`. All contexts share the process-wide manager with
+//! [`Strategy::SingleMapping`], because LLVM writes and runs code through one pointer.
+
+use std::alloc::Layout;
+use std::ffi::{CString, c_char, c_int, c_uint, c_void};
+use std::io::{self, Write};
+use std::ptr;
+
+use crate::{MemoryManager, SectionKind, SectionManager, Sections, Strategy};
+
+/// The version of these functions. It changes only if one of them changes incompatibly.
+pub const JIT_MM_ABI_VERSION: u32 = 1;
+
+/// LLVM registers one unwind table for all the code sections of an object, and libgcc loses
+/// frames if another object's code lies between them. So each object starts with this much
+/// address space to itself, and gives back what it does not use.
+const CODE_HEADROOM: Layout = Layout::new::<[u8; 1 << 20]>();
+
+#[derive(Default)]
+struct Context {
+    module: Sections,
+    has_unfinalized_code: bool,
+}
+
+fn manager() -> &'static SectionManager {
+    SectionManager::shared(Strategy::SingleMapping)
+}
+
+impl Context {
+    fn allocate(&mut self, kind: SectionKind, size: usize, align: c_uint) -> io::Result<*mut u8> {
+        // To LLVM, zero means the default.
+        let layout = crate::sys::layout(size, if align == 0 { 16 } else { align as usize })?;
+        if kind == SectionKind::Code && !self.has_unfinalized_code {
+            self.has_unfinalized_code = true;
+            // If there is no room for this, there may still be for the section.
+            // SAFETY: there is only one manager.
+            let _ = unsafe { manager().reserve(&mut self.module, &[(kind, layout), (kind, CODE_HEADROOM)]) };
+        }
+        // SAFETY: there is only one manager, and the layout is not empty.
+        let allocation = unsafe { manager().allocate(&mut self.module, kind, layout)? };
+        Ok(allocation.address().as_ptr())
+    }
+}
+
+/// # Safety
+///
+/// `context` is live, and no other thread is using it.
+unsafe fn allocate(context: *mut c_void, kind: SectionKind, size: usize, align: c_uint) -> *mut u8 {
+    // SAFETY: the caller vouches for the pointer.
+    let context = unsafe { &mut *context.cast::<Context>() };
+    context.allocate(kind, size, align).unwrap_or_else(|error| {
+        // LLVM aborts next, and has no way to learn why.
+        let _ = writeln!(io::stderr(), "jit-mm: cannot allocate a section: {error}");
+        ptr::null_mut()
+    })
+}
+
+/// Returns the `JIT_MM_ABI_VERSION` that the library was built with.
+#[unsafe(no_mangle)]
+pub extern "C" fn jit_mm_abi_version() -> u32 {
+    JIT_MM_ABI_VERSION
+}
+
+/// Returns a context: a set of sections that are freed together. `reserved` must be null.
+///
+/// This is ORC's `CreateContext`. For MCJIT, call it and pass the result as `Opaque`.
+#[unsafe(no_mangle)]
+pub extern "C" fn jit_mm_create_context(reserved: *mut c_void) -> *mut c_void {
+    let _ = reserved;
+    Box::into_raw(Box::<Context>::default()).cast()
+}
+
+/// ORC's `NotifyTerminating`, which it requires. Contexts share nothing that needs ending.
+#[unsafe(no_mangle)]
+pub extern "C" fn jit_mm_notify_terminating(reserved: *mut c_void) {
+    let _ = reserved;
+}
+
+/// LLVM's `AllocateCodeSection`. On failure, prints the cause and returns null.
+///
+/// # Safety
+///
+/// `context` is live, and no other thread is using it.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn jit_mm_allocate_code_section(
+    context: *mut c_void,
+    size: usize,
+    alignment: c_uint,
+    section_id: c_uint,
+    section_name: *const c_char,
+) -> *mut u8 {
+    let _ = (section_id, section_name);
+    // SAFETY: the same contract.
+    unsafe { allocate(context, SectionKind::Code, size, alignment) }
+}
+
+/// LLVM's `AllocateDataSection`. On failure, prints the cause and returns null.
+///
+/// # Safety
+///
+/// `context` is live, and no other thread is using it.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn jit_mm_allocate_data_section(
+    context: *mut c_void,
+    size: usize,
+    alignment: c_uint,
+    section_id: c_uint,
+    section_name: *const c_char,
+    is_read_only: c_int,
+) -> *mut u8 {
+    let _ = (section_id, section_name);
+    let kind = match is_read_only {
+        0 => SectionKind::Writable,
+        _ => SectionKind::ReadOnly,
+    };
+    // SAFETY: the same contract.
+    unsafe { allocate(context, kind, size, alignment) }
+}
+
+/// LLVM's `FinalizeMemory`. Returns 0, or 1 with a message in `*error` that the caller frees
+/// with `free`, as LLVM does.
+///
+/// # Safety
+///
+/// `context` is live, and no other thread is using it. `error` is null or writable. Code and
+/// constants that were allocated so far are not written again.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn jit_mm_finalize_memory(context: *mut c_void, error: *mut *mut c_char) -> c_int {
+    // SAFETY: the caller vouches for the pointer.
+    let context = unsafe { &mut *context.cast::<Context>() };
+    context.has_unfinalized_code = false;
+    // SAFETY: there is only one manager, and the caller has finished writing.
+    let Err(cause) = (unsafe { manager().finalize(&mut context.module) }) else {
+        return 0;
+    };
+    if !error.is_null() {
+        let message = CString::new(format!("jit-mm: {cause}")).unwrap_or_default();
+        // SAFETY: `error` is writable, and the message is a C string.
+        unsafe { error.write(libc::strdup(message.as_ptr())) };
+    }
+    1
+}
+
+/// LLVM's `Destroy`. Frees the context and its sections.
+///
+/// # Safety
+///
+/// `context` is live, and neither it nor its sections are used again.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn jit_mm_destroy_context(context: *mut c_void) {
+    // SAFETY: `jit_mm_create_context` made the box, and there is only one manager.
+    unsafe { manager().free(Box::from_raw(context.cast::<Context>()).module) }
+}

@@ -1,0 +1,265 @@
+//! The two passes over the relocations: one binds symbols and sizes the tables, one patches.
+
+#![forbid(unsafe_code)]
+
+use foldhash::HashSet;
+use object::read::elf::{Crel, Sym};
+use object::{LittleEndian as LE, elf};
+
+use super::arch::{self, Base, Fault, Operand, Recipe};
+use super::error::quoted;
+use super::input::Input;
+use super::layout::{Location, Placement, Role};
+use super::link::{Image, Places};
+use super::symbols::{Symbols, Target};
+use super::tables::{Entry, Tables};
+use super::{LoadError, LoadErrorKind, Loader};
+
+/// How many undefined symbols an error lists.
+const LISTED: usize = 8;
+
+/// A table of relocations, and the section that it patches.
+pub struct Job {
+    object: usize,
+    table: usize,
+    section: usize,
+    /// Where the section's contents are, and their length.
+    contents: (Location, usize),
+    /// Unwind data also describes functions that were discarded with their COMDAT group.
+    may_dangle: bool,
+}
+
+pub fn jobs(inputs: &[Input<'_>], tables: &Tables<'_>) -> Result<Vec<Job>, LoadError> {
+    let layout = &tables.layout;
+    let mut pieces: Vec<_> = inputs.iter().map(|input| vec![None; input.section_count()]).collect();
+    for piece in &layout.pieces {
+        pieces[piece.object][piece.index] = Some(piece);
+    }
+    let mut jobs = Vec::new();
+    for (object, input) in inputs.iter().enumerate() {
+        for (table, section) in input.relocation_tables() {
+            input.section(section)?;
+            let Some(piece) = pieces[object][section].take() else {
+                if layout.placements[object][section] != Placement::NotLoaded {
+                    return Err(input.malformed_at(section, "it has two tables of relocations"));
+                }
+                continue;
+            };
+            let start = layout.contents_of(piece);
+            let start = start.ok_or_else(|| input.malformed_at(section, "it has no bytes to relocate"))?;
+            jobs.push(Job {
+                object,
+                table,
+                section,
+                contents: (start, piece.contents.len()),
+                may_dangle: piece.role == Role::Unwind || piece.name.starts_with(b".gcc_except_table"),
+            });
+        }
+    }
+    Ok(jobs)
+}
+
+/// One relocation, with what its errors need.
+struct Site<'a, 'data> {
+    input: &'a Input<'data>,
+    job: &'a Job,
+    relocation: Crel,
+}
+
+impl Site<'_, '_> {
+    #[cold]
+    fn error(&self, kind: LoadErrorKind, problem: &str) -> LoadError {
+        let Crel { r_offset, r_sym, r_type, .. } = self.relocation;
+        let name = self.input.symbol_name(r_sym as usize).unwrap_or_default();
+        let relocation = arch::name(r_type).map_or_else(|| format!("relocation type {}", r_type.0), str::to_owned);
+        let section = self.input.describe(self.job.section);
+        let message = format!("{relocation} against {} at {section}+{r_offset:#x} {problem}", quoted(name));
+        match kind {
+            LoadErrorKind::Malformed => self.input.malformed(message),
+            _ => self.input.error(kind, message),
+        }
+        .about(name)
+    }
+
+    #[cold]
+    fn fault(&self, fault: Fault) -> LoadError {
+        let (kind, problem) = match fault {
+            Fault::Unknown => (LoadErrorKind::Unsupported, "is not supported; compile with -fPIC and the small code model"),
+            Fault::StaticTls => (
+                LoadErrorKind::StaticTls,
+                "uses a static TLS model, which only the system's loader can serve; \
+                 compile with -fPIC and -ftls-model=global-dynamic",
+            ),
+            Fault::OutOfRange => (LoadErrorKind::OutOfRange, "is out of range; compile with -fPIC"),
+            Fault::Misaligned => (LoadErrorKind::Unsupported, "needs a more aligned target; align the symbol as its type requires"),
+            Fault::OutsideSection => (LoadErrorKind::Malformed, "is outside the section"),
+        };
+        self.error(kind, problem)
+    }
+
+    /// The addend that belongs inside a GOT entry, and the one that applies to its address.
+    fn split_addend(&self) -> (i64, i64) {
+        match arch::ADDEND_IS_IN_GOT_ENTRY {
+            true => (self.relocation.r_addend, 0),
+            false => (0, self.relocation.r_addend),
+        }
+    }
+}
+
+/// Binds every symbol that is used, and adds the table entries that the uses need.
+pub fn scan(
+    inputs: &[Input<'_>],
+    jobs: &[Job],
+    symbols: &mut Symbols<'_>,
+    tables: &mut Tables<'_>,
+    loader: &Loader<'_>,
+) -> Result<(), LoadError> {
+    let mut undefined = Vec::new();
+    let mut reported = HashSet::default();
+    for job in jobs {
+        let input = &inputs[job.object];
+        input.for_each_relocation(job.table, |relocation| {
+            let site = Site { input, job, relocation };
+            let Some(recipe) = arch::recipe(relocation.r_type).map_err(|fault| site.fault(fault))? else {
+                return Ok(());
+            };
+            let index = relocation.r_sym as usize;
+            let Some(mut target) = symbols.targets[job.object].get(index).copied() else {
+                return Err(input.malformed_at(job.table, format_args!("there is no symbol {index}")));
+            };
+            if let Target::Global(global) = target {
+                let Some(bound) = symbols.bind(global, input.symbol(index)?, tables, loader) else {
+                    if reported.insert(global) {
+                        undefined.push((job, global));
+                    }
+                    return Ok(());
+                };
+                target = bound;
+                symbols.targets[job.object][index] = bound;
+            }
+            prepare(&site, recipe, target, tables)
+        })?;
+    }
+    let Some(&(job, global)) = undefined.first() else {
+        return Ok(());
+    };
+    let (input, name) = (&inputs[job.object], symbols.globals[global].name);
+    let mut message = format!("undefined symbol {}, used in {}", quoted(name), input.describe(job.section));
+    if undefined.len() > 1 {
+        let others = undefined[1..].iter().take(LISTED);
+        let others: Vec<_> = others.map(|&(_, global)| quoted(symbols.globals[global].name)).collect();
+        let rest = if undefined.len() > 1 + LISTED { ", ..." } else { "" };
+        message += &format!(" (and {} more: {}{rest})", undefined.len() - 1, others.join(", "));
+    }
+    message += "; add the object that defines it, or load its library first";
+    Err(input.error(LoadErrorKind::UndefinedSymbol, message).about(name))
+}
+
+#[inline]
+fn prepare(site: &Site<'_, '_>, recipe: Recipe, target: Target, tables: &mut Tables<'_>) -> Result<(), LoadError> {
+    let is_thread_local = match target {
+        Target::Discarded if site.job.may_dangle => return Ok(()),
+        Target::Discarded => {
+            let problem = "refers to a section that is not loaded; build all objects from the same headers";
+            return Err(site.error(LoadErrorKind::Unsupported, problem));
+        }
+        Target::ThreadLocal(_) | Target::ForeignThreadLocal(_) => true,
+        _ => false,
+    };
+    if recipe.operand.is_thread_local() != is_thread_local && recipe.operand != Operand::Size {
+        let problem = "disagrees with the definition about being thread-local; fix the declaration";
+        return Err(site.error(LoadErrorKind::Unsupported, problem));
+    }
+    match (recipe.operand, target) {
+        (Operand::Branch, Target::Absolute(address)) => tables.add_stub(address),
+        (Operand::Entry(entry), _) => _ = tables.add_entry(entry, target, site.split_addend().0),
+        (Operand::OwnTlsIndex, _) => _ = tables.add_entry(Entry::TlsIndex, Target::ThreadLocal(0), 0),
+        (Operand::TlsOffset, Target::ForeignThreadLocal(_)) => {
+            let problem = "expects the variable in this module; compile with -ftls-model=global-dynamic";
+            return Err(site.error(LoadErrorKind::Unsupported, problem));
+        }
+        _ => {}
+    }
+    if recipe.operand == Operand::Got || matches!(recipe.base, Base::Got | Base::GotPage) {
+        tables.got();
+    }
+    Ok(())
+}
+
+pub fn apply(
+    inputs: &[Input<'_>],
+    jobs: &[Job],
+    symbols: &Symbols<'_>,
+    tables: &Tables<'_>,
+    image: &mut Image<'_>,
+) -> Result<(), LoadError> {
+    let places = image.places;
+    let got = tables.got.map_or(0, |got| places.address(got));
+    for job in jobs {
+        let (input, targets) = (&inputs[job.object], &symbols.targets[job.object]);
+        let start = places.address(job.contents.0);
+        let section = image.bytes(job.contents.0, job.contents.1);
+        input.for_each_relocation(job.table, |relocation| {
+            let site = Site { input, job, relocation };
+            let Ok(Some(recipe)) = arch::recipe(relocation.r_type) else {
+                return Ok(());
+            };
+            let target = targets[relocation.r_sym as usize];
+            if target == Target::Discarded {
+                return Ok(());
+            }
+            let offset = relocation.r_offset as usize;
+            let bytes = section.get_mut(offset..).ok_or_else(|| site.fault(Fault::OutsideSection))?;
+            let mut patch = |value: usize| {
+                recipe.field.write(bytes, recipe.base.subtract(value, start + offset, got))
+            };
+            let patched = match (patch(operand(&site, recipe, target, symbols, tables, &places)?), target) {
+                (Err(Fault::OutOfRange), Target::Absolute(address)) if recipe.operand == Operand::Branch => {
+                    patch(places.address(tables.stub(address)).wrapping_add(relocation.r_addend as usize))
+                }
+                (patched, _) => patched,
+            };
+            patched.map_err(|fault| site.fault(fault))
+        })?;
+    }
+    Ok(())
+}
+
+/// The operand, with the addend. `scan` has checked that it suits the target.
+#[inline]
+fn operand(
+    site: &Site<'_, '_>,
+    recipe: Recipe,
+    target: Target,
+    symbols: &Symbols<'_>,
+    tables: &Tables<'_>,
+    places: &Places,
+) -> Result<usize, LoadError> {
+    let mut addend = site.relocation.r_addend;
+    let mut entry = |entry, target, inner| {
+        addend = site.split_addend().1;
+        Some(places.address(tables.entry(entry, target, inner)))
+    };
+    let value = match recipe.operand {
+        Operand::Symbol | Operand::Branch => places.address_of(target),
+        Operand::Got => tables.got.map(|got| places.address(got)),
+        Operand::Entry(kind) => entry(kind, target, site.split_addend().0),
+        Operand::OwnTlsIndex => entry(Entry::TlsIndex, Target::ThreadLocal(0), 0),
+        Operand::TlsOffset => places.tls_index(target).map(|index| index.offset),
+        Operand::Size => size(site, symbols)?,
+    };
+    let value = value.ok_or_else(|| site.fault(Fault::Unknown))?;
+    Ok(value.wrapping_add(addend as usize))
+}
+
+/// The size of a symbol, which is unknown for one from outside the module.
+#[cold]
+fn size(site: &Site<'_, '_>, symbols: &Symbols<'_>) -> Result<Option<usize>, LoadError> {
+    let index = site.relocation.r_sym as usize;
+    let symbol = site.input.symbol(index)?;
+    if symbol.st_bind() == elf::STB_LOCAL {
+        return Ok(Some(symbol.st_size(LE) as usize));
+    }
+    let name = site.input.symbol_name(index)?;
+    Ok(symbols.named(name).filter(|global| global.is_defined()).map(|global| global.size))
+}

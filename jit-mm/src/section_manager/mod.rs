@@ -1,0 +1,138 @@
+//! The built-in manager.
+//!
+//! A [`heap`] holds [`arena`]s of at most 2 GiB, and each module stays in one. An arena has a
+//! [`zone`] for each kind of section, so pages with the same protection are neighbours and the
+//! kernel counts them as one mapping. A zone hands out runs of pages from its [`extents`], and
+//! cuts some into the small slots of [`spans`]. [`slabs`] are what is mapped twice.
+
+mod arena;
+mod extents;
+mod heap;
+mod slabs;
+mod spans;
+mod staging;
+mod zone;
+
+use std::alloc::Layout;
+use std::ptr::NonNull;
+use std::{fmt, io};
+
+use once_cell::race::OnceBox;
+
+use self::heap::Heap;
+pub use self::heap::Sections;
+use crate::fork::Shared;
+use crate::{Allocation, MemoryManager, SectionKind};
+
+/// How a [`SectionManager`] gets bytes into pages that must end up executable or read-only.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Strategy {
+    /// Slabs are mapped twice, and finalizing copies sections in through a writable view that
+    /// only the manager knows. Modules share pages, and a warm cycle makes no system call.
+    #[default]
+    DualMapping,
+    /// Sections are written where they will be used, and finalizing calls `mprotect`. No
+    /// writable view remains, but code and constants take whole pages.
+    SingleMapping,
+}
+
+/// The built-in [`MemoryManager`]. Clones share their memory, and any thread may use them.
+///
+/// No mapping is ever writable and executable, the sections of a module lie within 2 GiB, and
+/// after `fork` neither process can change the other's code.
+#[derive(Clone)]
+pub struct SectionManager {
+    heap: Shared<Heap>,
+    strategy: Strategy,
+}
+
+impl SectionManager {
+    /// A manager with [`Strategy::DualMapping`] if the system allows it.
+    pub fn new() -> Self {
+        Self::with_strategy(Strategy::default())
+    }
+
+    /// A manager with `strategy`, or with [`Strategy::SingleMapping`] if the system refuses it.
+    pub fn with_strategy(strategy: Strategy) -> Self {
+        let strategy = match strategy {
+            Strategy::DualMapping if slabs::are_allowed() => strategy,
+            _ => Strategy::SingleMapping,
+        };
+        let heap = Shared::new(Heap::new(strategy));
+        Self { heap, strategy }
+    }
+
+    /// The process-wide manager for `strategy`, made on first use. Modules share pages and
+    /// mappings only within a manager, so prefer this to many short-lived ones.
+    pub fn shared(strategy: Strategy) -> &'static Self {
+        static MANAGERS: [OnceBox<SectionManager>; 2] = [const { OnceBox::new() }; 2];
+        MANAGERS[strategy as usize].get_or_init(|| Box::new(Self::with_strategy(strategy)))
+    }
+
+    /// The strategy in use, after any fallback.
+    pub fn strategy(&self) -> Strategy {
+        self.strategy
+    }
+
+    /// Returns to the system the few megabytes of free pages that are kept warm for reuse.
+    /// Anything beyond them is returned as it is freed.
+    pub fn trim(&self) {
+        self.heap.lock().trim();
+    }
+}
+
+impl Default for SectionManager {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl fmt::Debug for SectionManager {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("SectionManager")
+            .field("strategy", &self.strategy)
+            .finish_non_exhaustive()
+    }
+}
+
+// SAFETY: the heap hands out disjoint, zeroed blocks; `tests/suite/model.rs` checks each promise.
+unsafe impl MemoryManager for SectionManager {
+    type Module = Sections;
+
+    unsafe fn allocate(
+        &self,
+        module: &mut Sections,
+        kind: SectionKind,
+        layout: Layout,
+    ) -> io::Result<Allocation> {
+        self.heap.lock().allocate(module, kind, layout)
+    }
+
+    unsafe fn finalize(&self, module: &mut Sections) -> io::Result<()> {
+        self.heap.lock().finalize(module)?;
+        crate::sys::synchronize_cores();
+        Ok(())
+    }
+
+    unsafe fn free(&self, module: Sections) {
+        self.heap.lock().free(module);
+    }
+
+    unsafe fn reserve(
+        &self,
+        module: &mut Sections,
+        sections: &[(SectionKind, Layout)],
+    ) -> io::Result<()> {
+        self.heap.lock().reserve(module, sections)
+    }
+
+    unsafe fn register_unwind_table(
+        &self,
+        table: NonNull<[u8]>,
+        code: NonNull<u8>,
+    ) -> io::Result<Box<dyn Send + Sync>> {
+        // SAFETY: the caller vouches for the table, and zones are made of whole groups.
+        Ok(unsafe { crate::unwind::register(table, code) })
+    }
+}

@@ -1,0 +1,32 @@
+//! The tests of jit-mm, as one program so that they link once.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+#[cfg(feature = "loader")]
+mod corpora;
+#[cfg(feature = "loader")]
+mod errors;
+mod fork;
+mod limits;
+#[cfg(feature = "loader")]
+mod linking;
+#[cfg(all(feature = "llvm", feature = "loader"))]
+mod llvm;
+#[cfg(feature = "loader")]
+mod loading;
+mod manager;
+mod model;
+#[cfg(feature = "loader")]
+mod runtime;
+
+use jit_mm::{SectionManager, Strategy};
+
+/// A new manager for each strategy.
+fn managers() -> [SectionManager; 2] {
+    [Strategy::DualMapping, Strategy::SingleMapping].map(|strategy| {
+        let manager = SectionManager::with_strategy(strategy);
+        assert_eq!(manager.strategy(), strategy);
+        manager
+    })
+}
