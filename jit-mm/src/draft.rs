@@ -59,7 +59,12 @@ impl<M: MemoryManager> Draft<M> {
 
     /// Adds a section of `size` bytes, at an address that is a multiple of `align`.
     #[inline]
-    pub fn allocate(&self, kind: SectionKind, size: usize, align: usize) -> io::Result<Section<'_>> {
+    pub fn allocate(
+        &self,
+        kind: SectionKind,
+        size: usize,
+        align: usize,
+    ) -> io::Result<Section<'_>> {
         let Owned { manager, module } = &self.0;
         let layout = crate::sys::layout(size, align)?;
         // SAFETY: the module never leaves its manager, and the layout is not empty.

@@ -1,3 +1,4 @@
+#![doc = include_str!("../README.md")]
 #![warn(missing_docs, clippy::undocumented_unsafe_blocks)]
 
 #[cfg(not(all(

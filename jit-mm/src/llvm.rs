@@ -1,13 +1,15 @@
 //! Callbacks that give LLVM's MCJIT and ORC their memory, through LLVM's C API.
 //!
 //! Nothing here links LLVM: each function has the type of one of its callbacks. C and C++
-//! programs find them in `include/jit_mm.h`. All contexts share the process-wide manager with
+//! programs find them in `include/jit_mm.h`. All contexts share one manager with
 //! [`Strategy::SingleMapping`], because LLVM writes and runs code through one pointer.
 
 use std::alloc::Layout;
 use std::ffi::{CString, c_char, c_int, c_uint, c_void};
 use std::io::{self, Write};
 use std::ptr;
+
+use once_cell::race::OnceBox;
 
 use crate::{MemoryManager, SectionKind, SectionManager, Sections, Strategy};
 
@@ -26,7 +28,9 @@ struct Context {
 }
 
 fn manager() -> &'static SectionManager {
-    SectionManager::shared(Strategy::SingleMapping)
+    // Unlike a `OnceLock`, this cannot hang a child that was forked half-way through.
+    static MANAGER: OnceBox<SectionManager> = OnceBox::new();
+    MANAGER.get_or_init(|| Box::new(SectionManager::with_strategy(Strategy::SingleMapping)))
 }
 
 impl Context {
@@ -37,7 +41,9 @@ impl Context {
             self.has_unfinalized_code = true;
             // If there is no room for this, there may still be for the section.
             // SAFETY: there is only one manager.
-            let _ = unsafe { manager().reserve(&mut self.module, &[(kind, layout), (kind, CODE_HEADROOM)]) };
+            let _ = unsafe {
+                manager().reserve(&mut self.module, &[(kind, layout), (kind, CODE_HEADROOM)])
+            };
         }
         // SAFETY: there is only one manager, and the layout is not empty.
         let allocation = unsafe { manager().allocate(&mut self.module, kind, layout)? };
@@ -128,7 +134,10 @@ pub unsafe extern "C" fn jit_mm_allocate_data_section(
 /// `context` is live, and no other thread is using it. `error` is null or writable. Code and
 /// constants that were allocated so far are not written again.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn jit_mm_finalize_memory(context: *mut c_void, error: *mut *mut c_char) -> c_int {
+pub unsafe extern "C" fn jit_mm_finalize_memory(
+    context: *mut c_void,
+    error: *mut *mut c_char,
+) -> c_int {
     // SAFETY: the caller vouches for the pointer.
     let context = unsafe { &mut *context.cast::<Context>() };
     context.has_unfinalized_code = false;

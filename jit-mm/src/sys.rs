@@ -66,7 +66,10 @@ const UNBACKED: c_int = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORE
 impl Mapping {
     pub fn new(len: usize, protection: c_int, flags: c_int, fd: c_int) -> io::Result<Self> {
         // SAFETY: the kernel picks an unused range.
-        Self::adopt(unsafe { libc::mmap(ptr::null_mut(), len, protection, flags, fd, 0) }, len)
+        Self::adopt(
+            unsafe { libc::mmap(ptr::null_mut(), len, protection, flags, fd, 0) },
+            len,
+        )
     }
 
     /// Address space with no access and no memory behind it.
@@ -78,7 +81,10 @@ impl Mapping {
     pub fn duplicate(&self) -> io::Result<Self> {
         let len = self.0.len();
         // SAFETY: an old size of zero leaves the original alone, and the kernel picks the range.
-        Self::adopt(unsafe { libc::mremap(raw(self.0.start), 0, len, libc::MREMAP_MAYMOVE) }, len)
+        Self::adopt(
+            unsafe { libc::mremap(raw(self.0.start), 0, len, libc::MREMAP_MAYMOVE) },
+            len,
+        )
     }
 
     fn adopt(start: *mut c_void, len: usize) -> io::Result<Self> {

@@ -64,7 +64,9 @@ pub(crate) unsafe fn register(table: NonNull<[u8]>, code: NonNull<u8>) -> Box<dy
         group: code.addr().get() / GROUP_SIZE,
         table: table.as_ptr().expose_provenance(),
     };
-    groups().lock().edit(member.group, |tables| tables.push(member.table));
+    groups()
+        .lock()
+        .edit(member.group, |tables| tables.push(member.table));
     Box::new(member)
 }
 
@@ -110,7 +112,9 @@ impl Group {
     unsafe fn register(tables: &[usize]) -> Self {
         // libgcc ignores the deregistration of a list whose first 32 bits are zero.
         static EMPTY: [u32; 2] = [0; 2];
-        let [first, second] = EMPTY.each_ref().map(|word| (&raw const *word).expose_provenance());
+        let [first, second] = EMPTY
+            .each_ref()
+            .map(|word| (&raw const *word).expose_provenance());
         let empty = if first as u32 == 0 { second } else { first };
         let group = Self {
             list: [&[empty], tables, &[0]].concat(),
@@ -159,7 +163,8 @@ impl Groups {
         // The new registration comes first, so that a throw in between finds its frames.
         if !tables.is_empty() {
             // SAFETY: each table stays valid until its `Member` removes it.
-            self.by_address.insert(group, unsafe { Group::register(&tables) });
+            self.by_address
+                .insert(group, unsafe { Group::register(&tables) });
         }
         if let Some(record) = old.map(Group::deregister)
             && !record.is_unread()

@@ -16,8 +16,16 @@ use support::{call, process, returning, tiny_module, tools};
 const ROUNDS: usize = 21;
 
 fn main() {
-    let chosen: Vec<_> = std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
-    let measures: [(&str, fn()); 4] = [("cycle", cycle), ("live", live), ("load", load), ("throw", throw)];
+    let chosen: Vec<_> = std::env::args()
+        .skip(1)
+        .filter(|arg| !arg.starts_with('-'))
+        .collect();
+    let measures: [(&str, fn()); 4] = [
+        ("cycle", cycle),
+        ("live", live),
+        ("load", load),
+        ("throw", throw),
+    ];
     for (name, measure) in measures {
         if chosen.is_empty() || chosen.iter().any(|chosen| chosen == name) {
             process::isolated(measure);
@@ -37,7 +45,10 @@ unsafe fn peer<F>(name: &CStr) -> F {
         "-O2 -shared -fPIC -std=c++17 -DNDEBUG {} -isystem {include} -L{lib} -Wl,-rpath,{lib} -lLLVM -lstdc++",
         tools::STRICT
     );
-    let library = clang().run(&[&Path::new(tools::ROOT).join("benches/peers/llvm.cpp")], &flags);
+    let library = clang().run(
+        &[&Path::new(tools::ROOT).join("benches/peers/llvm.cpp")],
+        &flags,
+    );
     process::open_library(library.path.to_str().unwrap());
     // SAFETY: the name is a C string, and the caller knows the type.
     unsafe { mem::transmute_copy(&libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr())) }
@@ -55,7 +66,12 @@ fn medians<const N: usize>(mut contenders: [&mut dyn FnMut() -> f64; N]) -> [f64
 
 fn report(measure: &str, ours: f64, peer_name: &str, peer: f64) {
     let time = |seconds| format!("{:.2?}", std::time::Duration::from_secs_f64(seconds));
-    println!("{measure}: {}; {peer_name}: {}; {:.1}x faster", time(ours), time(peer), peer / ours);
+    println!(
+        "{measure}: {}; {peer_name}: {}; {:.1}x faster",
+        time(ours),
+        time(peer),
+        peer / ours
+    );
 }
 
 /// Seconds for one `cycle`, which builds a function that returns its argument, and calls it.
@@ -65,6 +81,22 @@ fn time_cycles(count: u16, cycle: impl Fn(u16) -> u32) -> f64 {
         assert_eq!(cycle(value), u32::from(value));
     }
     start.elapsed().as_secs_f64() / f64::from(count)
+}
+
+fn page_mapped_twice() -> (*const u8, *mut u64) {
+    let file = tempfile::tempfile().unwrap();
+    file.set_len(4096).unwrap();
+    // SAFETY: nothing else has the file.
+    let (view, alias) = unsafe {
+        (
+            memmap2::MmapOptions::new().map_exec(&file),
+            memmap2::MmapMut::map_mut(&file),
+        )
+    };
+    (
+        Box::leak(Box::new(view.unwrap())).as_ptr(),
+        Box::leak(Box::new(alias.unwrap())).as_mut_ptr().cast(),
+    )
 }
 
 fn cycle() {
@@ -88,13 +120,34 @@ fn cycle() {
         jit_mm_destroy_context(context);
         result
     };
-    let [theirs, ours, adapter] = medians([
+    // No manager can beat this: the processor discards its pipeline when code is rewritten.
+    let (view, alias) = page_mapped_twice();
+    let floor = |value| {
+        // SAFETY: the alias is a writable page.
+        unsafe { alias.write_volatile(u64::from_le_bytes(returning(value))) };
+        // SAFETY: the view is a readable page.
+        jit_mm::flush_instruction_cache(unsafe { std::slice::from_raw_parts(view, 8) });
+        call(view as usize)
+    };
+    let [theirs, ours, adapter, floor] = medians([
         &mut || time_cycles(500, |value| theirs(&returning(value))),
         &mut || time_cycles(50_000, ours),
         &mut || time_cycles(2_000, adapter),
+        &mut || time_cycles(50_000, floor),
     ]);
     report("Cycle", ours, "SectionMemoryManager", theirs);
-    report("Cycle through the LLVM adapter", adapter, "SectionMemoryManager", theirs);
+    report(
+        "Only rewriting and calling 8 bytes",
+        floor,
+        "SectionMemoryManager",
+        theirs,
+    );
+    report(
+        "Cycle through the LLVM adapter",
+        adapter,
+        "SectionMemoryManager",
+        theirs,
+    );
 }
 
 fn live() {
@@ -102,24 +155,32 @@ fn live() {
     process::isolated(|| {
         let manager = SectionManager::new();
         let before = process::proportional_set_size();
-        let modules: Vec<_> = (0..COUNT).map(|value| tiny_module(&manager, value as u16).unwrap()).collect();
+        let modules: Vec<_> = (0..COUNT)
+            .map(|value| tiny_module(&manager, value as u16).unwrap())
+            .collect();
         for (value, (_, [code, ..])) in modules.iter().enumerate() {
             assert_eq!(call(*code), u32::from(value as u16));
         }
         let each = (process::proportional_set_size() - before) / COUNT;
         let mappings = process::mappings().len();
-        println!("{COUNT} live modules: {mappings} mappings in the process, {each} bytes each with their handles");
+        println!(
+            "{COUNT} live modules: {mappings} mappings in the process, {each} bytes each with their handles"
+        );
     });
     // SAFETY: this is its type.
     let theirs: extern "C" fn(&[u8; 8], usize) -> usize = unsafe { peer(c"live") };
-    println!("Live modules with SectionMemoryManager: {} of 100000", theirs(&returning(0), 100_000));
+    println!(
+        "Live modules with SectionMemoryManager: {} of 100000",
+        theirs(&returning(0), 100_000)
+    );
 }
 
 fn load() {
     let sqlite = clang().run(&[&tools::sqlite_folder().join("sqlite3.c")], "-c -O1 -fPIC");
     // SAFETY: this is its type.
     let theirs: extern "C" fn(*const u8, usize) -> f64 = unsafe { peer(c"load") };
-    let loader = Loader::new();
+    let manager = SectionManager::new();
+    let loader = Loader::builder().memory_manager(manager.clone()).build();
     let mut ours = || {
         let start = Instant::now();
         // SAFETY: SQLite is sound to load.
@@ -129,10 +190,12 @@ fn load() {
         assert!(call(version.address() as usize) > 3_000_000);
         drop(module);
         // JITLink unmaps what it unloads, so start as cold as it does.
-        SectionManager::shared(Default::default()).trim();
+        manager.trim();
         elapsed.as_secs_f64()
     };
-    let [ours, theirs] = medians([&mut ours, &mut || theirs(sqlite.bytes.as_ptr(), sqlite.bytes.len())]);
+    let [ours, theirs] = medians([&mut ours, &mut || {
+        theirs(sqlite.bytes.as_ptr(), sqlite.bytes.len())
+    }]);
     report("Loading SQLite", ours, "JITLink", theirs);
 }
 
@@ -143,7 +206,12 @@ struct FrameByFrame(SectionManager);
 unsafe impl MemoryManager for FrameByFrame {
     type Module = Sections;
 
-    unsafe fn allocate(&self, module: &mut Sections, kind: SectionKind, layout: Layout) -> io::Result<Allocation> {
+    unsafe fn allocate(
+        &self,
+        module: &mut Sections,
+        kind: SectionKind,
+        layout: Layout,
+    ) -> io::Result<Allocation> {
         unsafe { self.0.allocate(module, kind, layout) }
     }
 
@@ -166,20 +234,37 @@ fn throw() {
         process::isolated(|| {
             // SAFETY: these programs are sound to load.
             let load = |bytes| unsafe { loader.load(&[Object::new("module", bytes)]) }.unwrap();
-            let modules = (0..100_000).map(|_| load(&relay.bytes)).collect::<Vec<_>>().leak();
+            let modules = (0..100_000)
+                .map(|_| load(&relay.bytes))
+                .collect::<Vec<_>>()
+                .leak();
             let catcher = Box::leak(Box::new(load(&catcher.bytes)));
             let address = catcher.symbol("throw_through").unwrap().address();
             // SAFETY: this is its type.
-            let throw_through: extern "C" fn(*mut c_void) -> i32 = unsafe { mem::transmute(address) };
+            let throw_through: extern "C" fn(*mut c_void) -> i32 =
+                unsafe { mem::transmute(address) };
             let start = Instant::now();
-            assert_eq!(throw_through(modules[50_000].symbol("relay").unwrap().address()), 42);
-            io::Write::write_all(&mut writer, &start.elapsed().as_secs_f64().to_le_bytes()).unwrap();
+            assert_eq!(
+                throw_through(modules[50_000].symbol("relay").unwrap().address()),
+                42
+            );
+            io::Write::write_all(&mut writer, &start.elapsed().as_secs_f64().to_le_bytes())
+                .unwrap();
         });
         let mut seconds = [0; 8];
         io::Read::read_exact(&mut reader, &mut seconds).unwrap();
         f64::from_le_bytes(seconds)
     };
     let ours = first_throw(Loader::new());
-    let theirs = first_throw(Loader::builder().memory_manager(FrameByFrame(SectionManager::new())).build());
-    report("First throw with 100000 modules", ours, "one __register_frame each", theirs);
+    let theirs = first_throw(
+        Loader::builder()
+            .memory_manager(FrameByFrame(SectionManager::new()))
+            .build(),
+    );
+    report(
+        "First throw with 100000 modules",
+        ours,
+        "one __register_frame each",
+        theirs,
+    );
 }

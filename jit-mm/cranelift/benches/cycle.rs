@@ -22,10 +22,19 @@ fn time<P: JITMemoryProvider>(new: fn() -> P) -> Duration {
         unsafe {
             code.write_bytes(0xcc, 256);
             code.copy_from(RETURN_7.as_ptr(), RETURN_7.len());
-            memory.allocate(64, 16, JITMemoryKind::ReadOnly).unwrap().write_bytes(1, 64);
-            memory.allocate(64, 16, JITMemoryKind::Writable).unwrap().write_bytes(2, 64);
+            memory
+                .allocate(64, 16, JITMemoryKind::ReadOnly)
+                .unwrap()
+                .write_bytes(1, 64);
+            memory
+                .allocate(64, 16, JITMemoryKind::Writable)
+                .unwrap()
+                .write_bytes(2, 64);
             memory.finalize(BranchProtection::None).unwrap();
-            assert_eq!(std::mem::transmute::<*mut u8, extern "C" fn() -> u32>(code)(), 7);
+            assert_eq!(
+                std::mem::transmute::<*mut u8, extern "C" fn() -> u32>(code)(),
+                7
+            );
             memory.free_memory();
         }
     }
@@ -35,7 +44,8 @@ fn time<P: JITMemoryProvider>(new: fn() -> P) -> Duration {
 fn main() {
     let rounds = (0..ROUNDS).map(|_| (time(MemoryProvider::new), time(SystemMemoryProvider::new)));
     let (ours, theirs): (Vec<_>, Vec<_>) = rounds.unzip();
-    let [ours, theirs] = [ours, theirs].map(|mut samples| *samples.select_nth_unstable(ROUNDS / 2).1);
+    let [ours, theirs] =
+        [ours, theirs].map(|mut samples| *samples.select_nth_unstable(ROUNDS / 2).1);
     println!(
         "Cycle through the Cranelift adapter: {ours:.2?}; SystemMemoryProvider: {theirs:.2?}; {:.1}x faster",
         theirs.div_duration_f64(ours)

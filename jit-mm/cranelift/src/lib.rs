@@ -1,3 +1,4 @@
+#![doc = include_str!("../README.md")]
 #![warn(missing_docs, clippy::undocumented_unsafe_blocks)]
 
 use std::alloc::Layout;
@@ -6,10 +7,11 @@ use std::{io, mem};
 use cranelift_jit::{BranchProtection, JITMemoryKind, JITMemoryProvider};
 use cranelift_module::{ModuleError, ModuleResult};
 use jit_mm::{MemoryManager, SectionKind, SectionManager, Sections, Strategy};
+use once_cell::race::OnceBox;
 
 /// The memory of one `JITModule`.
 ///
-/// All providers share the process-wide manager with [`Strategy::SingleMapping`], because
+/// All providers share one manager with [`Strategy::SingleMapping`], because
 /// Cranelift writes and runs code through one pointer. As with Cranelift's own provider, only
 /// `JITModule::free_memory` frees: dropping the module leaves its functions callable.
 #[derive(Debug, Default)]
@@ -25,7 +27,9 @@ impl MemoryProvider {
 }
 
 fn manager() -> &'static SectionManager {
-    SectionManager::shared(Strategy::SingleMapping)
+    // Unlike a `OnceLock`, this cannot hang a child that was forked half-way through.
+    static MANAGER: OnceBox<SectionManager> = OnceBox::new();
+    MANAGER.get_or_init(|| Box::new(SectionManager::with_strategy(Strategy::SingleMapping)))
 }
 
 impl JITMemoryProvider for MemoryProvider {
@@ -49,6 +53,7 @@ impl JITMemoryProvider for MemoryProvider {
 
     fn finalize(&mut self, _: BranchProtection) -> ModuleResult<()> {
         // SAFETY: there is only one manager, and Cranelift does not write to finalized code.
-        unsafe { manager().finalize(&mut self.module) }.map_err(|err| ModuleError::Allocation { err })
+        unsafe { manager().finalize(&mut self.module) }
+            .map_err(|err| ModuleError::Allocation { err })
     }
 }

@@ -26,23 +26,33 @@ pub struct Input<'data> {
 
 impl<'data> Input<'data> {
     /// `groups` holds the COMDAT signatures of earlier objects, and gains this one's.
-    pub fn parse(object: &Object<'data>, groups: &mut HashSet<&'data [u8]>) -> Result<Self, LoadError> {
+    pub fn parse(
+        object: &Object<'data>,
+        groups: &mut HashSet<&'data [u8]>,
+    ) -> Result<Self, LoadError> {
         let Object { name, bytes } = *object;
         if let Some((kind, message)) = wrong_sort_of_file(bytes) {
             return Err(LoadError::new(kind, name, message));
         }
         let damaged = |cause| malformed(name, cause);
-        let sections = Header::parse(bytes).and_then(|header| header.sections(LE, bytes)).map_err(damaged)?;
+        let sections = Header::parse(bytes)
+            .and_then(|header| header.sections(LE, bytes))
+            .map_err(damaged)?;
         let mut input = Self {
             name,
             bytes,
             sections,
-            symbols: sections.symbols(LE, bytes, elf::SHT_SYMTAB).map_err(damaged)?,
+            symbols: sections
+                .symbols(LE, bytes, elf::SHT_SYMTAB)
+                .map_err(damaged)?,
             discarded: vec![false; sections.len()],
         };
         for (index, section) in input.sections() {
-            let group = section.group(LE, bytes).map_err(|cause| input.malformed_at(index, cause))?;
-            let Some((_, members)) = group.filter(|(flags, _)| flags.contains(elf::GRP_COMDAT)) else {
+            let group = section
+                .group(LE, bytes)
+                .map_err(|cause| input.malformed_at(index, cause))?;
+            let Some((_, members)) = group.filter(|(flags, _)| flags.contains(elf::GRP_COMDAT))
+            else {
                 continue;
             };
             if !groups.insert(input.symbol_name(section.sh_info(LE) as usize)?) {
@@ -90,7 +100,11 @@ impl<'data> Input<'data> {
 
     /// The section that defines a symbol, if one does.
     #[inline]
-    pub fn symbol_section(&self, index: usize, symbol: &ElfSymbol) -> Result<Option<usize>, LoadError> {
+    pub fn symbol_section(
+        &self,
+        index: usize,
+        symbol: &ElfSymbol,
+    ) -> Result<Option<usize>, LoadError> {
         match self.symbols.symbol_section(LE, symbol, SymbolIndex(index)) {
             Ok(None) => Ok(None),
             Ok(Some(section)) if section.0 < self.sections.len() => Ok(Some(section.0)),
@@ -113,7 +127,12 @@ impl<'data> Input<'data> {
     /// The sections that hold relocations, each with the section that it patches.
     pub fn relocation_tables(&self) -> impl Iterator<Item = (usize, usize)> + use<'data> {
         self.sections()
-            .filter(|(_, section)| matches!(section.sh_type(LE), elf::SHT_RELA | elf::SHT_REL | elf::SHT_CREL))
+            .filter(|(_, section)| {
+                matches!(
+                    section.sh_type(LE),
+                    elf::SHT_RELA | elf::SHT_REL | elf::SHT_CREL
+                )
+            })
             .map(|(index, section)| (index, section.sh_info(LE) as usize))
     }
 
@@ -126,7 +145,9 @@ impl<'data> Input<'data> {
         let section = self.section(table)?;
         let damaged = |cause| self.malformed_at(table, cause);
         if let Some((entries, _)) = section.rela(LE, self.bytes).map_err(damaged)? {
-            return entries.iter().try_for_each(|entry| visit(Crel::from_rela(entry, LE, false)));
+            return entries
+                .iter()
+                .try_for_each(|entry| visit(Crel::from_rela(entry, LE, false)));
         }
         match section.crel(LE, self.bytes).map_err(damaged)? {
             Some((mut entries, _)) if entries.is_rela() => {
@@ -138,7 +159,8 @@ impl<'data> Input<'data> {
 
     /// A section, for a message.
     pub fn describe(&self, section: usize) -> String {
-        self.section_name(section).map_or_else(|_| section.to_string(), quoted)
+        self.section_name(section)
+            .map_or_else(|_| section.to_string(), quoted)
     }
 
     pub fn error(&self, kind: LoadErrorKind, message: impl Display) -> LoadError {
@@ -163,9 +185,16 @@ pub fn malformed(object: &str, cause: impl Display) -> LoadError {
 
 fn wrong_sort_of_file(bytes: &[u8]) -> Option<(LoadErrorKind, String)> {
     let unsupported = |message: &str| Some((LoadErrorKind::Unsupported, message.to_owned()));
-    let elsewhere = || unsupported(&format!("this object is for another machine; compile it for {}", arch::NAME));
+    let elsewhere = || {
+        unsupported(&format!(
+            "this object is for another machine; compile it for {}",
+            arch::NAME
+        ))
+    };
     match bytes {
-        [b'B', b'C', 0xc0, 0xde, ..] => unsupported("this is LLVM bitcode; compile it without -flto or -emit-llvm"),
+        [b'B', b'C', 0xc0, 0xde, ..] => {
+            unsupported("this is LLVM bitcode; compile it without -flto or -emit-llvm")
+        }
         _ if bytes.starts_with(b"!<arch>\n") || bytes.starts_with(b"!<thin>\n") => {
             unsupported("this is an archive; extract its objects with `ar x`")
         }
@@ -183,6 +212,9 @@ fn wrong_sort_of_file(bytes: &[u8]) -> Option<(LoadErrorKind, String)> {
                 None
             }
         }
-        _ => Some((LoadErrorKind::Malformed, "this is not an ELF object; pass the output of `cc -c`".to_owned())),
+        _ => Some((
+            LoadErrorKind::Malformed,
+            "this is not an ELF object; pass the output of `cc -c`".to_owned(),
+        )),
     }
 }

@@ -75,8 +75,14 @@ pub enum Role {
     Constants,
     Unwind,
     /// By priority. `.ctors` and `.dtors` list their functions backwards.
-    Constructors { priority: i64, is_backwards: bool },
-    Destructors { priority: i64, is_backwards: bool },
+    Constructors {
+        priority: i64,
+        is_backwards: bool,
+    },
+    Destructors {
+        priority: i64,
+        is_backwards: bool,
+    },
     Data,
     ThreadLocalData,
     ThreadLocalZeros,
@@ -102,7 +108,9 @@ impl<'data> Layout<'data> {
         let mut layout = Self::default();
         let mut pieces = Vec::new();
         for (object, input) in inputs.iter().enumerate() {
-            layout.placements.push(vec![Placement::NotLoaded; input.section_count()]);
+            layout
+                .placements
+                .push(vec![Placement::NotLoaded; input.section_count()]);
             for (index, section) in input.sections() {
                 if section.sh_flags(LE).contains(elf::SHF_ALLOC) && !input.is_discarded(index) {
                     pieces.push(Piece::new(input, object, index, section)?);
@@ -114,7 +122,10 @@ impl<'data> Layout<'data> {
 
         for group in pieces.chunk_by(|a, b| a.role == b.role) {
             group.iter().for_each(|piece| layout.place(piece));
-            match (group[0].role, layout.placements[group[0].object][group[0].index]) {
+            match (
+                group[0].role,
+                layout.placements[group[0].object][group[0].index],
+            ) {
                 (Role::Unwind, Placement::Memory(first)) => {
                     let terminator = layout.append(SectionKind::ReadOnly, 4, 1);
                     layout.unwind_table = Some(first.offset..terminator.offset + 4);
@@ -140,10 +151,12 @@ impl<'data> Layout<'data> {
     pub fn contents_of(&self, piece: &Piece<'_>) -> Option<Location> {
         match self.placements[piece.object][piece.index] {
             Placement::Memory(location) => Some(location),
-            Placement::ThreadLocal(offset) if piece.role == Role::ThreadLocalData => Some(Location {
-                kind: SectionKind::ReadOnly,
-                offset: self.thread_local_image.start + offset,
-            }),
+            Placement::ThreadLocal(offset) if piece.role == Role::ThreadLocalData => {
+                Some(Location {
+                    kind: SectionKind::ReadOnly,
+                    offset: self.thread_local_image.start + offset,
+                })
+            }
             _ => None,
         }
     }
@@ -160,8 +173,13 @@ impl<'data> Layout<'data> {
             _ => SectionKind::ReadOnly,
         };
         // Padding between unwind tables would read as their end, so only the first is aligned.
-        let follows_unwind = piece.role == Role::Unwind && self.unwind_table.replace(0..0).is_some();
-        let start = self.append(kind, piece.size, if follows_unwind { 1 } else { piece.align });
+        let follows_unwind =
+            piece.role == Role::Unwind && self.unwind_table.replace(0..0).is_some();
+        let start = self.append(
+            kind,
+            piece.size,
+            if follows_unwind { 1 } else { piece.align },
+        );
         self.placements[piece.object][piece.index] = Placement::Memory(start);
         if is_identifier(piece.name) {
             self.bounds.entry(piece.name).or_insert(start..start).end = start.plus(piece.size);
@@ -172,29 +190,42 @@ impl<'data> Layout<'data> {
 /// Checks the size and alignment of a section or common symbol.
 pub fn checked(size: u64, align: u64) -> Result<(usize, usize), String> {
     match align.max(1) {
-        align if !align.is_power_of_two() || align >= LIMIT => Err(format!("invalid alignment {align}")),
+        align if !align.is_power_of_two() || align >= LIMIT => {
+            Err(format!("invalid alignment {align}"))
+        }
         _ if size > LIMIT => Err(format!("{size} bytes do not fit in a module's 2 GiB")),
         align => Ok((size as usize, align as usize)),
     }
 }
 
 impl<'data> Piece<'data> {
-    fn new(input: &Input<'data>, object: usize, index: usize, section: &ElfSection) -> Result<Self, LoadError> {
+    fn new(
+        input: &Input<'data>,
+        object: usize,
+        index: usize,
+        section: &ElfSection,
+    ) -> Result<Self, LoadError> {
         let unsupported = |cause: &str| {
             let message = format!("section {}: {cause}", input.describe(index));
             input.error(LoadErrorKind::Unsupported, message)
         };
         let name = input.section_name(index)?;
         let mut contents = input.contents(index)?;
-        let (mut size, align) =
-            checked(section.sh_size(LE), section.sh_addralign(LE)).map_err(|cause| unsupported(&cause))?;
-        if section.sh_flags(LE).contains(elf::SHF_WRITE.with(elf::SHF_EXECINSTR)) {
-            return Err(unsupported("it is both writable and executable; move the data out of it"));
+        let (mut size, align) = checked(section.sh_size(LE), section.sh_addralign(LE))
+            .map_err(|cause| unsupported(&cause))?;
+        if section
+            .sh_flags(LE)
+            .contains(elf::SHF_WRITE.with(elf::SHF_EXECINSTR))
+        {
+            return Err(unsupported(
+                "it is both writable and executable; move the data out of it",
+            ));
         }
         let role = role(name, section);
         match role {
             Role::Unwind => {
-                size = eh_frame::length(contents).map_err(|cause| input.malformed_at(index, cause))?;
+                size =
+                    eh_frame::length(contents).map_err(|cause| input.malformed_at(index, cause))?;
                 contents = &contents[..size];
             }
             Role::Constructors { .. } | Role::Destructors { .. } if !size.is_multiple_of(8) => {
@@ -221,7 +252,10 @@ fn role(name: &[u8], section: &ElfSection) -> Role {
     // Sections with no number come after all that have one.
     let priority = || {
         let digits = name.rsplit(|&byte| byte == b'.').next().unwrap_or_default();
-        match str::from_utf8(digits).ok().and_then(|digits| digits.parse::<u32>().ok()) {
+        match str::from_utf8(digits)
+            .ok()
+            .and_then(|digits| digits.parse::<u32>().ok())
+        {
             Some(number) if is_backwards => 65535 - i64::from(number),
             Some(number) => number.into(),
             None => 65536,
@@ -235,14 +269,18 @@ fn role(name: &[u8], section: &ElfSection) -> Role {
             priority: i64::MIN,
             is_backwards,
         },
-        kind if kind == elf::SHT_INIT_ARRAY || is(b".init_array") || is(b".ctors") => Role::Constructors {
-            priority: priority(),
-            is_backwards,
-        },
-        kind if kind == elf::SHT_FINI_ARRAY || is(b".fini_array") || is(b".dtors") => Role::Destructors {
-            priority: priority(),
-            is_backwards,
-        },
+        kind if kind == elf::SHT_INIT_ARRAY || is(b".init_array") || is(b".ctors") => {
+            Role::Constructors {
+                priority: priority(),
+                is_backwards,
+            }
+        }
+        kind if kind == elf::SHT_FINI_ARRAY || is(b".fini_array") || is(b".dtors") => {
+            Role::Destructors {
+                priority: priority(),
+                is_backwards,
+            }
+        }
         _ if name == b".eh_frame" => Role::Unwind,
         // Nothing is bound lazily, so what only relocation writes to is constant.
         _ if is(b".data.rel.ro") || is(b".ldata.rel.ro") => Role::Constants,
@@ -253,7 +291,9 @@ fn role(name: &[u8], section: &ElfSection) -> Role {
 
 /// If one section of a name that C can enclose is writable, all of that name are.
 fn keep_enclosed_sections_together(pieces: &mut [Piece<'_>]) {
-    let enclosed = pieces.iter().filter(|piece| piece.role == Role::Data && is_identifier(piece.name));
+    let enclosed = pieces
+        .iter()
+        .filter(|piece| piece.role == Role::Data && is_identifier(piece.name));
     let writable: HashSet<_> = enclosed.map(|piece| piece.name).collect();
     for piece in pieces {
         if piece.role == Role::Constants && writable.contains(piece.name) {
@@ -263,5 +303,8 @@ fn keep_enclosed_sections_together(pieces: &mut [Piece<'_>]) {
 }
 
 fn is_identifier(name: &[u8]) -> bool {
-    !name.is_empty() && name.iter().all(|&byte| byte.is_ascii_alphanumeric() || byte == b'_')
+    !name.is_empty()
+        && name
+            .iter()
+            .all(|&byte| byte.is_ascii_alphanumeric() || byte == b'_')
 }

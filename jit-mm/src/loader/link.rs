@@ -90,14 +90,21 @@ pub struct Startup {
 
 pub fn link(loader: &Loader<'_>, objects: &[Object<'_>]) -> Result<Linked, LoadError> {
     let mut groups = HashSet::default();
-    let inputs = objects.iter().map(|object| Input::parse(object, &mut groups));
+    let inputs = objects
+        .iter()
+        .map(|object| Input::parse(object, &mut groups));
     let inputs = &inputs.collect::<Result<Vec<_>, _>>()?;
     let mut tables = Tables::new(Layout::new(inputs)?);
     let mut symbols = Symbols::new(inputs, &mut tables, loader)?;
     reject_gcc_lto(inputs, &symbols)?;
     let jobs = relocate::jobs(inputs, &tables)?;
     relocate::scan(inputs, &jobs, &mut symbols, &mut tables, loader)?;
-    if tables.layout.pieces.iter().any(|piece| matches!(piece.role, Role::Destructors { .. })) {
+    if tables
+        .layout
+        .pieces
+        .iter()
+        .any(|piece| matches!(piece.role, Role::Destructors { .. }))
+    {
         tables.handle();
     }
 
@@ -116,7 +123,9 @@ pub fn link(loader: &Loader<'_>, objects: &[Object<'_>]) -> Result<Linked, LoadE
         places = image.places;
         for piece in &layout.pieces {
             if let Some(at) = layout.contents_of(piece) {
-                image.bytes(at, piece.contents.len()).copy_from_slice(piece.contents);
+                image
+                    .bytes(at, piece.contents.len())
+                    .copy_from_slice(piece.contents);
             }
         }
         tables.write(&mut image).ok_or_else(|| {
@@ -127,7 +136,10 @@ pub fn link(loader: &Loader<'_>, objects: &[Object<'_>]) -> Result<Linked, LoadE
         startup = plan_startup(inputs, &tables, &mut image)?;
         Ok(())
     };
-    let memory = loader.manager().build(&layout.segments, &mut fill).map_err(system)??;
+    let memory = loader
+        .manager()
+        .build(&layout.segments, &mut fill)
+        .map_err(system)??;
     Ok(Linked {
         thread_locals,
         memory,
@@ -148,12 +160,18 @@ fn reject_gcc_lto(inputs: &[Input<'_>], symbols: &Symbols<'_>) -> Result<(), Loa
     }
 }
 
-fn plan_startup(inputs: &[Input<'_>], tables: &Tables<'_>, image: &mut Image<'_>) -> Result<Startup, LoadError> {
+fn plan_startup(
+    inputs: &[Input<'_>],
+    tables: &Tables<'_>,
+    image: &mut Image<'_>,
+) -> Result<Startup, LoadError> {
     let (layout, places) = (&tables.layout, image.places);
     let indirect_functions = tables.indirect_functions.iter();
     let mut startup = Startup {
         unwind_table: unwind_table(inputs, layout, image)?,
-        indirect_functions: indirect_functions.map(|&(resolver, slot)| (places.address(resolver), places.address(slot))).collect(),
+        indirect_functions: indirect_functions
+            .map(|&(resolver, slot)| (places.address(resolver), places.address(slot)))
+            .collect(),
         handle: tables.handle.map(|handle| places.address(handle)),
         has_thread_destructors: tables.has_thread_destructors,
         ..Startup::default()
@@ -164,11 +182,18 @@ fn plan_startup(inputs: &[Input<'_>], tables: &Tables<'_>, image: &mut Image<'_>
             Role::Destructors { is_backwards, .. } => (&mut startup.destructors, is_backwards),
             _ => continue,
         };
-        let Some(at) = layout.contents_of(piece) else { continue };
+        let Some(at) = layout.contents_of(piece) else {
+            continue;
+        };
         let words = image.bytes(at, piece.contents.len()).as_chunks().0;
         let first = list.len();
         // Old start-up files mark the ends of a list with these two values.
-        list.extend(words.iter().map(|&word| usize::from_le_bytes(word)).filter(|&f| f != 0 && f != usize::MAX));
+        list.extend(
+            words
+                .iter()
+                .map(|&word| usize::from_le_bytes(word))
+                .filter(|&f| f != 0 && f != usize::MAX),
+        );
         if is_backwards {
             list[first..].reverse();
         }
@@ -176,20 +201,29 @@ fn plan_startup(inputs: &[Input<'_>], tables: &Tables<'_>, image: &mut Image<'_>
     Ok(startup)
 }
 
-fn unwind_table(inputs: &[Input<'_>], layout: &Layout<'_>, image: &mut Image<'_>) -> Result<Option<(Range<usize>, usize)>, LoadError> {
+fn unwind_table(
+    inputs: &[Input<'_>],
+    layout: &Layout<'_>,
+    image: &mut Image<'_>,
+) -> Result<Option<(Range<usize>, usize)>, LoadError> {
     let code_size = layout.segments[SectionKind::Code as usize].size;
     let Some(table) = layout.unwind_table.clone().filter(|_| code_size > 0) else {
         return Ok(None);
     };
     let [code, constants, _] = image.places.segments;
     let bytes = &image.buffers[SectionKind::ReadOnly as usize][table.clone()];
-    eh_frame::check(bytes, constants + table.start, &(code..code + code_size)).map_err(|(offset, cause)| {
-        let starts_before = |at: Location| at.offset <= table.start + offset;
-        let mut pieces = layout.pieces.iter().filter(|piece| piece.role == Role::Unwind);
-        let piece = pieces.rfind(|piece| layout.contents_of(piece).is_some_and(starts_before));
-        let piece = piece.expect("the first piece starts the table");
-        inputs[piece.object].malformed_at(piece.index, cause)
-    })?;
+    eh_frame::check(bytes, constants + table.start, &(code..code + code_size)).map_err(
+        |(offset, cause)| {
+            let starts_before = |at: Location| at.offset <= table.start + offset;
+            let mut pieces = layout
+                .pieces
+                .iter()
+                .filter(|piece| piece.role == Role::Unwind);
+            let piece = pieces.rfind(|piece| layout.contents_of(piece).is_some_and(starts_before));
+            let piece = piece.expect("the first piece starts the table");
+            inputs[piece.object].malformed_at(piece.index, cause)
+        },
+    )?;
     Ok(Some((constants + table.start..constants + table.end, code)))
 }
 
@@ -214,7 +248,9 @@ fn functions(inputs: &[Input<'_>], layout: &Layout<'_>, places: &Places) -> Stri
                 && let Placement::Memory(start) = placements[section]
                 && let Ok(name) = input.symbol_name(index)
             {
-                let address = places.address(start).wrapping_add(symbol.st_value(LE) as usize);
+                let address = places
+                    .address(start)
+                    .wrapping_add(symbol.st_value(LE) as usize);
                 lines += &perf_map::line(address, symbol.st_size(LE), name);
             }
         }

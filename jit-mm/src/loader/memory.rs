@@ -43,7 +43,9 @@ impl<M: MemoryManager + 'static> AnyManager for M {
         }
         let draft = Draft::new(self);
         draft.reserve(&wanted)?;
-        let sections = wanted.iter().map(|&(kind, layout)| draft.allocate(kind, layout.size(), layout.align()));
+        let sections = wanted
+            .iter()
+            .map(|&(kind, layout)| draft.allocate(kind, layout.size(), layout.align()));
         let mut sections = sections.collect::<io::Result<Vec<_>>>()?;
         let mut image = Image::default();
         for (&(kind, _), section) in wanted.iter().zip(&mut sections) {

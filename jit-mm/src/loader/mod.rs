@@ -25,10 +25,12 @@ use std::ffi::c_void;
 use std::fmt;
 use std::sync::Arc;
 
+use once_cell::race::OnceBox;
+
 pub use self::error::{LoadError, LoadErrorKind};
 use self::memory::AnyManager;
 pub use self::module::{Module, Symbol};
-use crate::{MemoryManager, SectionManager, Strategy};
+use crate::{MemoryManager, SectionManager};
 
 /// A relocatable ELF object, as `cc -c` or `ld -r` writes it.
 #[derive(Clone, Copy)]
@@ -60,7 +62,7 @@ pub struct Loader<'a> {
 pub struct LoaderBuilder<'a>(Loader<'a>);
 
 impl<'a> Loader<'a> {
-    /// A loader that uses the process-wide [`SectionManager`] and the symbols of the process.
+    /// A loader that uses one process-wide [`SectionManager`] and the symbols of the process.
     pub fn new() -> Self {
         Self {
             manager: None,
@@ -101,8 +103,9 @@ impl<'a> Loader<'a> {
     }
 
     fn manager(&self) -> Arc<dyn AnyManager> {
-        let shared = || Arc::new(SectionManager::shared(Strategy::default())) as _;
-        self.manager.clone().unwrap_or_else(shared)
+        static SHARED: OnceBox<Arc<dyn AnyManager>> = OnceBox::new();
+        let shared = || SHARED.get_or_init(|| Box::new(Arc::new(SectionManager::new())));
+        self.manager.as_ref().unwrap_or_else(shared).clone()
     }
 }
 
@@ -161,6 +164,8 @@ impl fmt::Debug for Loader<'_> {
 
 impl fmt::Debug for Object<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Object").field("name", &self.name).finish_non_exhaustive()
+        f.debug_struct("Object")
+            .field("name", &self.name)
+            .finish_non_exhaustive()
     }
 }

@@ -31,7 +31,10 @@ pub struct Job {
 
 pub fn jobs(inputs: &[Input<'_>], tables: &Tables<'_>) -> Result<Vec<Job>, LoadError> {
     let layout = &tables.layout;
-    let mut pieces: Vec<_> = inputs.iter().map(|input| vec![None; input.section_count()]).collect();
+    let mut pieces: Vec<_> = inputs
+        .iter()
+        .map(|input| vec![None; input.section_count()])
+        .collect();
     for piece in &layout.pieces {
         pieces[piece.object][piece.index] = Some(piece);
     }
@@ -46,13 +49,15 @@ pub fn jobs(inputs: &[Input<'_>], tables: &Tables<'_>) -> Result<Vec<Job>, LoadE
                 continue;
             };
             let start = layout.contents_of(piece);
-            let start = start.ok_or_else(|| input.malformed_at(section, "it has no bytes to relocate"))?;
+            let start =
+                start.ok_or_else(|| input.malformed_at(section, "it has no bytes to relocate"))?;
             jobs.push(Job {
                 object,
                 table,
                 section,
                 contents: (start, piece.contents.len()),
-                may_dangle: piece.role == Role::Unwind || piece.name.starts_with(b".gcc_except_table"),
+                may_dangle: piece.role == Role::Unwind
+                    || piece.name.starts_with(b".gcc_except_table"),
             });
         }
     }
@@ -69,11 +74,20 @@ struct Site<'a, 'data> {
 impl Site<'_, '_> {
     #[cold]
     fn error(&self, kind: LoadErrorKind, problem: &str) -> LoadError {
-        let Crel { r_offset, r_sym, r_type, .. } = self.relocation;
+        let Crel {
+            r_offset,
+            r_sym,
+            r_type,
+            ..
+        } = self.relocation;
         let name = self.input.symbol_name(r_sym as usize).unwrap_or_default();
-        let relocation = arch::name(r_type).map_or_else(|| format!("relocation type {}", r_type.0), str::to_owned);
+        let relocation = arch::name(r_type)
+            .map_or_else(|| format!("relocation type {}", r_type.0), str::to_owned);
         let section = self.input.describe(self.job.section);
-        let message = format!("{relocation} against {} at {section}+{r_offset:#x} {problem}", quoted(name));
+        let message = format!(
+            "{relocation} against {} at {section}+{r_offset:#x} {problem}",
+            quoted(name)
+        );
         match kind {
             LoadErrorKind::Malformed => self.input.malformed(message),
             _ => self.input.error(kind, message),
@@ -84,14 +98,23 @@ impl Site<'_, '_> {
     #[cold]
     fn fault(&self, fault: Fault) -> LoadError {
         let (kind, problem) = match fault {
-            Fault::Unknown => (LoadErrorKind::Unsupported, "is not supported; compile with -fPIC and the small code model"),
+            Fault::Unknown => (
+                LoadErrorKind::Unsupported,
+                "is not supported; compile with -fPIC and the small code model",
+            ),
             Fault::StaticTls => (
                 LoadErrorKind::StaticTls,
                 "uses a static TLS model, which only the system's loader can serve; \
                  compile with -fPIC and -ftls-model=global-dynamic",
             ),
-            Fault::OutOfRange => (LoadErrorKind::OutOfRange, "is out of range; compile with -fPIC"),
-            Fault::Misaligned => (LoadErrorKind::Unsupported, "needs a more aligned target; align the symbol as its type requires"),
+            Fault::OutOfRange => (
+                LoadErrorKind::OutOfRange,
+                "is out of range; compile with -fPIC",
+            ),
+            Fault::Misaligned => (
+                LoadErrorKind::Unsupported,
+                "needs a more aligned target; align the symbol as its type requires",
+            ),
             Fault::OutsideSection => (LoadErrorKind::Malformed, "is outside the section"),
         };
         self.error(kind, problem)
@@ -119,13 +142,21 @@ pub fn scan(
     for job in jobs {
         let input = &inputs[job.object];
         input.for_each_relocation(job.table, |relocation| {
-            let site = Site { input, job, relocation };
-            let Some(recipe) = arch::recipe(relocation.r_type).map_err(|fault| site.fault(fault))? else {
+            let site = Site {
+                input,
+                job,
+                relocation,
+            };
+            let Some(recipe) =
+                arch::recipe(relocation.r_type).map_err(|fault| site.fault(fault))?
+            else {
                 return Ok(());
             };
             let index = relocation.r_sym as usize;
             let Some(mut target) = symbols.targets[job.object].get(index).copied() else {
-                return Err(input.malformed_at(job.table, format_args!("there is no symbol {index}")));
+                return Err(
+                    input.malformed_at(job.table, format_args!("there is no symbol {index}"))
+                );
             };
             if let Target::Global(global) = target {
                 let Some(bound) = symbols.bind(global, input.symbol(index)?, tables, loader) else {
@@ -144,23 +175,45 @@ pub fn scan(
         return Ok(());
     };
     let (input, name) = (&inputs[job.object], symbols.globals[global].name);
-    let mut message = format!("undefined symbol {}, used in {}", quoted(name), input.describe(job.section));
+    let mut message = format!(
+        "undefined symbol {}, used in {}",
+        quoted(name),
+        input.describe(job.section)
+    );
     if undefined.len() > 1 {
         let others = undefined[1..].iter().take(LISTED);
-        let others: Vec<_> = others.map(|&(_, global)| quoted(symbols.globals[global].name)).collect();
-        let rest = if undefined.len() > 1 + LISTED { ", ..." } else { "" };
-        message += &format!(" (and {} more: {}{rest})", undefined.len() - 1, others.join(", "));
+        let others: Vec<_> = others
+            .map(|&(_, global)| quoted(symbols.globals[global].name))
+            .collect();
+        let rest = if undefined.len() > 1 + LISTED {
+            ", ..."
+        } else {
+            ""
+        };
+        message += &format!(
+            " (and {} more: {}{rest})",
+            undefined.len() - 1,
+            others.join(", ")
+        );
     }
     message += "; add the object that defines it, or load its library first";
-    Err(input.error(LoadErrorKind::UndefinedSymbol, message).about(name))
+    Err(input
+        .error(LoadErrorKind::UndefinedSymbol, message)
+        .about(name))
 }
 
 #[inline]
-fn prepare(site: &Site<'_, '_>, recipe: Recipe, target: Target, tables: &mut Tables<'_>) -> Result<(), LoadError> {
+fn prepare(
+    site: &Site<'_, '_>,
+    recipe: Recipe,
+    target: Target,
+    tables: &mut Tables<'_>,
+) -> Result<(), LoadError> {
     let is_thread_local = match target {
         Target::Discarded if site.job.may_dangle => return Ok(()),
         Target::Discarded => {
-            let problem = "refers to a section that is not loaded; build all objects from the same headers";
+            let problem =
+                "refers to a section that is not loaded; build all objects from the same headers";
             return Err(site.error(LoadErrorKind::Unsupported, problem));
         }
         Target::ThreadLocal(_) | Target::ForeignThreadLocal(_) => true,
@@ -173,9 +226,12 @@ fn prepare(site: &Site<'_, '_>, recipe: Recipe, target: Target, tables: &mut Tab
     match (recipe.operand, target) {
         (Operand::Branch, Target::Absolute(address)) => tables.add_stub(address),
         (Operand::Entry(entry), _) => _ = tables.add_entry(entry, target, site.split_addend().0),
-        (Operand::OwnTlsIndex, _) => _ = tables.add_entry(Entry::TlsIndex, Target::ThreadLocal(0), 0),
+        (Operand::OwnTlsIndex, _) => {
+            _ = tables.add_entry(Entry::TlsIndex, Target::ThreadLocal(0), 0)
+        }
         (Operand::TlsOffset, Target::ForeignThreadLocal(_)) => {
-            let problem = "expects the variable in this module; compile with -ftls-model=global-dynamic";
+            let problem =
+                "expects the variable in this module; compile with -ftls-model=global-dynamic";
             return Err(site.error(LoadErrorKind::Unsupported, problem));
         }
         _ => {}
@@ -200,7 +256,11 @@ pub fn apply(
         let start = places.address(job.contents.0);
         let section = image.bytes(job.contents.0, job.contents.1);
         input.for_each_relocation(job.table, |relocation| {
-            let site = Site { input, job, relocation };
+            let site = Site {
+                input,
+                job,
+                relocation,
+            };
             let Ok(Some(recipe)) = arch::recipe(relocation.r_type) else {
                 return Ok(());
             };
@@ -209,13 +269,26 @@ pub fn apply(
                 return Ok(());
             }
             let offset = relocation.r_offset as usize;
-            let bytes = section.get_mut(offset..).ok_or_else(|| site.fault(Fault::OutsideSection))?;
+            let bytes = section
+                .get_mut(offset..)
+                .ok_or_else(|| site.fault(Fault::OutsideSection))?;
             let mut patch = |value: usize| {
-                recipe.field.write(bytes, recipe.base.subtract(value, start + offset, got))
+                recipe
+                    .field
+                    .write(bytes, recipe.base.subtract(value, start + offset, got))
             };
-            let patched = match (patch(operand(&site, recipe, target, symbols, tables, &places)?), target) {
-                (Err(Fault::OutOfRange), Target::Absolute(address)) if recipe.operand == Operand::Branch => {
-                    patch(places.address(tables.stub(address)).wrapping_add(relocation.r_addend as usize))
+            let patched = match (
+                patch(operand(&site, recipe, target, symbols, tables, &places)?),
+                target,
+            ) {
+                (Err(Fault::OutOfRange), Target::Absolute(address))
+                    if recipe.operand == Operand::Branch =>
+                {
+                    patch(
+                        places
+                            .address(tables.stub(address))
+                            .wrapping_add(relocation.r_addend as usize),
+                    )
                 }
                 (patched, _) => patched,
             };
@@ -261,5 +334,8 @@ fn size(site: &Site<'_, '_>, symbols: &Symbols<'_>) -> Result<Option<usize>, Loa
         return Ok(Some(symbol.st_size(LE) as usize));
     }
     let name = site.input.symbol_name(index)?;
-    Ok(symbols.named(name).filter(|global| global.is_defined()).map(|global| global.size))
+    Ok(symbols
+        .named(name)
+        .filter(|global| global.is_defined())
+        .map(|global| global.size))
 }

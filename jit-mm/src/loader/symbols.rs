@@ -63,7 +63,11 @@ pub struct Symbols<'data> {
 }
 
 impl<'data> Symbols<'data> {
-    pub fn new(inputs: &[Input<'data>], tables: &mut Tables<'data>, loader: &Loader<'_>) -> Result<Self, LoadError> {
+    pub fn new(
+        inputs: &[Input<'data>],
+        tables: &mut Tables<'data>,
+        loader: &Loader<'_>,
+    ) -> Result<Self, LoadError> {
         let mut symbols = Self {
             globals: Vec::new(),
             targets: Vec::with_capacity(inputs.len()),
@@ -84,7 +88,11 @@ impl<'data> Symbols<'data> {
             }
             symbols.targets.push(targets);
         }
-        for global in symbols.globals.iter_mut().filter(|global| global.is_defined()) {
+        for global in symbols
+            .globals
+            .iter_mut()
+            .filter(|global| global.is_defined())
+        {
             global.target = Some(global.place(inputs, tables, loader)?);
         }
         Ok(symbols)
@@ -111,7 +119,13 @@ impl<'data> Symbols<'data> {
 
     /// The target of a reference to `global` through `symbol`, if there is one. As with a
     /// linker, a name that no relocation uses need not exist.
-    pub fn bind(&mut self, global: usize, symbol: &ElfSymbol, tables: &mut Tables<'_>, loader: &Loader<'_>) -> Option<Target> {
+    pub fn bind(
+        &mut self,
+        global: usize,
+        symbol: &ElfSymbol,
+        tables: &mut Tables<'_>,
+        loader: &Loader<'_>,
+    ) -> Option<Target> {
         let global = &mut self.globals[global];
         let is_thread_local = symbol.st_type() == elf::STT_TLS;
         if global.target.is_none() && !std::mem::replace(&mut global.was_searched, true) {
@@ -126,7 +140,12 @@ impl<'data> Symbols<'data> {
 }
 
 impl Global<'_> {
-    fn consider(&mut self, inputs: &[Input<'_>], at: (usize, usize), symbol: &ElfSymbol) -> Result<(), LoadError> {
+    fn consider(
+        &mut self,
+        inputs: &[Input<'_>],
+        at: (usize, usize),
+        symbol: &ElfSymbol,
+    ) -> Result<(), LoadError> {
         let input = &inputs[at.0];
         let section = input.symbol_section(at.1, symbol)?;
         if symbol.is_undefined(LE) || section.is_some_and(|section| input.is_discarded(section)) {
@@ -134,10 +153,13 @@ impl Global<'_> {
         }
         let mut size = symbol.st_size(LE) as usize;
         let strength = if symbol.is_common(LE) || symbol.st_shndx(LE) == SHN_LARGE_COMMON {
-            let (_, align) = layout::checked(symbol.st_size(LE), symbol.st_value(LE)).map_err(|cause| {
-                let message = format!("common symbol {}: {cause}", quoted(self.name));
-                input.error(LoadErrorKind::Unsupported, message).about(self.name)
-            })?;
+            let (_, align) =
+                layout::checked(symbol.st_size(LE), symbol.st_value(LE)).map_err(|cause| {
+                    let message = format!("common symbol {}: {cause}", quoted(self.name));
+                    input
+                        .error(LoadErrorKind::Unsupported, message)
+                        .about(self.name)
+                })?;
             self.common_align = self.common_align.max(align);
             if self.strength == Strength::Common {
                 size = size.max(self.size);
@@ -157,23 +179,35 @@ impl Global<'_> {
                 quoted(self.name),
                 inputs[self.definition.0].name,
             );
-            return Err(input.error(LoadErrorKind::DuplicateSymbol, message).about(self.name));
+            return Err(input
+                .error(LoadErrorKind::DuplicateSymbol, message)
+                .about(self.name));
         }
         Ok(())
     }
 
-    fn place(&self, inputs: &[Input<'_>], tables: &mut Tables<'_>, loader: &Loader<'_>) -> Result<Target, LoadError> {
+    fn place(
+        &self,
+        inputs: &[Input<'_>],
+        tables: &mut Tables<'_>,
+        loader: &Loader<'_>,
+    ) -> Result<Target, LoadError> {
         let symbol = inputs[self.definition.0].symbol(self.definition.1)?;
         let is_thread_local = symbol.st_type() == elf::STT_TLS;
         if symbol.st_bind() == elf::STB_GNU_UNIQUE
-            && let Some(target) = ask_resolver(self.name, loader).and_then(|found| external(found, is_thread_local))
+            && let Some(target) =
+                ask_resolver(self.name, loader).and_then(|found| external(found, is_thread_local))
         {
             return Ok(target);
         }
         let (size, align) = (self.size, self.common_align);
         Ok(match self.strength {
-            Strength::Common if is_thread_local => Target::ThreadLocal(tables.layout.thread_locals.append(size, align)),
-            Strength::Common => Target::Placed(tables.layout.append(SectionKind::Writable, size, align)),
+            Strength::Common if is_thread_local => {
+                Target::ThreadLocal(tables.layout.thread_locals.append(size, align))
+            }
+            Strength::Common => {
+                Target::Placed(tables.layout.append(SectionKind::Writable, size, align))
+            }
             _ => definition(inputs, self.definition, tables)?,
         })
     }
@@ -181,17 +215,27 @@ impl Global<'_> {
 
 /// What a symbol stands for in its own object.
 #[inline]
-fn definition(inputs: &[Input<'_>], (object, index): (usize, usize), tables: &mut Tables<'_>) -> Result<Target, LoadError> {
+fn definition(
+    inputs: &[Input<'_>],
+    (object, index): (usize, usize),
+    tables: &mut Tables<'_>,
+) -> Result<Target, LoadError> {
     let input = &inputs[object];
     let symbol = input.symbol(index)?;
     let value = symbol.st_value(LE) as usize;
     let Some(section) = input.symbol_section(index, symbol)? else {
-        return Ok(if symbol.is_absolute(LE) { Target::Absolute(value) } else { Target::Discarded });
+        return Ok(if symbol.is_absolute(LE) {
+            Target::Absolute(value)
+        } else {
+            Target::Discarded
+        });
     };
     let placement = tables.layout.placements[object][section];
     if placement != Placement::NotLoaded && value as u64 > input.section(section)?.sh_size(LE) {
         let name = input.symbol_name(index)?;
-        return Err(input.malformed_at(section, format_args!("{} is past its end", quoted(name))).about(name));
+        return Err(input
+            .malformed_at(section, format_args!("{} is past its end", quoted(name)))
+            .about(name));
     }
     Ok(match placement {
         Placement::NotLoaded => Target::Discarded,
@@ -204,7 +248,12 @@ fn definition(inputs: &[Input<'_>], (object, index): (usize, usize), tables: &mu
 }
 
 /// Finds a name that no object defines.
-fn import(name: &[u8], is_thread_local: bool, tables: &mut Tables<'_>, loader: &Loader<'_>) -> Option<Target> {
+fn import(
+    name: &[u8],
+    is_thread_local: bool,
+    tables: &mut Tables<'_>,
+    loader: &Loader<'_>,
+) -> Option<Target> {
     if let Some(target) = linker_defined(name, tables) {
         return Some(target);
     }
@@ -223,7 +272,10 @@ fn import(name: &[u8], is_thread_local: bool, tables: &mut Tables<'_>, loader: &
 /// Names whose meaning depends on the module, so that no one else can supply them.
 fn linker_defined(name: &[u8], tables: &mut Tables<'_>) -> Option<Target> {
     let bounds = |prefix: &[u8]| tables.layout.bounds.get(name.strip_prefix(prefix)?);
-    if let Some(location) = bounds(b"__start_").map(|all| all.start).or(bounds(b"__stop_").map(|all| all.end)) {
+    if let Some(location) = bounds(b"__start_")
+        .map(|all| all.start)
+        .or(bounds(b"__stop_").map(|all| all.end))
+    {
         return Some(Target::Placed(location));
     }
     Some(match name {
@@ -233,7 +285,9 @@ fn linker_defined(name: &[u8], tables: &mut Tables<'_>) -> Option<Target> {
         b"__tls_get_addr" => Target::Absolute(tls::get_addr as *const () as usize),
         b"__cxa_thread_atexit" | b"__cxa_thread_atexit_impl" => {
             tables.has_thread_destructors = true;
-            Target::Placed(tables.stub_with_handle(super::thread_exit::register as *const () as usize))
+            Target::Placed(
+                tables.stub_with_handle(super::thread_exit::register as *const () as usize),
+            )
         }
         _ => return None,
     })

@@ -51,7 +51,12 @@ thread_local! {
 }
 
 /// `__cxa_thread_atexit` for loaded code, with the module's handle added by a stub.
-pub extern "C" fn register(destructor: Destructor, object: usize, _: usize, handle: usize) -> c_int {
+pub extern "C" fn register(
+    destructor: Destructor,
+    object: usize,
+    _: usize,
+    handle: usize,
+) -> c_int {
     let instance = modules().lock().0.get(&handle).and_then(Weak::upgrade);
     PENDING.with(|pending| {
         pending.borrow_mut().push(Pending {
@@ -78,7 +83,9 @@ extern "C" fn at_thread_exit(_: usize) {
 pub fn run(handle: Option<usize>) {
     let next = |pending: &ManuallyDrop<RefCell<Vec<Pending>>>| {
         let mut pending = pending.borrow_mut();
-        let index = pending.iter().rposition(|entry| handle.is_none_or(|handle| entry.handle == handle))?;
+        let index = pending
+            .iter()
+            .rposition(|entry| handle.is_none_or(|handle| entry.handle == handle))?;
         Some(pending.remove(index))
     };
     while let Some(entry) = PENDING.with(next) {

@@ -41,21 +41,31 @@ impl TlsIndex {
     pub fn containing(address: usize) -> Option<Self> {
         let in_a_module = BLOCKS.with(|blocks| {
             let registry = registry().lock();
-            blocks.borrow().iter().zip(&registry.slots).find_map(|(block, slot)| {
-                let template = &slot.as_ref()?.template;
-                let offset = address.wrapping_sub(block.address);
-                let module = Arc::as_ptr(template).expose_provenance();
-                (block.id == template.id && offset < template.layout.size()).then_some(Self { module, offset })
-            })
+            blocks
+                .borrow()
+                .iter()
+                .zip(&registry.slots)
+                .find_map(|(block, slot)| {
+                    let template = &slot.as_ref()?.template;
+                    let offset = address.wrapping_sub(block.address);
+                    let module = Arc::as_ptr(template).expose_provenance();
+                    (block.id == template.id && offset < template.layout.size())
+                        .then_some(Self { module, offset })
+                })
         });
         in_a_module.or_else(|| in_a_library(address))
     }
 }
 
 fn in_a_library(address: usize) -> Option<TlsIndex> {
-    unsafe extern "C" fn visit(info: *mut libc::dl_phdr_info, _: usize, search: *mut c_void) -> c_int {
+    unsafe extern "C" fn visit(
+        info: *mut libc::dl_phdr_info,
+        _: usize,
+        search: *mut c_void,
+    ) -> c_int {
         // SAFETY: the C library passes a valid record, and our own pointer.
-        let (info, (address, found)) = unsafe { (&*info, &mut *search.cast::<(usize, Option<TlsIndex>)>()) };
+        let (info, (address, found)) =
+            unsafe { (&*info, &mut *search.cast::<(usize, Option<TlsIndex>)>()) };
         if info.dlpi_tls_data.is_null() {
             return 0;
         }
@@ -63,8 +73,13 @@ fn in_a_library(address: usize) -> Option<TlsIndex> {
         let headers = unsafe { slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into()) };
         let offset = address.wrapping_sub(info.dlpi_tls_data.addr());
         let module = info.dlpi_tls_modid * 2 + 1;
-        let holds = |header: &libc::Elf64_Phdr| header.p_type == libc::PT_TLS && (offset as u64) < header.p_memsz;
-        *found = headers.iter().any(holds).then_some(TlsIndex { module, offset });
+        let holds = |header: &libc::Elf64_Phdr| {
+            header.p_type == libc::PT_TLS && (offset as u64) < header.p_memsz
+        };
+        *found = headers
+            .iter()
+            .any(holds)
+            .then_some(TlsIndex { module, offset });
         found.is_some().into()
     }
     let mut search = (address, None::<TlsIndex>);
@@ -138,7 +153,12 @@ impl ThreadLocals {
         });
         registry.last_id += 1;
         let id = registry.last_id;
-        let template = Arc::new(Template { slot, id, image, layout });
+        let template = Arc::new(Template {
+            slot,
+            id,
+            image,
+            layout,
+        });
         registry.slots[slot] = Some(Slot {
             template: template.clone(),
             blocks: BTreeSet::new(),
@@ -156,7 +176,11 @@ impl Drop for ThreadLocals {
     fn drop(&mut self) {
         let mut registry = registry().lock();
         registry.free_slots.push(self.0.slot);
-        for address in registry.slots[self.0.slot].take().into_iter().flat_map(|slot| slot.blocks) {
+        for address in registry.slots[self.0.slot]
+            .take()
+            .into_iter()
+            .flat_map(|slot| slot.blocks)
+        {
             // SAFETY: `new_block` allocated it so, and the code that used it is gone.
             unsafe { alloc::dealloc(sys::pointer(address).as_ptr(), self.0.layout) };
         }
@@ -175,7 +199,8 @@ pub unsafe extern "C" fn get_addr(&TlsIndex { module, offset }: &TlsIndex) -> us
         return unsafe { __tls_get_addr(&TlsIndex { module, offset }) };
     }
     // SAFETY: an even value is null or a live template.
-    let Some(template) = (unsafe { ptr::with_exposed_provenance::<Template>(module).as_ref() }) else {
+    let Some(template) = (unsafe { ptr::with_exposed_provenance::<Template>(module).as_ref() })
+    else {
         return offset;
     };
     let block = match BLOCKS.with(|blocks| blocks.borrow().get(template.slot).copied()) {
@@ -197,7 +222,12 @@ fn new_block(template: &Template) -> usize {
     }
     if !template.image.is_empty() {
         // SAFETY: the image is finalized memory of the module, and the start of a block.
-        unsafe { block.copy_from_nonoverlapping(sys::pointer(template.image.start).as_ptr(), template.image.len()) };
+        unsafe {
+            block.copy_from_nonoverlapping(
+                sys::pointer(template.image.start).as_ptr(),
+                template.image.len(),
+            )
+        };
     }
     let (id, address) = (template.id, block.expose_provenance());
     let mut registry = registry().lock();
@@ -232,7 +262,11 @@ extern "C" fn at_thread_exit(_: *mut c_void) {
     if EXIT_ROUNDS.replace(EXIT_ROUNDS.get() + 1) < 2 {
         return registry.ask_for_exit_call();
     }
-    for (block, slot) in BLOCKS.with(|blocks| blocks.take()).into_iter().zip(&mut registry.slots) {
+    for (block, slot) in BLOCKS
+        .with(|blocks| blocks.take())
+        .into_iter()
+        .zip(&mut registry.slots)
+    {
         if let Some(slot) = slot.as_mut().filter(|slot| slot.template.id == block.id) {
             slot.blocks.remove(&block.address);
             // SAFETY: `new_block` allocated it so, and its thread is ending.

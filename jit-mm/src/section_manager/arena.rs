@@ -39,7 +39,9 @@ impl Arena {
                 )),
             };
             match reservation {
-                Ok(reservation) => return Ok(Self::divide(reservation, sizes, sizes != usual, strategy)),
+                Ok(reservation) => {
+                    return Ok(Self::divide(reservation, sizes, sizes != usual, strategy));
+                }
                 Err(error) if quarter == GRAIN => return Err(error),
                 Err(_) => quarter /= 2,
             }

@@ -118,7 +118,11 @@ impl Heap {
         }
     }
 
-    pub fn reserve(&mut self, module: &mut Sections, sections: &[(SectionKind, Layout)]) -> io::Result<()> {
+    pub fn reserve(
+        &mut self,
+        module: &mut Sections,
+        sections: &[(SectionKind, Layout)],
+    ) -> io::Result<()> {
         let mut needs = Needs::default();
         // Sections that fit a slot need no lane, in zones that have slots.
         let mut is_large = [false; 3];
@@ -139,12 +143,20 @@ impl Heap {
     }
 
     #[inline]
-    pub fn allocate(&mut self, module: &mut Sections, kind: SectionKind, layout: Layout) -> io::Result<Allocation> {
+    pub fn allocate(
+        &mut self,
+        module: &mut Sections,
+        kind: SectionKind,
+        layout: Layout,
+    ) -> io::Result<Allocation> {
         let bytes = self.padded(layout);
         let needs = || SectionKind::ALL.map(|other| if other == kind { bytes } else { 0 });
         let (arena, work, blocks) = self.enter(module, needs)?;
         let (address, dirty) = loop {
-            if let Some(found) = work.lanes[kind as usize].as_mut().and_then(|lane| lane.cut(layout)) {
+            if let Some(found) = work.lanes[kind as usize]
+                .as_mut()
+                .and_then(|lane| lane.cut(layout))
+            {
                 break found;
             }
             if let Some(class) = Class::of(layout).filter(|_| arena[kind].shares_pages()) {
@@ -188,7 +200,9 @@ impl Heap {
             }
             work.written.pop();
             let len = pages.len() as u32;
-            module.blocks.push(Block::new(arena, kind, pages.start, Extent::Pages { len }));
+            module
+                .blocks
+                .push(Block::new(arena, kind, pages.start, Extent::Pages { len }));
         }
         self.recycle(module.work.take());
         Ok(())
@@ -210,7 +224,9 @@ impl Heap {
             let address = arena.start() + block.offset as usize;
             match block.extent {
                 Extent::Slot(span) => arena[block.kind].free_slot(span, address),
-                Extent::Pages { len } => arena[block.kind].free_pages(address..address + len as usize),
+                Extent::Pages { len } => {
+                    arena[block.kind].free_pages(address..address + len as usize)
+                }
             }
         }
         arena.modules -= 1;
@@ -253,7 +269,9 @@ impl Heap {
                 *module.arena.insert(index)
             }
         };
-        let work = module.work.get_or_insert_with(|| self.spare_work.pop().unwrap_or_default());
+        let work = module
+            .work
+            .get_or_insert_with(|| self.spare_work.pop().unwrap_or_default());
         Ok((self.arena(index), work, &mut module.blocks))
     }
 
@@ -269,10 +287,14 @@ impl Heap {
         // An empty arena that was no use here only takes up address space.
         self.drop_empty_arenas();
         let arena = Some(Box::new(Arena::new(needs, self.strategy)?));
-        let index = self.arenas.iter().position(Option::is_none).unwrap_or_else(|| {
-            self.arenas.push(None);
-            self.arenas.len() - 1
-        });
+        let index = self
+            .arenas
+            .iter()
+            .position(Option::is_none)
+            .unwrap_or_else(|| {
+                self.arenas.push(None);
+                self.arenas.len() - 1
+            });
         self.arenas[index] = arena;
         Ok(index as u32)
     }
@@ -292,7 +314,9 @@ impl Heap {
 
     #[inline]
     fn arena(&mut self, index: u32) -> &mut Arena {
-        self.arenas[index as usize].as_mut().expect("an arena outlives its modules")
+        self.arenas[index as usize]
+            .as_mut()
+            .expect("an arena outlives its modules")
     }
 
     #[inline]
@@ -330,6 +354,8 @@ impl Block {
 fn clean_caches(kind: SectionKind, range: Range<usize>) {
     if kind == SectionKind::Code {
         // SAFETY: the range was just finalized, so it is readable and no longer changes.
-        sys::clean_caches(unsafe { slice::from_raw_parts(sys::pointer(range.start).as_ptr(), range.len()) });
+        sys::clean_caches(unsafe {
+            slice::from_raw_parts(sys::pointer(range.start).as_ptr(), range.len())
+        });
     }
 }

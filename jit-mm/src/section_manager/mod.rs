@@ -17,8 +17,6 @@ use std::alloc::Layout;
 use std::ptr::NonNull;
 use std::{fmt, io};
 
-use once_cell::race::OnceBox;
-
 use self::heap::Heap;
 pub use self::heap::Sections;
 use crate::fork::Shared;
@@ -40,7 +38,11 @@ pub enum Strategy {
 /// The built-in [`MemoryManager`]. Clones share their memory, and any thread may use them.
 ///
 /// No mapping is ever writable and executable, the sections of a module lie within 2 GiB, and
-/// after `fork` neither process can change the other's code.
+/// after `fork` neither process can change the other's code. Modules share pages and mappings
+/// only within a manager, so keep one for a long time.
+///
+/// The manager registers the unwind tables of neighbouring modules together. Code whose tables
+/// go to `__register_frame` in any other way needs a separate manager.
 #[derive(Clone)]
 pub struct SectionManager {
     heap: Shared<Heap>,
@@ -61,13 +63,6 @@ impl SectionManager {
         };
         let heap = Shared::new(Heap::new(strategy));
         Self { heap, strategy }
-    }
-
-    /// The process-wide manager for `strategy`, made on first use. Modules share pages and
-    /// mappings only within a manager, so prefer this to many short-lived ones.
-    pub fn shared(strategy: Strategy) -> &'static Self {
-        static MANAGERS: [OnceBox<SectionManager>; 2] = [const { OnceBox::new() }; 2];
-        MANAGERS[strategy as usize].get_or_init(|| Box::new(Self::with_strategy(strategy)))
     }
 
     /// The strategy in use, after any fallback.

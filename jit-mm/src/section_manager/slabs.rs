@@ -16,9 +16,15 @@ use crate::sys::{self, Mapping, READ_WRITE};
 /// Larger slabs take fewer mappings, and longer to copy after a fork.
 pub const SLAB_SIZE: usize = 8 << 20;
 
+/// For more than about 2 KiB, `memcpy` uses `rep movsb`. On a page that ran recently, Intel
+/// processors take hundreds of times longer over that than over vector stores.
+const COPY_STEP: usize = 1024;
+
 enum Slab {
     Absent,
-    Open { alias: Mapping },
+    Open {
+        alias: Mapping,
+    },
     /// Another process may use the same memory, so it must not change.
     Frozen,
 }
@@ -30,7 +36,13 @@ pub struct Slabs {
 }
 
 pub fn are_allowed() -> bool {
-    map_twice(SLAB_SIZE, libc::PROT_READ | libc::PROT_EXEC).is_ok()
+    let try_one = || {
+        let place = Mapping::reserve(SLAB_SIZE)?;
+        let (view, _alias) = map_twice(SLAB_SIZE, libc::PROT_READ | libc::PROT_EXEC)?;
+        // SAFETY: `place` is ours, and unmaps the range.
+        unsafe { view.move_to(place.range().start) }
+    };
+    try_one().is_ok()
 }
 
 /// Returns a view with `protection`, and its writable alias.
@@ -46,7 +58,8 @@ fn map_twice(len: usize, protection: c_int) -> io::Result<(Mapping, Mapping)> {
     };
     anonymous().or_else(|error| match memory_file(len) {
         Some(file) => {
-            let map = |protection| Mapping::new(len, protection, libc::MAP_SHARED, file.as_raw_fd());
+            let map =
+                |protection| Mapping::new(len, protection, libc::MAP_SHARED, file.as_raw_fd());
             Ok((map(protection)?, map(READ_WRITE)?))
         }
         None => Err(error),
@@ -83,7 +96,12 @@ impl Slabs {
 
     /// Copies `bytes` to `address`. Pages in `unused` hold nothing worth keeping.
     #[inline]
-    pub fn write(&mut self, mut address: usize, mut bytes: &[u8], unused: &Extents) -> io::Result<()> {
+    pub fn write(
+        &mut self,
+        mut address: usize,
+        mut bytes: &[u8],
+        unused: &Extents,
+    ) -> io::Result<()> {
         while !bytes.is_empty() {
             let index = (address - self.zone.start) / SLAB_SIZE;
             let offset = (address - self.zone.start) % SLAB_SIZE;
@@ -91,9 +109,13 @@ impl Slabs {
                 Slab::Open { alias } => alias.range().start,
                 _ => self.open(index, unused)?,
             };
-            let (now, later) = bytes.split_at(bytes.len().min(SLAB_SIZE - offset));
+            let (now, later) = bytes.split_at(bytes.len().min(COPY_STEP).min(SLAB_SIZE - offset));
             // SAFETY: the caller allocated this part of the zone, and the alias covers the slab.
-            unsafe { sys::pointer(alias + offset).as_ptr().copy_from_nonoverlapping(now.as_ptr(), now.len()) };
+            unsafe {
+                sys::pointer(alias + offset)
+                    .as_ptr()
+                    .copy_from_nonoverlapping(now.as_ptr(), now.len())
+            };
             address += now.len();
             bytes = later;
         }
@@ -163,7 +185,8 @@ impl Slabs {
     }
 
     fn indices(&self, pages: &Range<usize>) -> Range<usize> {
-        (pages.start - self.zone.start) / SLAB_SIZE..(pages.end - self.zone.start).div_ceil(SLAB_SIZE)
+        (pages.start - self.zone.start) / SLAB_SIZE
+            ..(pages.end - self.zone.start).div_ceil(SLAB_SIZE)
     }
 
     fn range(&self, index: usize) -> Range<usize> {

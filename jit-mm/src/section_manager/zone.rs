@@ -31,11 +31,16 @@ pub struct Run {
 
 enum Backing {
     /// Writable data: accessible up to a mark that only rises.
-    Plain { accessible_end: usize },
+    Plain {
+        accessible_end: usize,
+    },
     Slabs(Slabs),
     /// Pages change protection. Free ones keep the final protection, so that holes cost no
     /// mappings, and only `window` is writable ahead of use.
-    Switched { window: Run, protection: c_int },
+    Switched {
+        window: Run,
+        protection: c_int,
+    },
 }
 
 pub struct Zone {

@@ -6,9 +6,14 @@ use crate::support::tools::{self, Compiler};
 fn lua(cc: Option<Compiler>, flags: &str) {
     let Some(cc) = cc else { return };
     let folder = tools::lua_folder();
-    let sources = folder.read_dir().unwrap().map(|entry| entry.unwrap().path());
+    let sources = folder
+        .read_dir()
+        .unwrap()
+        .map(|entry| entry.unwrap().path());
     let sources = sources.filter(|path| path.extension().is_some_and(|extension| extension == "c"));
-    let mut files: Vec<_> = sources.map(|path| cc.run(&[&path], &format!("-c -fPIC -DLUA_USE_LINUX {flags}"))).collect();
+    let mut files: Vec<_> = sources
+        .map(|path| cc.run(&[&path], &format!("-c -fPIC -DLUA_USE_LINUX {flags}")))
+        .collect();
     assert!(files.len() > 30);
     files.push(cc.program("use_lua.c", &format!("-I{}", folder.display())));
     assert_eq!(call(&load(&files.iter().collect::<Vec<_>>()), "check"), 0);

@@ -1,20 +1,21 @@
 //! What cannot work is an error that names the object, the symbol and a remedy.
 
-use std::alloc::Layout;
-use std::io;
-use std::ptr::NonNull;
-
 use jit_mm::LoadErrorKind::*;
-use jit_mm::{Allocation, LoadErrorKind, Loader, MemoryManager, Object, SectionKind};
+use jit_mm::{LoadErrorKind, Loader, Object};
 
 use crate::loading::try_load;
+use crate::support::fenced::Fenced;
 use crate::support::tools::{self, Compiled, compilers};
 
 #[track_caller]
 fn assert_fails(files: &[&Compiled], kind: LoadErrorKind, symbol: Option<&str>, phrases: &[&str]) {
     let error = try_load(&Loader::new(), files).unwrap_err();
     let (message, object) = (error.to_string(), files.last().unwrap().name.as_str());
-    assert_eq!((error.kind(), error.object(), error.symbol()), (kind, object, symbol), "{message}");
+    assert_eq!(
+        (error.kind(), error.object(), error.symbol()),
+        (kind, object, symbol),
+        "{message}"
+    );
     for phrase in phrases.iter().chain([&object]).chain(&symbol) {
         assert!(message.contains(phrase), "no {phrase:?} in {message:?}");
     }
@@ -23,85 +24,131 @@ fn assert_fails(files: &[&Compiled], kind: LoadErrorKind, symbol: Option<&str>, 
 #[test]
 fn missing_and_duplicate_symbols() {
     for cc in compilers() {
-        let missing = cc.text("missing.c", "int absent(void), gone(void); int f(void) { int n = absent(); return n + gone(); }", "");
-        assert_fails(&[&missing], UndefinedSymbol, Some("absent"), &["`gone`", "load its library"]);
-        let [first, second] = ["first.c", "second.c"].map(|name| cc.text(name, "int twice = 1;", ""));
-        assert_fails(&[&first, &second], DuplicateSymbol, Some("twice"), &["first.o", "static or weak"]);
+        let missing = cc.text(
+            "missing.c",
+            "int absent(void), gone(void); int f(void) { int n = absent(); return n + gone(); }",
+            "",
+        );
+        assert_fails(
+            &[&missing],
+            UndefinedSymbol,
+            Some("absent"),
+            &["`gone`", "load its library"],
+        );
+        let [first, second] =
+            ["first.c", "second.c"].map(|name| cc.text(name, "int twice = 1;", ""));
+        assert_fails(
+            &[&first, &second],
+            DuplicateSymbol,
+            Some("twice"),
+            &["first.o", "static or weak"],
+        );
     }
 }
 
 #[test]
 fn static_thread_locals() {
     for cc in compilers() {
-        for flags in ["-ftls-model=initial-exec", "-ftls-model=local-exec", "-fPIE"] {
-            let object = cc.text("static_tls.c", "__thread int fixed; int f(void) { return fixed; }", flags);
-            assert_fails(&[&object], StaticTls, Some("fixed"), &["-fPIC", "global-dynamic"]);
+        for flags in [
+            "-ftls-model=initial-exec",
+            "-ftls-model=local-exec",
+            "-fPIE",
+        ] {
+            let object = cc.text(
+                "static_tls.c",
+                "__thread int fixed; int f(void) { return fixed; }",
+                flags,
+            );
+            assert_fails(
+                &[&object],
+                StaticTls,
+                Some("fixed"),
+                &["-fPIC", "global-dynamic"],
+            );
         }
-        let user = cc.text("mismatch.c", "extern int fixed; int f(void) { return fixed; }", "");
+        let user = cc.text(
+            "mismatch.c",
+            "extern int fixed; int f(void) { return fixed; }",
+            "",
+        );
         let owner = cc.text("owner.c", "__thread int fixed;", "");
-        assert_fails(&[&owner, &user], Unsupported, Some("fixed"), &["thread-local"]);
+        assert_fails(
+            &[&owner, &user],
+            Unsupported,
+            Some("fixed"),
+            &["thread-local"],
+        );
     }
 }
 
 #[test]
 fn relocations_out_of_range() {
     for cc in compilers() {
-        let object = cc.text("far.s", ".data\n.globl wide\nwide: .long wide\n", "-Wno-unused-command-line-argument");
-        assert_fails(&[&object], OutOfRange, Some("wide"), &["32", "`.data`+0x0", "-fPIC"]);
+        let object = cc.text(
+            "far.s",
+            ".data\n.globl wide\nwide: .long wide\n",
+            "-Wno-unused-command-line-argument",
+        );
+        assert_fails(
+            &[&object],
+            OutOfRange,
+            Some("wide"),
+            &["32", "`.data`+0x0", "-fPIC"],
+        );
     }
 }
 
 #[test]
 fn files_that_are_not_objects_for_this_machine() {
-    let (Some(clang), Some(gcc)) = (tools::clang(), tools::gcc()) else { return };
+    let (Some(clang), Some(gcc)) = (tools::clang(), tools::gcc()) else {
+        return;
+    };
     let source = "int f(void) { return 0; }";
     let object = gcc.text("f.c", source, "");
-    let with_bytes = |bytes: &[u8]| Compiled { bytes: bytes.to_vec(), ..object.clone() };
+    let with_bytes = |bytes: &[u8]| Compiled {
+        bytes: bytes.to_vec(),
+        ..object.clone()
+    };
     for (file, kind, phrase) in [
-        (clang.text("f.c", source, "-flto"), Unsupported, "LLVM bitcode"),
-        (gcc.text("f.c", source, "-flto"), Unsupported, "without -flto"),
-        (clang.text("f.c", source, "--target=riscv64-linux-gnu"), Unsupported, "another machine"),
-        (clang.text("f.c", source, "--target=i686-linux-gnu"), Unsupported, "another machine"),
-        (gcc.run(&[&object.path], "-shared"), Unsupported, "not a relocatable object"),
-        (gcc.text("wx.s", ".section .both,\"awx\"\n.byte 0\n", ""), Unsupported, "writable and executable"),
+        (
+            clang.text("f.c", source, "-flto"),
+            Unsupported,
+            "LLVM bitcode",
+        ),
+        (
+            gcc.text("f.c", source, "-flto"),
+            Unsupported,
+            "without -flto",
+        ),
+        (
+            clang.text("f.c", source, "--target=riscv64-linux-gnu"),
+            Unsupported,
+            "another machine",
+        ),
+        (
+            clang.text("f.c", source, "--target=i686-linux-gnu"),
+            Unsupported,
+            "another machine",
+        ),
+        (
+            gcc.run(&[&object.path], "-shared"),
+            Unsupported,
+            "not a relocatable object",
+        ),
+        (
+            gcc.text("wx.s", ".section .both,\"awx\"\n.byte 0\n", ""),
+            Unsupported,
+            "writable and executable",
+        ),
         (with_bytes(b"!<arch>\n"), Unsupported, "archive"),
         (with_bytes(b""), Malformed, "not an ELF object"),
-        (with_bytes(&object.bytes[..object.bytes.len() - 1]), Malformed, "damaged"),
+        (
+            with_bytes(&object.bytes[..object.bytes.len() - 1]),
+            Malformed,
+            "damaged",
+        ),
     ] {
         assert_fails(&[&file], kind, None, &[phrase]);
-    }
-}
-
-/// Plain memory with a fence around each section, checked when it is freed.
-struct Fenced;
-
-const FENCE: usize = 256;
-
-// SAFETY: sections are zeroed and aligned. They never become executable, and nothing is run.
-unsafe impl MemoryManager for Fenced {
-    type Module = Vec<(Vec<u8>, std::ops::Range<usize>)>;
-
-    unsafe fn allocate(&self, module: &mut Self::Module, _: SectionKind, layout: Layout) -> io::Result<Allocation> {
-        if layout.size().max(layout.align()) > 1 << 20 {
-            return Err(io::ErrorKind::OutOfMemory.into());
-        }
-        let mut bytes = vec![0xa5; layout.size() + layout.align() + 2 * FENCE];
-        let start = FENCE + bytes[FENCE..].as_ptr().align_offset(layout.align());
-        let section = start..start + layout.size();
-        bytes[section.clone()].fill(0);
-        let (bytes, _) = module.push_mut((bytes, section));
-        Ok(Allocation::in_place(NonNull::from(&mut bytes[start..]).cast()))
-    }
-
-    unsafe fn finalize(&self, _: &mut Self::Module) -> io::Result<()> {
-        Ok(())
-    }
-
-    unsafe fn free(&self, module: Self::Module) {
-        for (bytes, section) in module {
-            assert_eq!(bytes[section.start - FENCE..section.start], [0xa5; FENCE]);
-            assert_eq!(bytes[section.end..][..FENCE], [0xa5; FENCE]);
-        }
     }
 }
 
@@ -110,9 +157,15 @@ fn damage_to_any_byte_neither_panics_nor_writes_outside_the_sections() {
     let Some(cc) = tools::gcc() else { return };
     static ANYTHING: u64 = 0;
     let anywhere = |_: &str| Some((&raw const ANYTHING).cast());
-    let loader = Loader::builder().memory_manager(Fenced).resolver(anywhere).build();
+    let loader = Loader::builder()
+        .memory_manager(Fenced)
+        .resolver(anywhere)
+        .build();
     let check = |bytes: &[u8]| loader.check(&[Object::new("damaged.o", bytes)]);
-    for object in [cc.program("thread_objects.cpp", "-O1"), cc.program("symbols_b.c", "-fcommon -O0")] {
+    for object in [
+        cc.program("thread_objects.cpp", "-O1"),
+        cc.program("symbols_b.c", "-fcommon -O0"),
+    ] {
         let mut bytes = object.bytes;
         check(&bytes).unwrap();
         let mut rejected = 0;

@@ -11,7 +11,9 @@ use crate::support::{call, returning, tiny_module};
 
 /// Overwrites any space that is free, and then releases it.
 fn churn(manager: &SectionManager) {
-    let modules: Vec<_> = (0..200).map(|_| tiny_module(manager, 99).unwrap()).collect();
+    let modules: Vec<_> = (0..200)
+        .map(|_| tiny_module(manager, 99).unwrap())
+        .collect();
     assert!(modules.iter().all(|(_, [code, ..])| call(*code) == 99));
     drop(modules);
     manager.trim();
@@ -78,7 +80,13 @@ fn both_processes_finish_the_same_draft_in_their_own_way() {
 fn the_child_inherits_no_writable_alias() {
     let manager = SectionManager::new();
     let _module = tiny_module(&manager, 1).unwrap();
-    isolated(|| assert!(!std::fs::read_to_string("/proc/self/maps").unwrap().contains(" rw-s ")));
+    isolated(|| {
+        assert!(
+            !std::fs::read_to_string("/proc/self/maps")
+                .unwrap()
+                .contains(" rw-s ")
+        )
+    });
 }
 
 #[test]
@@ -88,8 +96,16 @@ fn forks_leave_busy_threads_and_their_locks_usable() {
         let is_done = AtomicBool::new(false);
         let running = || !is_done.load(Ordering::Relaxed);
         std::thread::scope(|scope| {
-            scope.spawn(|| while running() { churn(manager) });
-            scope.spawn(|| while running() { assert_eq!(call(code), 1) });
+            scope.spawn(|| {
+                while running() {
+                    churn(manager)
+                }
+            });
+            scope.spawn(|| {
+                while running() {
+                    assert_eq!(call(code), 1)
+                }
+            });
             let all_worked = (0..15).all(|_| process::fork(|| churn(manager)).wait().success());
             is_done.store(true, Ordering::Relaxed);
             assert!(all_worked);

@@ -12,7 +12,13 @@ use crate::support::{process, tools};
 /// The sections that LLVM asked the adapter for.
 static CODE: Mutex<Vec<std::ops::Range<usize>>> = Mutex::new(Vec::new());
 
-unsafe extern "C" fn allocate_code(context: *mut c_void, size: usize, align: u32, id: u32, name: *const c_char) -> *mut u8 {
+unsafe extern "C" fn allocate_code(
+    context: *mut c_void,
+    size: usize,
+    align: u32,
+    id: u32,
+    name: *const c_char,
+) -> *mut u8 {
     // SAFETY: the same contract.
     let start = unsafe { jit_mm_allocate_code_section(context, size, align, id, name) };
     CODE.lock().unwrap().push(start.addr()..start.addr() + size);
@@ -20,7 +26,10 @@ unsafe extern "C" fn allocate_code(context: *mut c_void, size: usize, align: u32
 }
 
 extern "C" fn is_ours(function: usize, constant: usize, variable: usize) -> bool {
-    CODE.lock().unwrap().iter().any(|section| section.contains(&function))
+    CODE.lock()
+        .unwrap()
+        .iter()
+        .any(|section| section.contains(&function))
         && [function, constant, variable].map(process::permissions) == ["r-x", "r--", "rw-"]
 }
 
@@ -28,10 +37,17 @@ fn run(function: &str) {
     if process::skipped_under_emulation("libLLVM") {
         return;
     }
-    let (Some(cc), Some(include), Some(lib)) = (tools::gcc(), tools::llvm_config("--includedir"), tools::llvm_config("--libdir")) else {
+    let (Some(cc), Some(include), Some(lib)) = (
+        tools::gcc(),
+        tools::llvm_config("--includedir"),
+        tools::llvm_config("--libdir"),
+    ) else {
         return;
     };
-    let object = cc.program("use_llvm.c", &format!("-isystem {include} -I{}/include", tools::ROOT));
+    let object = cc.program(
+        "use_llvm.c",
+        &format!("-isystem {include} -I{}/include", tools::ROOT),
+    );
     let resolver = |name: &str| {
         Some(match name {
             "is_ours" => is_ours as *const c_void,

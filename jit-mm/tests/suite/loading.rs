@@ -8,7 +8,10 @@ use crate::support::{self, process};
 pub fn try_load(loader: &Loader<'_>, files: &[&Compiled]) -> Result<Module, LoadError> {
     process::open_library("libm.so.6");
     process::open_library("libstdc++.so.6");
-    let objects: Vec<_> = files.iter().map(|file| Object::new(&file.name, &file.bytes)).collect();
+    let objects: Vec<_> = files
+        .iter()
+        .map(|file| Object::new(&file.name, &file.bytes))
+        .collect();
     // SAFETY: the tests' programs are sound to run.
     unsafe { loader.load(&objects) }
 }
@@ -18,7 +21,10 @@ pub fn load(files: &[&Compiled]) -> Module {
 }
 
 pub fn address(module: &Module, name: &str) -> usize {
-    module.symbol(name).unwrap_or_else(|| panic!("no `{name}`")).address() as usize
+    module
+        .symbol(name)
+        .unwrap_or_else(|| panic!("no `{name}`"))
+        .address() as usize
 }
 
 /// Calls an `int name(void)`.
@@ -28,7 +34,12 @@ pub fn call(module: &Module, name: &str) -> u32 {
 
 /// Flags that change which relocations a compiler emits, and that should all work.
 pub fn code_models(is_clang: bool) -> Vec<&'static str> {
-    let mut all = vec!["-O0", "-O2 -g -ffunction-sections -fdata-sections", "-O2 -fno-plt -fpic", "-O2 -mcmodel=large -fno-pic"];
+    let mut all = vec![
+        "-O0",
+        "-O2 -g -ffunction-sections -fdata-sections",
+        "-O2 -fno-plt -fpic",
+        "-O2 -mcmodel=large -fno-pic",
+    ];
     if cfg!(target_arch = "x86_64") {
         all.extend(["-O2 -mcmodel=large", "-O2 -mcmodel=medium"]);
     }

@@ -8,7 +8,9 @@ use jit_mm::SectionKind::{Code, ReadOnly, Writable};
 use jit_mm::{Draft, SectionManager};
 
 use crate::managers;
-use crate::support::process::{self, isolated, permissions, proportional_set_size, skipped_under_emulation};
+use crate::support::process::{
+    self, isolated, permissions, proportional_set_size, skipped_under_emulation,
+};
 use crate::support::{call, returning, tiny_module};
 
 const MIB: usize = 1 << 20;
@@ -17,7 +19,11 @@ const MIB: usize = 1 << 20;
 fn sections_get_the_permissions_of_their_kind() {
     for manager in managers() {
         let assert_no_writable_code = || {
-            assert!(!process::mappings().iter().any(|(_, access)| access.ends_with("wx")));
+            assert!(
+                !process::mappings()
+                    .iter()
+                    .any(|(_, access)| access.ends_with("wx"))
+            );
         };
         for size in [8, 100_000] {
             let draft = Draft::new(&manager);
@@ -30,7 +36,10 @@ fn sections_get_the_permissions_of_their_kind() {
             let _module = draft.finalize().unwrap();
             assert_no_writable_code();
             assert_eq!(addresses.map(permissions), ["r-x", "r--", "rw-"]);
-            assert_eq!(addresses.map(|start| permissions(start + size - 1)), ["r-x", "r--", "rw-"]);
+            assert_eq!(
+                addresses.map(|start| permissions(start + size - 1)),
+                ["r-x", "r--", "rw-"]
+            );
             assert_eq!(call(addresses[0]), 7);
         }
     }
@@ -39,7 +48,9 @@ fn sections_get_the_permissions_of_their_kind() {
 #[test]
 fn small_modules_share_pages() {
     let manager = SectionManager::new();
-    let modules: Vec<_> = (0..1600).map(|value| tiny_module(&manager, value).unwrap()).collect();
+    let modules: Vec<_> = (0..1600)
+        .map(|value| tiny_module(&manager, value).unwrap())
+        .collect();
     let addresses = modules.iter().flat_map(|(_, addresses)| addresses);
     let pages: HashSet<_> = addresses.map(|address| address / 4096).collect();
     assert_eq!(pages.len(), 1600 * (256 + 64 + 64) / 4096);
@@ -50,9 +61,13 @@ fn many_modules_with_holes_between_them_take_few_mappings() {
     for manager in managers() {
         isolated(|| {
             let before = process::mappings().len();
-            let mut modules: Vec<_> = (0..30_000).map(|value| (value, tiny_module(&manager, value).unwrap())).collect();
+            let mut modules: Vec<_> = (0..30_000)
+                .map(|value| (value, tiny_module(&manager, value).unwrap()))
+                .collect();
             modules.retain(|(value, _)| value % 2 == 0);
-            modules.extend((30_000..35_000).map(|value| (value, tiny_module(&manager, value).unwrap())));
+            modules.extend(
+                (30_000..35_000).map(|value| (value, tiny_module(&manager, value).unwrap())),
+            );
             assert!(process::mappings().len() < before + 30);
             for (value, (_, [code, ..])) in &modules {
                 assert_eq!(call(*code), u32::from(*value));
@@ -128,7 +143,12 @@ fn sections_stay_within_reach_as_arenas_fill() {
             let mut code = draft.allocate(Code, 8, 16).unwrap();
             code.copy_from_slice(&returning(value));
             let code = code.address().addr().get();
-            let data = draft.allocate(Writable, 200 * MIB, 16).unwrap().address().addr().get();
+            let data = draft
+                .allocate(Writable, 200 * MIB, 16)
+                .unwrap()
+                .address()
+                .addr()
+                .get();
             assert!(code.abs_diff(data).max(code.abs_diff(data + 200 * MIB)) < 1 << 31);
             (draft.finalize().unwrap(), code)
         };
@@ -147,8 +167,19 @@ fn a_reservation_makes_room_for_a_huge_module() {
 
         let draft = Draft::new(&manager);
         let sections = [(Code, 8), (Writable, 1500 * MIB)];
-        draft.reserve(&sections.map(|(kind, size)| (kind, Layout::from_size_align(size, 16).unwrap()))).unwrap();
-        let [code, data] = sections.map(|(kind, size)| draft.allocate(kind, size, 16).unwrap().address().addr().get());
+        draft
+            .reserve(
+                &sections.map(|(kind, size)| (kind, Layout::from_size_align(size, 16).unwrap())),
+            )
+            .unwrap();
+        let [code, data] = sections.map(|(kind, size)| {
+            draft
+                .allocate(kind, size, 16)
+                .unwrap()
+                .address()
+                .addr()
+                .get()
+        });
         assert!(code.abs_diff(data) < 1 << 31);
         draft.finalize().unwrap();
     }
@@ -160,11 +191,23 @@ fn impossible_requests_are_errors_and_the_draft_goes_on() {
         let draft = Draft::new(&manager);
         for _ in 0..2 {
             for kind in [Code, ReadOnly, Writable] {
-                for (size, align) in [(3 << 30, 16), (usize::MAX, 1), (usize::MAX / 2, 1), (1, 1 << 40), (1, 1 << 62)] {
-                    assert_eq!(draft.allocate(kind, size, align).unwrap_err().kind(), ErrorKind::OutOfMemory);
+                for (size, align) in [
+                    (3 << 30, 16),
+                    (usize::MAX, 1),
+                    (usize::MAX / 2, 1),
+                    (1, 1 << 40),
+                    (1, 1 << 62),
+                ] {
+                    assert_eq!(
+                        draft.allocate(kind, size, align).unwrap_err().kind(),
+                        ErrorKind::OutOfMemory
+                    );
                 }
             }
-            assert_eq!(draft.allocate(Code, 8, 3).unwrap_err().kind(), ErrorKind::InvalidInput);
+            assert_eq!(
+                draft.allocate(Code, 8, 3).unwrap_err().kind(),
+                ErrorKind::InvalidInput
+            );
             // Large enough to leave a partly used run of pages for the second round.
             assert_eq!(draft.allocate(Code, 5000, 16).unwrap().len(), 5000);
         }
@@ -184,7 +227,8 @@ fn threads_build_run_and_free_each_others_modules() {
                         let built = (value, tiny_module(manager, value).unwrap());
                         let mut pool = pool.lock().unwrap();
                         pool.push(built);
-                        let old = (pool.len() > 50).then(|| pool.swap_remove(usize::from(value) % 50));
+                        let old =
+                            (pool.len() > 50).then(|| pool.swap_remove(usize::from(value) % 50));
                         drop(pool);
                         if let Some((value, (_module, [code, ..]))) = old {
                             assert_eq!(call(code), u32::from(value));

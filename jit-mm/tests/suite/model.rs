@@ -25,10 +25,21 @@ enum Step {
 }
 
 fn section() -> impl Strategy<Value = (SectionKind, Layout)> {
-    let kind = prop::sample::select(&[SectionKind::Code, SectionKind::ReadOnly, SectionKind::Writable][..]);
+    let kind = prop::sample::select(
+        &[
+            SectionKind::Code,
+            SectionKind::ReadOnly,
+            SectionKind::Writable,
+        ][..],
+    );
     let size = prop_oneof![20 => 1..300usize, 10 => 300..5000usize, 5 => 5000..100_000usize, 1 => 1_000_000..5_000_000usize];
     let shift = prop_oneof![10 => 0..7, 1 => 7..18];
-    (kind, size, shift).prop_map(|(kind, size, shift)| (kind, Layout::from_size_align(size, 1 << shift).unwrap()))
+    (kind, size, shift).prop_map(|(kind, size, shift)| {
+        (
+            kind,
+            Layout::from_size_align(size, 1usize << shift).unwrap(),
+        )
+    })
 }
 
 fn step() -> impl Strategy<Value = Step> {
@@ -62,13 +73,17 @@ impl Expected {
 fn run(manager: &SectionManager, steps: &[Step]) {
     let mut modules: [Sections; MODULES] = Default::default();
     let mut model = BTreeMap::<NonNull<u8>, Expected>::new();
-    let steps = steps.iter().cloned().chain((0..MODULES).flat_map(|module| [Step::Finalize(module), Step::Free(module)]));
+    let steps = steps
+        .iter()
+        .cloned()
+        .chain((0..MODULES).flat_map(|module| [Step::Finalize(module), Step::Free(module)]));
     for (number, step) in steps.enumerate() {
         match step {
             Step::Allocate(module, (kind, layout)) => {
                 // SAFETY: here and below, each module stays with this manager, and the model
                 // forgets buffers and sections when they end.
-                let allocation = unsafe { manager.allocate(&mut modules[module], kind, layout) }.unwrap();
+                let allocation =
+                    unsafe { manager.allocate(&mut modules[module], kind, layout) }.unwrap();
                 let (address, size) = (allocation.address(), layout.size());
                 assert!(address.addr().get().is_multiple_of(layout.align()));
                 for (other, expected) in &model {
@@ -77,22 +92,38 @@ fn run(manager: &SectionManager, steps: &[Step]) {
                     assert!(expected.module != module || start.abs_diff(other) < 1 << 31);
                 }
                 let (fill, view) = (number as u8 | 1, allocation.buffer());
-                let expected = Expected { module, kind, size, fill, view };
+                let expected = Expected {
+                    module,
+                    kind,
+                    size,
+                    fill,
+                    view,
+                };
                 expected.assert_holds(0);
                 // SAFETY: the buffer has this size.
                 unsafe { view.write_bytes(fill, size) };
                 model.insert(address, expected);
             }
             // SAFETY: as above.
-            Step::Reserve(module, sections) => unsafe { manager.reserve(&mut modules[module], &sections) }.unwrap(),
+            Step::Reserve(module, sections) => {
+                unsafe { manager.reserve(&mut modules[module], &sections) }.unwrap()
+            }
             Step::Finalize(module) => {
                 // SAFETY: as above.
                 unsafe { manager.finalize(&mut modules[module]) }.unwrap();
                 let mappings = process::mappings();
-                for (address, expected) in model.iter_mut().filter(|(_, expected)| expected.module == module) {
+                for (address, expected) in model
+                    .iter_mut()
+                    .filter(|(_, expected)| expected.module == module)
+                {
                     expected.view = *address;
-                    let (start, access) = (address.addr().get(), ["r-x", "r--", "rw-"][expected.kind as usize]);
-                    let mut overlapping = mappings.iter().filter(|(range, _)| range.start < start + expected.size && start < range.end);
+                    let (start, access) = (
+                        address.addr().get(),
+                        ["r-x", "r--", "rw-"][expected.kind as usize],
+                    );
+                    let mut overlapping = mappings.iter().filter(|(range, _)| {
+                        range.start < start + expected.size && start < range.end
+                    });
                     assert!(overlapping.all(|(_, actual)| actual == access));
                 }
             }
@@ -104,7 +135,11 @@ fn run(manager: &SectionManager, steps: &[Step]) {
                 unsafe { manager.free(std::mem::take(&mut modules[module])) };
             }
             Step::Trim => manager.trim(),
-            Step::Fork => process::isolated(|| model.values().for_each(|expected| expected.assert_holds(expected.fill))),
+            Step::Fork => process::isolated(|| {
+                model
+                    .values()
+                    .for_each(|expected| expected.assert_holds(expected.fill))
+            }),
         }
     }
 }

@@ -19,7 +19,11 @@ impl Notes {
     fn load(&self, files: &[&Compiled]) -> Module {
         extern "C" fn note(notes: &Notes, word: *const c_char) {
             // SAFETY: the programs pass string literals.
-            notes.0.lock().unwrap().push(unsafe { CStr::from_ptr(word) }.to_str().unwrap().to_owned());
+            notes
+                .0
+                .lock()
+                .unwrap()
+                .push(unsafe { CStr::from_ptr(word) }.to_str().unwrap().to_owned());
         }
         let resolver = |name: &str| match name {
             "note" => Some(note as *const c_void),
@@ -38,13 +42,18 @@ impl Notes {
 fn constructors_and_destructors_run_by_priority() {
     for cc in compilers() {
         for flags in code_models(cc.is_clang) {
-            let [a, b] = ["-DA", "-DB"].map(|half| cc.program("order.cpp", &format!("{half} {flags}")));
+            let [a, b] =
+                ["-DA", "-DB"].map(|half| cc.program("order.cpp", &format!("{half} {flags}")));
             let notes = Notes::default();
             let module = notes.load(&[&a, &b]);
             assert_eq!(notes.take(), "101 200 300 a b", "{cc:?} {flags}");
             assert_eq!(call(&module, "register_late"), 0);
             drop(module);
-            assert_eq!(notes.take(), "atexit ~b ~a ~plain ~300 ~101", "{cc:?} {flags}");
+            assert_eq!(
+                notes.take(),
+                "atexit ~b ~a ~plain ~300 ~101",
+                "{cc:?} {flags}"
+            );
         }
     }
 }
@@ -71,7 +80,10 @@ fn unloading_removes_fork_handlers() {
 fn tls_models(is_clang: bool) -> Vec<&'static str> {
     let mut all = vec!["-O0", "-O2", "-O2 -ftls-model=local-dynamic"];
     all.extend(match (cfg!(target_arch = "x86_64"), is_clang) {
-        (true, _) => &["-O2 -mtls-dialect=gnu2", "-O2 -mtls-dialect=gnu2 -ftls-model=local-dynamic"][..],
+        (true, _) => &[
+            "-O2 -mtls-dialect=gnu2",
+            "-O2 -mtls-dialect=gnu2 -ftls-model=local-dynamic",
+        ][..],
         (false, true) => &["-O2 -ftls-model=local-dynamic -mllvm -aarch64-elf-ldtls-generation=1"],
         (false, false) => &["-O2 -mtls-dialect=trad"],
     });
@@ -99,9 +111,19 @@ fn each_thread_has_its_own_variables_in_every_dynamic_model() {
 #[test]
 fn thread_locals_of_other_modules_resolve() {
     let Some(cc) = tools::gcc() else { return };
-    let owner = load(&[&cc.text("owner.c", "__thread int before = 1, value = 5; int get(void) { return value; }", "")]);
-    let user = cc.text("user.c", "extern __thread int value; int bump(void) { return ++value; }", "");
-    let loader = Loader::builder().resolver(|name| Some(owner.symbol(name)?.address().cast_const())).build();
+    let owner = load(&[&cc.text(
+        "owner.c",
+        "__thread int before = 1, value = 5; int get(void) { return value; }",
+        "",
+    )]);
+    let user = cc.text(
+        "user.c",
+        "extern __thread int value; int bump(void) { return ++value; }",
+        "",
+    );
+    let loader = Loader::builder()
+        .resolver(|name| Some(owner.symbol(name)?.address().cast_const()))
+        .build();
     let user = try_load(&loader, &[&user]).unwrap();
     let check = || assert_eq!([call(&user, "bump"), call(&owner, "get")], [6, 6]);
     check();
@@ -133,11 +155,18 @@ fn thread_local_objects_are_destroyed_once_while_their_code_is_there() {
 fn exceptions_pass_through_loaded_code() {
     for cc in compilers() {
         // The standard library's thread-locals need position-independent code.
-        let models = code_models(cc.is_clang).into_iter().filter(|flags| !flags.contains("-fno-p") && !flags.contains("medium"));
+        let models = code_models(cc.is_clang)
+            .into_iter()
+            .filter(|flags| !flags.contains("-fno-p") && !flags.contains("medium"));
         for flags in models {
-            let [a, b] = ["exceptions_a.cpp", "exceptions_b.cpp"].map(|name| cc.program(name, &format!("-fcommon {flags}")));
+            let [a, b] = ["exceptions_a.cpp", "exceptions_b.cpp"]
+                .map(|name| cc.program(name, &format!("-fcommon {flags}")));
             for manager in managers() {
-                let module = try_load(&Loader::builder().memory_manager(manager).build(), &[&a, &b]).unwrap();
+                let module = try_load(
+                    &Loader::builder().memory_manager(manager).build(),
+                    &[&a, &b],
+                )
+                .unwrap();
                 assert_eq!(call(&module, "check"), 0, "{cc:?} {flags}");
             }
         }
@@ -150,7 +179,8 @@ fn throws_find_their_frames_while_neighbours_come_and_go() {
     let relay = cc.program("relay.cpp", "-O2");
     let catcher = load(&[&cc.program("catcher.cpp", "-O2")]);
     // SAFETY: this is its type.
-    let throw_through: extern "C" fn(usize) -> i32 = unsafe { std::mem::transmute(address(&catcher, "throw_through")) };
+    let throw_through: extern "C" fn(usize) -> i32 =
+        unsafe { std::mem::transmute(address(&catcher, "throw_through")) };
     let throw = |module: &Module| assert_eq!(throw_through(address(module, "relay")), 42);
     let steady = load(&[&relay]);
     thread::scope(|scope| {
@@ -172,9 +202,15 @@ fn throws_find_their_frames_while_neighbours_come_and_go() {
 
 #[test]
 fn unloading_frees_everything() {
-    let Some(cc) = tools::gcc().filter(|_| !skipped_under_emulation("memory use")) else { return };
+    let Some(cc) = tools::gcc().filter(|_| !skipped_under_emulation("memory use")) else {
+        return;
+    };
     let large = cc.text("large_tls.c", "__thread char other[50000] = {40};", "");
-    let files = [&cc.program("tls.c", "-O2"), &cc.program("thread_objects.cpp", "-O1"), &large];
+    let files = [
+        &cc.program("tls.c", "-O2"),
+        &cc.program("thread_objects.cpp", "-O1"),
+        &large,
+    ];
     process::isolated(|| {
         let cycles = |count| {
             for _ in 0..count {
@@ -185,9 +221,15 @@ fn unloading_frees_everything() {
                 thread::scope(|scope| scope.spawn(work).join().unwrap());
             }
             // SAFETY: no preconditions.
-            (unsafe { libc::mallinfo2() }.uordblks, process::mappings().len())
+            (
+                unsafe { libc::mallinfo2() }.uordblks,
+                process::mappings().len(),
+            )
         };
         let (before, after) = (cycles(50), cycles(500));
-        assert!(after.0 < before.0 + 4000 && after.1 == before.1, "{before:?} {after:?}");
+        assert!(
+            after.0 < before.0 + 4000 && after.1 == before.1,
+            "{before:?} {after:?}"
+        );
     });
 }

@@ -2,6 +2,7 @@
 
 #![allow(dead_code, reason = "each user needs a different part")]
 
+pub mod fenced;
 pub mod process;
 pub mod tools;
 
@@ -13,7 +14,7 @@ use jit_mm::{Draft, Finalized, MemoryManager, SectionKind};
 pub fn returning(value: u16) -> [u8; 8] {
     let value = u64::from(value);
     match cfg!(target_arch = "x86_64") {
-        true => 0xc3_0000_0000_b8 | value << 8,         // mov eax, value; ret
+        true => 0xc3_0000_0000_b8 | value << 8, // mov eax, value; ret
         false => 0xd65f03c0_52800000 | value << 5, // mov w0, value; ret
     }
     .to_le_bytes()
@@ -28,7 +29,10 @@ pub fn call(address: usize) -> u32 {
 
 /// A module of 256 bytes of code, 64 of constants and 64 of data, and their three addresses.
 #[inline]
-pub fn tiny_module<M: MemoryManager>(manager: M, value: u16) -> std::io::Result<(Finalized<M>, [usize; 3])> {
+pub fn tiny_module<M: MemoryManager>(
+    manager: M,
+    value: u16,
+) -> std::io::Result<(Finalized<M>, [usize; 3])> {
     let draft = Draft::new(manager);
     let mut code = draft.allocate(SectionKind::Code, 256, 16)?;
     let mut constants = draft.allocate(SectionKind::ReadOnly, 64, 16)?;

@@ -14,7 +14,11 @@ pub fn find(names: &[&str]) -> Option<String> {
     let runs = |name: &&&str| Command::new(name).arg("--version").output().is_ok();
     let found = names.iter().find(runs).map(|name| name.to_string());
     if found.is_none() {
-        assert!(std::env::var_os("CI").is_none(), "{} is not installed", names[0]);
+        assert!(
+            std::env::var_os("CI").is_none(),
+            "{} is not installed",
+            names[0]
+        );
         let _ = writeln!(std::io::stderr(), "skipped: {} is not installed", names[0]);
     }
     found
@@ -22,12 +26,18 @@ pub fn find(names: &[&str]) -> Option<String> {
 
 pub fn output(command: &mut Command) -> String {
     let output = command.output().unwrap();
-    assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
+    assert!(
+        output.status.success(),
+        "{command:?}: {}",
+        String::from_utf8_lossy(&output.stderr)
+    );
     String::from_utf8(output.stdout).unwrap().trim().to_owned()
 }
 
 pub fn llvm_config(option: &str) -> Option<String> {
-    Some(output(Command::new(find(&["llvm-config-22", "llvm-config"])?).arg(option)))
+    Some(output(
+        Command::new(find(&["llvm-config-22", "llvm-config"])?).arg(option),
+    ))
 }
 
 /// A compiler for the machine that the tests were built for.
@@ -39,12 +49,18 @@ pub struct Compiler {
 
 pub fn clang() -> Option<Compiler> {
     let program = find(&["clang-22", "clang"])?;
-    Some(Compiler { program, is_clang: true })
+    Some(Compiler {
+        program,
+        is_clang: true,
+    })
 }
 
 pub fn gcc() -> Option<Compiler> {
     let program = find(&[&format!("{}-linux-gnu-gcc", std::env::consts::ARCH), "gcc"])?;
-    Some(Compiler { program, is_clang: false })
+    Some(Compiler {
+        program,
+        is_clang: false,
+    })
 }
 
 pub fn compilers() -> impl Iterator<Item = Compiler> {
@@ -67,20 +83,37 @@ impl Compiler {
 
     /// Compiles `text` as a file called `name`.
     pub fn text(&self, name: &str, text: &str, flags: &str) -> Compiled {
-        let source = cached((name, text), name, |path| std::fs::write(path, text).unwrap());
+        let source = cached((name, text), name, |path| {
+            std::fs::write(path, text).unwrap()
+        });
         self.run(&[&source], &format!("-c -fPIC {STRICT} {flags}"))
     }
 
     /// Runs the compiler, unless an earlier run had the same inputs.
     pub fn run(&self, inputs: &[&Path], flags: &str) -> Compiled {
-        let contents: Vec<_> = inputs.iter().map(|input| std::fs::read(input).unwrap()).collect();
-        let name = inputs[0].with_extension("o").file_name().unwrap().to_str().unwrap().to_owned();
+        let contents: Vec<_> = inputs
+            .iter()
+            .map(|input| std::fs::read(input).unwrap())
+            .collect();
+        let name = inputs[0]
+            .with_extension("o")
+            .file_name()
+            .unwrap()
+            .to_str()
+            .unwrap()
+            .to_owned();
         let path = cached((&self.program, flags, contents), &name, |path| {
             let mut command = Command::new(&self.program);
             if self.is_clang {
                 command.arg(format!("--target={}-linux-gnu", std::env::consts::ARCH));
             }
-            output(command.args(inputs).args(flags.split_whitespace()).arg("-o").arg(path));
+            output(
+                command
+                    .args(inputs)
+                    .args(flags.split_whitespace())
+                    .arg("-o")
+                    .arg(path),
+            );
         });
         let bytes = std::fs::read(&path).unwrap();
         Compiled { name, path, bytes }
@@ -90,11 +123,14 @@ impl Compiler {
 fn cached(key: impl Hash, name: &str, make: impl FnOnce(&Path)) -> PathBuf {
     let mut hasher = DefaultHasher::new();
     (std::env::consts::ARCH, key).hash(&mut hasher);
-    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("jit-mm/{:x}", hasher.finish()));
+    let folder =
+        Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("jit-mm/{:x}", hasher.finish()));
     let path = folder.join(name);
     if !path.exists() {
         std::fs::create_dir_all(&folder).unwrap();
-        let partial = tempfile::NamedTempFile::new_in(&folder).unwrap().into_temp_path();
+        let partial = tempfile::NamedTempFile::new_in(&folder)
+            .unwrap()
+            .into_temp_path();
         make(&partial);
         partial.persist(&path).unwrap();
     }
@@ -106,11 +142,19 @@ fn package(name: &str) -> PathBuf {
     static METADATA: OnceLock<serde_json::Value> = OnceLock::new();
     let metadata = METADATA.get_or_init(|| {
         let mut cargo = Command::new(env!("CARGO"));
-        serde_json::from_str(&output(cargo.args(["metadata", "--format-version=1"]).current_dir(ROOT))).unwrap()
+        serde_json::from_str(&output(
+            cargo
+                .args(["metadata", "--format-version=1"])
+                .current_dir(ROOT),
+        ))
+        .unwrap()
     });
     let mut packages = metadata["packages"].as_array().unwrap().iter();
     let manifest = &packages.find(|package| package["name"] == name).unwrap()["manifest_path"];
-    Path::new(manifest.as_str().unwrap()).parent().unwrap().to_owned()
+    Path::new(manifest.as_str().unwrap())
+        .parent()
+        .unwrap()
+        .to_owned()
 }
 
 pub fn sqlite_folder() -> PathBuf {
@@ -118,6 +162,12 @@ pub fn sqlite_folder() -> PathBuf {
 }
 
 pub fn lua_folder() -> PathBuf {
-    let mut folders = package("lua-src").read_dir().unwrap().map(|entry| entry.unwrap());
-    folders.find(|entry| entry.file_name().to_string_lossy().starts_with("lua-5.4")).unwrap().path()
+    let mut folders = package("lua-src")
+        .read_dir()
+        .unwrap()
+        .map(|entry| entry.unwrap());
+    folders
+        .find(|entry| entry.file_name().to_string_lossy().starts_with("lua-5.4"))
+        .unwrap()
+        .path()
 }

@@ -24,19 +24,34 @@ pub enum Field {
     Signed16,
     Any16,
     /// A signed count of instructions, `bits` wide, at bit `at`.
-    Offset { bits: u32, at: u32 },
+    Offset {
+        bits: u32,
+        at: u32,
+    },
     /// The value of `adr`, or with a shift of 12, of `adrp`.
-    Adr { shift: u32, is_checked: bool },
+    Adr {
+        shift: u32,
+        is_checked: bool,
+    },
     /// The low 12 bits, for an addition or an access of `1 << scale` bytes.
-    Low12 { scale: u32 },
+    Low12 {
+        scale: u32,
+    },
     /// Twelve bits from bit `shift`, with none above them.
-    Only12 { shift: u32 },
+    Only12 {
+        shift: u32,
+    },
     /// An offset of up to 15 bits, for an access of 8 bytes.
     Low15,
     /// Sixteen bits for `movz` or `movk`.
-    Move { group: u32, is_checked: bool },
+    Move {
+        group: u32,
+        is_checked: bool,
+    },
     /// Sixteen bits for `movz`, which becomes `movn` for a negative value.
-    SignedMove { group: u32 },
+    SignedMove {
+        group: u32,
+    },
 }
 
 impl Field {
@@ -54,22 +69,40 @@ impl Field {
             Self::Any32 => return store::<4>(bytes, value, any(32)),
             Self::Signed16 => return store::<2>(bytes, value, fits_signed(value, 16)),
             Self::Any16 => return store::<2>(bytes, value, any(16)),
-            Self::Offset { bits, at } => (field(value >> 2, bits, at), fits_signed(value, bits + 2), 2),
+            Self::Offset { bits, at } => {
+                (field(value >> 2, bits, at), fits_signed(value, bits + 2), 2)
+            }
             Self::Adr { shift, is_checked } => {
                 let value = value >> shift;
-                (join(field(value, 2, 29), field(value >> 2, 19, 5)), !is_checked || fits_signed(value, 21), 0)
+                (
+                    join(field(value, 2, 29), field(value >> 2, 19, 5)),
+                    !is_checked || fits_signed(value, 21),
+                    0,
+                )
             }
             Self::Low12 { scale } => (field((value & 0xfff) >> scale, 12, 10), true, scale),
-            Self::Only12 { shift } => (field(value >> shift, 12, 10), fits_unsigned(value, 12 + shift), 0),
+            Self::Only12 { shift } => (
+                field(value >> shift, 12, 10),
+                fits_unsigned(value, 12 + shift),
+                0,
+            ),
             Self::Low15 => (field(value >> 3, 12, 10), fits_unsigned(value, 15), 3),
             Self::Move { group, is_checked } => {
                 let value = value >> (16 * group);
-                (field(value, 16, 5), !is_checked || fits_unsigned(value, 16), 0)
+                (
+                    field(value, 16, 5),
+                    !is_checked || fits_unsigned(value, 16),
+                    0,
+                )
             }
             Self::SignedMove { group } => {
                 let magnitude = (if value < 0 { !value } else { value }) >> (16 * group);
                 let opcode = field((value >= 0).into(), 1, 30);
-                (join(field(magnitude, 16, 5), opcode), fits_unsigned(magnitude, 16), 0)
+                (
+                    join(field(magnitude, 16, 5), opcode),
+                    fits_unsigned(magnitude, 16),
+                    0,
+                )
             }
         };
         let instruction = u32::from_le_bytes(*bytes.first_chunk().ok_or(Fault::OutsideSection)?);
@@ -80,8 +113,14 @@ impl Field {
     }
 }
 
-const ADR: Field = Field::Adr { shift: 0, is_checked: true };
-const ADRP: Field = Field::Adr { shift: 12, is_checked: true };
+const ADR: Field = Field::Adr {
+    shift: 0,
+    is_checked: true,
+};
+const ADRP: Field = Field::Adr {
+    shift: 12,
+    is_checked: true,
+};
 const OFFSET_19: Field = Field::Offset { bits: 19, at: 5 };
 
 /// `None` is for relocations that only mark an instruction.
@@ -94,12 +133,21 @@ pub fn recipe(kind: elf::RelocationType) -> Result<Option<Recipe>, Fault> {
     const INDEX: Operand = Operand::Entry(Entry::TlsIndex);
     const DESCRIPTOR: Operand = Operand::Entry(Entry::TlsDescriptor);
     let low = |scale| Low12 { scale };
-    let movz = |group| Move { group, is_checked: true };
-    let movk = |group| Move { group, is_checked: false };
+    let movz = |group| Move {
+        group,
+        is_checked: true,
+    };
+    let movk = |group| Move {
+        group,
+        is_checked: false,
+    };
     let signed = |group| SignedMove { group };
 
     let (operand, base, field) = match kind {
-        elf::R_AARCH64_NONE | elf::R_AARCH64_TLSDESC_CALL | elf::R_AARCH64_TLSDESC_LDR | elf::R_AARCH64_TLSDESC_ADD => {
+        elf::R_AARCH64_NONE
+        | elf::R_AARCH64_TLSDESC_CALL
+        | elf::R_AARCH64_TLSDESC_LDR
+        | elf::R_AARCH64_TLSDESC_ADD => {
             return Ok(None);
         }
         elf::R_AARCH64_ABS64 => (Symbol, Zero, Bits64),
@@ -109,13 +157,22 @@ pub fn recipe(kind: elf::RelocationType) -> Result<Option<Recipe>, Fault> {
         elf::R_AARCH64_PREL32 => (Symbol, Place, Signed32),
         elf::R_AARCH64_PREL16 => (Symbol, Place, Signed16),
         elf::R_AARCH64_PLT32 => (Branch, Place, Signed32),
-        elf::R_AARCH64_CALL26 | elf::R_AARCH64_JUMP26 => (Branch, Place, Offset { bits: 26, at: 0 }),
+        elf::R_AARCH64_CALL26 | elf::R_AARCH64_JUMP26 => {
+            (Branch, Place, Offset { bits: 26, at: 0 })
+        }
         elf::R_AARCH64_CONDBR19 => (Branch, Place, OFFSET_19),
         elf::R_AARCH64_TSTBR14 => (Branch, Place, Offset { bits: 14, at: 5 }),
         elf::R_AARCH64_LD_PREL_LO19 => (Symbol, Place, OFFSET_19),
         elf::R_AARCH64_ADR_PREL_LO21 => (Symbol, Place, ADR),
         elf::R_AARCH64_ADR_PREL_PG_HI21 => (Symbol, Page, ADRP),
-        elf::R_AARCH64_ADR_PREL_PG_HI21_NC => (Symbol, Page, Adr { shift: 12, is_checked: false }),
+        elf::R_AARCH64_ADR_PREL_PG_HI21_NC => (
+            Symbol,
+            Page,
+            Adr {
+                shift: 12,
+                is_checked: false,
+            },
+        ),
         elf::R_AARCH64_ADD_ABS_LO12_NC | elf::R_AARCH64_LDST8_ABS_LO12_NC => (Symbol, Zero, low(0)),
         elf::R_AARCH64_LDST16_ABS_LO12_NC => (Symbol, Zero, low(1)),
         elf::R_AARCH64_LDST32_ABS_LO12_NC => (Symbol, Zero, low(2)),
@@ -158,12 +215,19 @@ pub fn recipe(kind: elf::RelocationType) -> Result<Option<Recipe>, Fault> {
         elf::R_AARCH64_TLSLE_LDST128_TPREL_LO12 | elf::R_AARCH64_TLSLE_LDST128_TPREL_LO12_NC => {
             return Err(Fault::StaticTls);
         }
-        _ if (elf::R_AARCH64_TLSIE_MOVW_GOTTPREL_G1..=elf::R_AARCH64_TLSLE_LDST64_TPREL_LO12_NC).contains(&kind) => {
+        _ if (elf::R_AARCH64_TLSIE_MOVW_GOTTPREL_G1
+            ..=elf::R_AARCH64_TLSLE_LDST64_TPREL_LO12_NC)
+            .contains(&kind) =>
+        {
             return Err(Fault::StaticTls);
         }
         _ => return Err(Fault::Unknown),
     };
-    Ok(Some(Recipe { operand, base, field }))
+    Ok(Some(Recipe {
+        operand,
+        base,
+        field,
+    }))
 }
 
 /// Code for `address` that jumps through `slot`, after setting the fourth argument to `handle`.
@@ -180,8 +244,14 @@ pub fn stub(address: usize, slot: usize, handle: Option<usize>) -> Option<[u8; S
     let argument = handle.map(|handle| (ADRP_ADD_X3, 0, handle));
     for (pair, scale, target) in argument.into_iter().chain([(ADRP_LDR_X16, 3, slot)]) {
         [words[next], words[next + 1]] = pair.map(u32::to_le_bytes);
-        ADRP.write(&mut words[next], Base::Page.subtract(target, address + 4 * next, 0)).ok()?;
-        Field::Low12 { scale }.write(&mut words[next + 1], target as i64).ok()?;
+        ADRP.write(
+            &mut words[next],
+            Base::Page.subtract(target, address + 4 * next, 0),
+        )
+        .ok()?;
+        Field::Low12 { scale }
+            .write(&mut words[next + 1], target as i64)
+            .ok()?;
         next += 2;
     }
     words[next] = BR_X16.to_le_bytes();
@@ -194,9 +264,14 @@ pub fn stub(address: usize, slot: usize, handle: Option<usize>) -> Option<[u8; S
 pub unsafe fn resolve_indirect_function(resolver: usize) -> usize {
     const HAS_SECOND_ARGUMENT: u64 = 1 << 62;
     // SAFETY: no preconditions.
-    let [first, second] = [libc::AT_HWCAP, libc::AT_HWCAP2].map(|key| unsafe { libc::getauxval(key) });
+    let [first, second] =
+        [libc::AT_HWCAP, libc::AT_HWCAP2].map(|key| unsafe { libc::getauxval(key) });
     // SAFETY: the caller vouches for the function, and this is the type that glibc gives it.
-    let resolver = unsafe { std::mem::transmute::<*mut std::ffi::c_void, extern "C" fn(u64, &[u64; 3]) -> usize>(crate::sys::raw(resolver)) };
+    let resolver = unsafe {
+        std::mem::transmute::<*mut std::ffi::c_void, extern "C" fn(u64, &[u64; 3]) -> usize>(
+            crate::sys::raw(resolver),
+        )
+    };
     resolver(first | HAS_SECOND_ARGUMENT, &[24, first, second])
 }
 
@@ -229,8 +304,19 @@ pub fn compiler_support(name: &CStr) -> Option<usize> {
 ///
 /// `function` is sound to call with the other arguments.
 #[unsafe(naked)]
-pub unsafe extern "C" fn call_outermost(argc: c_int, argv: *mut *mut c_char, envp: *mut *mut c_char, function: usize) -> c_int {
-    naked_asm!("stp x29, x30, [sp, -16]!", "mov x29, sp", "blr x3", "ldp x29, x30, [sp], 16", "ret")
+pub unsafe extern "C" fn call_outermost(
+    argc: c_int,
+    argv: *mut *mut c_char,
+    envp: *mut *mut c_char,
+    function: usize,
+) -> c_int {
+    naked_asm!(
+        "stp x29, x30, [sp, -16]!",
+        "mov x29, sp",
+        "blr x3",
+        "ldp x29, x30, [sp], 16",
+        "ret"
+    )
 }
 
 /// Gets a TLS descriptor in `x0`, returns an offset from the thread pointer there, and keeps

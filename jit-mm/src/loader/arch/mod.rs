@@ -18,7 +18,6 @@ pub struct Recipe {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-#[cfg_attr(target_arch = "aarch64", expect(dead_code, reason = "some are for x86-64"))]
 pub enum Operand {
     Symbol,
     /// The symbol, or a stub if that is out of range.
@@ -36,12 +35,20 @@ pub enum Operand {
 
 impl Operand {
     pub fn is_thread_local(self) -> bool {
-        matches!(self, Self::Entry(Entry::TlsIndex | Entry::TlsDescriptor) | Self::OwnTlsIndex | Self::TlsOffset)
+        matches!(
+            self,
+            Self::Entry(Entry::TlsIndex | Entry::TlsDescriptor)
+                | Self::OwnTlsIndex
+                | Self::TlsOffset
+        )
     }
 }
 
 #[derive(Clone, Copy)]
-#[cfg_attr(target_arch = "x86_64", expect(dead_code, reason = "some are for aarch64"))]
+#[cfg_attr(
+    target_arch = "x86_64",
+    expect(dead_code, reason = "some are for aarch64")
+)]
 pub enum Base {
     Zero,
     /// The address of the field.
@@ -67,7 +74,10 @@ impl Base {
 }
 
 #[derive(Clone, Copy)]
-#[cfg_attr(target_arch = "x86_64", expect(dead_code, reason = "some are for aarch64"))]
+#[cfg_attr(
+    target_arch = "x86_64",
+    expect(dead_code, reason = "some are for aarch64")
+)]
 pub enum Fault {
     Unknown,
     StaticTls,

@@ -84,7 +84,9 @@ pub fn recipe(kind: elf::RelocationType) -> Result<Option<Recipe>, Fault> {
         elf::R_X86_64_GOTPC32_TLSDESC
         | elf::R_X86_64_CODE_4_GOTPC32_TLSDESC
         | elf::R_X86_64_CODE_5_GOTPC32_TLSDESC
-        | elf::R_X86_64_CODE_6_GOTPC32_TLSDESC => (Operand::Entry(Entry::TlsDescriptor), Place, Signed32),
+        | elf::R_X86_64_CODE_6_GOTPC32_TLSDESC => {
+            (Operand::Entry(Entry::TlsDescriptor), Place, Signed32)
+        }
         elf::R_X86_64_TPOFF32
         | elf::R_X86_64_TPOFF64
         | elf::R_X86_64_GOTTPOFF
@@ -93,7 +95,11 @@ pub fn recipe(kind: elf::RelocationType) -> Result<Option<Recipe>, Fault> {
         | elf::R_X86_64_CODE_6_GOTTPOFF => return Err(Fault::StaticTls),
         _ => return Err(Fault::Unknown),
     };
-    Ok(Some(Recipe { operand, base, field }))
+    Ok(Some(Recipe {
+        operand,
+        base,
+        field,
+    }))
 }
 
 /// Code for `address` that jumps through `slot`, after setting the fourth argument to `handle`.
@@ -106,10 +112,19 @@ pub fn stub(address: usize, slot: usize, handle: Option<usize>) -> Option<[u8; S
     let mut code = [INT3; STUB_SIZE];
     code[..4].copy_from_slice(&ENDBR64);
     let mut end = 4;
-    for (opcode, target) in handle.map(|handle| (LEA_RCX, handle)).into_iter().chain([(JMP, slot)]) {
+    for (opcode, target) in handle
+        .map(|handle| (LEA_RCX, handle))
+        .into_iter()
+        .chain([(JMP, slot)])
+    {
         code[end..][..opcode.len()].copy_from_slice(opcode);
         end += opcode.len() + 4;
-        Field::Signed32.write(&mut code[end - 4..], target.wrapping_sub(address + end) as i64).ok()?;
+        Field::Signed32
+            .write(
+                &mut code[end - 4..],
+                target.wrapping_sub(address + end) as i64,
+            )
+            .ok()?;
     }
     Some(code)
 }
@@ -138,7 +153,12 @@ pub fn compiler_support(name: &CStr) -> Option<usize> {
 ///
 /// `function` is sound to call with the other arguments.
 #[unsafe(naked)]
-pub unsafe extern "C" fn call_outermost(argc: c_int, argv: *mut *mut c_char, envp: *mut *mut c_char, function: usize) -> c_int {
+pub unsafe extern "C" fn call_outermost(
+    argc: c_int,
+    argv: *mut *mut c_char,
+    envp: *mut *mut c_char,
+    function: usize,
+) -> c_int {
     naked_asm!("push rbp", "mov rbp, rsp", "call rcx", "pop rbp", "ret")
 }
 

@@ -1,0 +1,111 @@
+//! `offload jit`, run as a user would.
+
+#![cfg(feature = "cli")]
+
+use std::io::Write;
+use std::os::unix::process::ExitStatusExt;
+use std::process::{Command, Output};
+
+/// A folder to compile and run in.
+struct Folder(tempfile::TempDir);
+
+impl Folder {
+    /// Returns `None` if the test must be skipped.
+    fn new() -> Option<Self> {
+        if Command::new("g++").arg("--version").output().is_err() {
+            assert!(std::env::var_os("CI").is_none(), "g++ is not installed");
+            let _ = writeln!(std::io::stderr(), "skipped: g++ is not installed");
+            return None;
+        }
+        Some(Self(tempfile::tempdir().unwrap()))
+    }
+
+    fn compile(&self, name: &str, flags: &str, source: &str) {
+        std::fs::write(self.0.path().join(name), source).unwrap();
+        let mut gcc = Command::new("gcc");
+        gcc.args(["-Wall", "-Wextra", "-Werror", name]).args(flags.split(' '));
+        assert!(gcc.current_dir(&self.0).status().unwrap().success());
+    }
+
+    fn command(&self, args: &[&str]) -> Command {
+        let mut offload = Command::new(env!("CARGO_BIN_EXE_offload"));
+        offload.arg("jit").args(args).current_dir(&self.0);
+        offload
+    }
+
+    fn jit(&self, args: &[&str]) -> (Option<i32>, String, String) {
+        let Output { status, stdout, stderr } = self.command(args).output().unwrap();
+        let [stdout, stderr] = [stdout, stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+        (status.code(), stdout, stderr)
+    }
+}
+
+#[test]
+fn main_gets_its_arguments_and_gives_the_status() {
+    let Some(folder) = Folder::new() else { return };
+    let source = r#"#include <math.h>
+        #include <stdio.h>
+        #include <stdlib.h>
+        int twice(int);
+        static void bye(void) { printf("atexit "); }
+        __attribute__((destructor)) static void last(void) { printf("destructor"); }
+        int main(int argc, char **argv) {
+            atexit(bye);
+            while (*argv) printf("[%s] ", *argv++);
+            fprintf(stderr, "%.0f", cbrt(argc * 9));
+            if (argc == 1) exit(9);
+            return twice(argc);
+        }"#;
+    folder.compile("twice.c", "-c -O2", "int twice(int n) { return 2 * n; }");
+    // The second is how Debian's gcc compiles by default.
+    for flags in ["-c -fPIC", "-c -fPIE"] {
+        folder.compile("main.c", flags, source);
+        let printed = "[main.o] [--load] [a b] atexit destructor";
+        assert_eq!(folder.jit(&["main.o", "twice.o", "--", "--load", "a b"]), (Some(6), printed.into(), "3".into()));
+        assert_eq!(folder.jit(&["main.o", "twice.o"]), (Some(9), "[main.o] atexit destructor".into(), "2".into()));
+    }
+}
+
+#[test]
+fn cpp_needs_no_flags_and_an_uncaught_exception_terminates() {
+    let Some(folder) = Folder::new() else { return };
+    let source = r#"#include <iostream>
+        #include <thread>
+        int main(int argc, char **) {
+            std::thread([] { try { throw 5; } catch (int n) { std::cout << n; } }).join();
+            if (argc > 1) throw std::runtime_error("unlucky");
+        }"#;
+    folder.compile("main.cpp", "-c", source);
+    assert_eq!(folder.jit(&["main.o"]), (Some(0), "5".into(), String::new()));
+    let output = folder.command(&["main.o", "--", "throw"]).output().unwrap();
+    assert_eq!(output.status.signal(), Some(6));
+    assert!(String::from_utf8_lossy(&output.stderr).contains("what():  unlucky"));
+}
+
+#[test]
+fn libraries_supply_symbols_and_errors_name_their_cause() {
+    let Some(folder) = Folder::new() else { return };
+    folder.compile("answer.c", "-shared -fPIC -o libanswer.so", "int answer(void) { return 42; }");
+    folder.compile("main.c", "-c -fPIC", "int answer(void); int main(void) { return answer(); }");
+    folder.compile("data.c", "-c -fPIC", "int data;");
+    assert_eq!(folder.jit(&["--load", "libanswer.so", "main.o"]).0, Some(42));
+    for (args, message) in [
+        (&["main.o"][..], "main.o: undefined symbol `answer`"),
+        (&["data.o"], "data.o: there is no `main`"),
+        (&["absent.o"], "cannot read absent.o"),
+        (&["main.c"], "main.c: this is not an ELF object"),
+        (&["libanswer.so"], "not a relocatable object"),
+        (&["--load", "libabsent.so", "main.o"], "cannot load libabsent.so"),
+    ] {
+        let (status, _, stderr) = folder.jit(args);
+        assert!(status == Some(1) && stderr.contains(message), "{stderr}");
+    }
+}
+
+#[test]
+fn a_closed_pipe_ends_the_program() {
+    let Some(folder) = Folder::new() else { return };
+    folder.compile("main.c", "-c -fPIC", "#include <unistd.h>\nint main(void) { while (write(1, \"y\", 1) == 1) {} }");
+    let (_, writer) = std::io::pipe().unwrap();
+    assert_eq!(folder.command(&["main.o"]).stdout(writer).status().unwrap().signal(), Some(13));
+}
