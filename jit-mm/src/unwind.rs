@@ -3,12 +3,13 @@
 //! Up to version 12, libgcc keeps registrations in a linked list, which the first throw sorts in
 //! quadratic time and every throw walks. So there, the tables of neighbouring code share one
 //! registration. The ranges of two registrations must not interleave, which is why neighbours
-//! are chosen by address. Later versions keep a tree, and get one registration a table.
+//! are chosen by address. Later versions keep a tree and misread shared registrations, so
+//! they get one for each table.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::ffi::c_void;
 use std::ptr::NonNull;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use once_cell::race::{OnceBool, OnceBox};
@@ -21,6 +22,7 @@ unsafe extern "C" {
     fn __deregister_frame(table: *const c_void);
     fn __register_frame_info_table(tables: *const usize, record: *const Record);
     fn __deregister_frame_info(tables: *const usize) -> *mut c_void;
+    fn _Unwind_Find_FDE(address: usize, bases: &mut [usize; 3]) -> *const c_void;
 }
 
 /// Code in one aligned range of this size shares a registration.
@@ -178,20 +180,33 @@ impl Groups {
     }
 }
 
-/// The list is lazy and the tree is not: register a table and see whether it gets read. A throw
-/// in another thread can make the list look like the tree, which costs only speed.
+/// The tree reads a table's range when it is registered, and the list only when it is searched.
+/// So register a table, move its range, and search. A throw in another thread can make the list
+/// look like the tree, which costs only speed.
 fn unwinder_keeps_a_list() -> bool {
-    #[repr(C, align(8))]
-    struct Table([u8; 44]);
-    #[rustfmt::skip]
-    static TABLE: Table = Table([
-        // A CIE with absolute addresses and no instructions.
-        12, 0, 0, 0,  0, 0, 0, 0,  1, 0, 1, 0x78, 16, 0, 0, 0,
-        // An FDE for the byte at address 1.
-        20, 0, 0, 0,  20, 0, 0, 0,  1, 0, 0, 0, 0, 0, 0, 0,  1, 0, 0, 0, 0, 0, 0, 0,
-        0, 0, 0, 0,
-    ]);
-    // SAFETY: the table is valid and static.
-    let probe = unsafe { Group::register(&[TABLE.0.as_ptr().expose_provenance()]) };
-    probe.deregister().is_unread()
+    // A CIE with absolute addresses and no instructions, an FDE for one byte, and the end.
+    let table = [12, 0x10_7801_0001, 20 << 32 | 20, 1, 1, 0].map(AtomicU64::new);
+    let start = &table[3];
+    // SAFETY: the table is valid with either start, and outlives the registration.
+    let _registration = unsafe {
+        Single::register(NonNull::slice_from_raw_parts(
+            NonNull::from(&table).cast(),
+            48,
+        ))
+    };
+    start.store(2, Ordering::Relaxed);
+    // SAFETY: the unwinder writes three words.
+    let found = unsafe { _Unwind_Find_FDE(2, &mut [0; 3]) };
+    start.store(1, Ordering::Relaxed);
+    !found.is_null()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_probe_agrees_with_the_version_of_libgcc() {
+        // SAFETY: the name is a C string. Version 13 added the function.
+        let is_old = unsafe { libc::dlsym(libc::RTLD_DEFAULT, c"__truncdfbf2".as_ptr()) }.is_null();
+        assert_eq!(super::unwinder_keeps_a_list(), is_old);
+    }
 }

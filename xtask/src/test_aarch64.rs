@@ -26,19 +26,34 @@ pub struct Args {
 
 impl Args {
     pub fn run(self, sh: &Shell) -> Result<()> {
-        for tool in ["qemu-aarch64", "aarch64-linux-gnu-gcc", "aarch64-linux-gnu-g++"] {
+        for tool in [
+            "qemu-aarch64",
+            "aarch64-linux-gnu-gcc",
+            "aarch64-linux-gnu-g++",
+        ] {
             cmd!(sh, "{tool} --version")
                 .read()
                 .with_context(|| format!("{tool} is missing; install {PACKAGES}"))?;
         }
-        let mut cargo = cmd!(sh, "cargo test --package jit-mm --all-features --tests --target {TARGET}")
-            .env("CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER", "aarch64-linux-gnu-gcc")
-            .env("CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER", "qemu-aarch64 -L /usr/aarch64-linux-gnu")
-            .env("JIT_MM_EMULATED", "1");
+        let mut cargo = cmd!(
+            sh,
+            "cargo test --package jit-mm --all-features --tests --target {TARGET}"
+        )
+        .env(
+            "CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER",
+            "aarch64-linux-gnu-gcc",
+        )
+        .env(
+            "CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER",
+            "qemu-aarch64 -L /usr/aarch64-linux-gnu",
+        )
+        .env("JIT_MM_EMULATED", "1");
 
         let rustlib = Path::new(&cmd!(sh, "rustc --print sysroot").read()?).join("lib/rustlib");
         if self.rust_src.is_some() || !rustlib.join(TARGET).exists() {
-            let source = self.rust_src.unwrap_or_else(|| rustlib.join("src/rust/library"));
+            let source = self
+                .rust_src
+                .unwrap_or_else(|| rustlib.join("src/rust/library"));
             ensure!(
                 source.join("std").exists(),
                 "{} has no standard library; run `rustup target add {TARGET}`, or pass --rust-src",

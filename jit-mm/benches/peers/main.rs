@@ -6,6 +6,8 @@ mod support;
 use std::alloc::Layout;
 use std::ffi::{CStr, c_void};
 use std::path::Path;
+use std::ptr::NonNull;
+use std::sync::Mutex;
 use std::time::Instant;
 use std::{io, mem, ptr};
 
@@ -199,8 +201,15 @@ fn load() {
     report("Loading SQLite", ours, "JITLink", theirs);
 }
 
-/// The built-in manager with the trait's default for unwind tables: one `__register_frame` each.
+/// The built-in manager, leaving unwind tables in `TABLES` for one `__register_frame` each.
+/// Registering them in a row packs libgcc's records, which is its best case by far.
 struct FrameByFrame(SectionManager);
+
+static TABLES: Mutex<Vec<usize>> = Mutex::new(Vec::new());
+
+unsafe extern "C" {
+    fn __register_frame(table: usize);
+}
 
 // SAFETY: every call goes to the same manager, under the same contract.
 unsafe impl MemoryManager for FrameByFrame {
@@ -222,6 +231,15 @@ unsafe impl MemoryManager for FrameByFrame {
     unsafe fn free(&self, module: Sections) {
         unsafe { self.0.free(module) }
     }
+
+    unsafe fn register_unwind_table(
+        &self,
+        table: NonNull<[u8]>,
+        _: NonNull<u8>,
+    ) -> io::Result<Box<dyn Send + Sync>> {
+        TABLES.lock().unwrap().push(table.addr().get());
+        Ok(Box::new(()))
+    }
 }
 
 fn throw() {
@@ -239,6 +257,10 @@ fn throw() {
                 .collect::<Vec<_>>()
                 .leak();
             let catcher = Box::leak(Box::new(load(&catcher.bytes)));
+            for &table in TABLES.lock().unwrap().iter() {
+                // SAFETY: the table is valid, and its module is never unloaded.
+                unsafe { __register_frame(table) };
+            }
             let address = catcher.symbol("throw_through").unwrap().address();
             // SAFETY: this is its type.
             let throw_through: extern "C" fn(*mut c_void) -> i32 =

@@ -15,12 +15,21 @@ pub struct Args {
 impl Args {
     pub fn run(self, sh: &Shell) -> Result<()> {
         let everything = self.measures.is_empty();
-        let (cranelift, llvm): (Vec<_>, Vec<_>) = self.measures.iter().partition(|name| *name == "cranelift");
+        let (cranelift, llvm): (Vec<_>, Vec<_>) =
+            self.measures.iter().partition(|name| *name == "cranelift");
         if everything || !llvm.is_empty() {
-            cmd!(sh, "cargo bench --quiet --package jit-mm --all-features --bench peers -- {llvm...}").run()?;
+            cmd!(
+                sh,
+                "cargo bench --quiet --package jit-mm --all-features --bench peers -- {llvm...}"
+            )
+            .run()?;
         }
         if everything || !cranelift.is_empty() {
-            cmd!(sh, "cargo bench --quiet --package jit-mm-cranelift --bench cycle").run()?;
+            cmd!(
+                sh,
+                "cargo bench --quiet --package jit-mm-cranelift --bench cycle"
+            )
+            .run()?;
         }
         Ok(())
     }

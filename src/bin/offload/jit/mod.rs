@@ -55,7 +55,10 @@ impl Jit {
             let bytes = std::fs::read(path).with_context(|| format!("cannot read {name}"))?;
             files.push((name, bytes));
         }
-        let objects: Vec<_> = files.iter().map(|(name, bytes)| Object::new(name, bytes)).collect();
+        let objects: Vec<_> = files
+            .iter()
+            .map(|(name, bytes)| Object::new(name, bytes))
+            .collect();
         let program = self.objects[0].as_os_str();
         let args = std::iter::once(program).chain(self.args.iter().map(OsString::as_os_str));
         let args = args.map(c_string).collect::<Result<Vec<_>>>()?;
@@ -67,7 +70,8 @@ impl Jit {
             // A bare name is a file in this folder if there is one, and is searched for otherwise.
             let here = Path::new(".").join(path);
             let found = if here.exists() { &here } else { path };
-            open_library(found.as_os_str()).with_context(|| format!("cannot load {}", path.display()))?;
+            open_library(found.as_os_str())
+                .with_context(|| format!("cannot load {}", path.display()))?;
         }
         let loader = Loader::builder().perf_map(self.perf_map).build();
         let mut standard = STANDARD_LIBRARIES.iter();
@@ -83,7 +87,10 @@ impl Jit {
         // SAFETY: as above.
         let Some(status) = (unsafe { module.run_main(&args) }) else {
             let names: Vec<_> = files.iter().map(|(name, _)| name.as_str()).collect();
-            bail!("{}: there is no `main`; add the object that defines it", names.join(", "));
+            bail!(
+                "{}: there is no `main`; add the object that defines it",
+                names.join(", ")
+            );
         };
         // The module stays loaded for its other threads, and `exit` runs its destructors.
         // SAFETY: this is what returning from a C `main` does.
@@ -97,7 +104,10 @@ fn open_library(name: &OsStr) -> Result<()> {
     // SAFETY: the name is a C string, and the user asked for the library.
     if unsafe { libc::dlopen(name.as_ptr(), libc::RTLD_NOW | libc::RTLD_GLOBAL) }.is_null() {
         // SAFETY: after a failure, `dlerror` returns a C string.
-        bail!("{}", unsafe { CStr::from_ptr(libc::dlerror()) }.to_string_lossy());
+        bail!(
+            "{}",
+            unsafe { CStr::from_ptr(libc::dlerror()) }.to_string_lossy()
+        );
     }
     Ok(())
 }
