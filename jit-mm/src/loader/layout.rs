@@ -112,8 +112,14 @@ impl<'data> Layout<'data> {
                 .placements
                 .push(vec![Placement::NotLoaded; input.section_count()]);
             for (index, section) in input.sections() {
-                if section.sh_flags(LE).contains(elf::SHF_ALLOC) && !input.is_discarded(index) {
+                let flags = section.sh_flags(LE);
+                if flags.contains(elf::SHF_ALLOC) && !input.is_discarded(index) {
                     pieces.push(Piece::new(input, object, index, section)?);
+                } else if flags.contains(elf::SHF_EXECINSTR)
+                    && input.section_name(index)? == b".note.GNU-stack"
+                {
+                    let message = "it needs an executable stack; do not take the address of a nested function";
+                    return Err(input.error(LoadErrorKind::Unsupported, message));
                 }
             }
         }

@@ -12,10 +12,17 @@ unsafe extern "C" {
     pub fn __cxa_finalize(handle: usize);
 }
 
+/// `name` may end with `@VERSION`, as `.symver` writes it.
 pub fn find(name: &[u8]) -> Option<usize> {
-    let c_name = CString::new(name).ok()?;
-    // SAFETY: the name is a C string.
-    let address = unsafe { libc::dlsym(libc::RTLD_DEFAULT, c_name.as_ptr()) };
+    let mut parts = name.splitn(2, |&byte| byte == b'@').map(CString::new);
+    let (c_name, version) = (parts.next()?.ok()?, parts.next().transpose().ok()?);
+    // SAFETY: both are C strings.
+    let address = unsafe {
+        match version {
+            Some(version) => libc::dlvsym(libc::RTLD_DEFAULT, c_name.as_ptr(), version.as_ptr()),
+            None => libc::dlsym(libc::RTLD_DEFAULT, c_name.as_ptr()),
+        }
+    };
     if address.is_null() {
         // SAFETY: no preconditions. This keeps the failure from the process's next `dlerror`.
         unsafe { libc::dlerror() };

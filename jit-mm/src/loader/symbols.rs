@@ -82,7 +82,7 @@ impl<'data> Symbols<'data> {
                     continue;
                 }
                 let name = input.symbol_name(index)?;
-                let global = symbols.declare(name);
+                let global = symbols.declare(without_default_version(name));
                 symbols.globals[global].consider(inputs, (object, index), symbol)?;
                 targets.push(Target::Global(global));
             }
@@ -210,6 +210,14 @@ impl Global<'_> {
             }
             _ => definition(inputs, self.definition, tables)?,
         })
+    }
+}
+
+/// `name@@VERSION` is what plain references to `name` mean.
+fn without_default_version(name: &[u8]) -> &[u8] {
+    match name.iter().position(|&byte| byte == b'@') {
+        Some(at) if name[at..].starts_with(b"@@") => &name[..at],
+        _ => name,
     }
 }
 

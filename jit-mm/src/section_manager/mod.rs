@@ -58,7 +58,7 @@ impl SectionManager {
     /// A manager with `strategy`, or with [`Strategy::SingleMapping`] if the system refuses it.
     pub fn with_strategy(strategy: Strategy) -> Self {
         let strategy = match strategy {
-            Strategy::DualMapping if slabs::are_allowed() => strategy,
+            Strategy::DualMapping if slabs::work_here() => strategy,
             _ => Strategy::SingleMapping,
         };
         let heap = Shared::new(Heap::new(strategy));

@@ -35,14 +35,31 @@ pub struct Slabs {
     slabs: Vec<Slab>,
 }
 
-pub fn are_allowed() -> bool {
+/// Whether the system allows slabs, and notices writes through an alias. Emulators such as
+/// qemu-user and valgrind may go on running their translation of the old code.
+pub fn work_here() -> bool {
     let try_one = || {
         let place = Mapping::reserve(SLAB_SIZE)?;
-        let (view, _alias) = map_twice(SLAB_SIZE, libc::PROT_READ | libc::PROT_EXEC)?;
+        let (view, alias) = map_twice(SLAB_SIZE, libc::PROT_READ | libc::PROT_EXEC)?;
         // SAFETY: `place` is ours, and unmaps the range.
-        unsafe { view.move_to(place.range().start) }
+        unsafe { view.move_to(place.range().start)? };
+        let code = sys::pointer(place.range().start).as_ptr();
+        io::Result::Ok([1, 2].into_iter().all(|value: u64| {
+            let returning_value = match cfg!(target_arch = "x86_64") {
+                true => 0xc300_0000_00b8 | value << 8, // mov eax, value; ret
+                false => 0xd65f_03c0_5280_0000 | value << 5, // mov w0, value; ret
+            };
+            // SAFETY: both mappings are ours, and the bytes are a function of this type.
+            unsafe {
+                sys::pointer(alias.range().start)
+                    .cast()
+                    .write_volatile(returning_value);
+                sys::flush_instruction_cache(std::slice::from_raw_parts(code, 8));
+                std::mem::transmute::<*mut u8, extern "C" fn() -> u64>(code)() == value
+            }
+        }))
     };
-    try_one().is_ok()
+    try_one().unwrap_or(false)
 }
 
 /// Returns a view with `protection`, and its writable alias.

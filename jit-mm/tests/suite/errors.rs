@@ -140,6 +140,11 @@ fn files_that_are_not_objects_for_this_machine() {
             Unsupported,
             "writable and executable",
         ),
+        (
+            gcc.text("f.c", source, "-Wa,--execstack"),
+            Unsupported,
+            "executable stack",
+        ),
         (with_bytes(b"!<arch>\n"), Unsupported, "archive"),
         (with_bytes(b""), Malformed, "not an ELF object"),
         (

@@ -153,6 +153,32 @@ fn function_clones_are_chosen_by_the_processor() {
 }
 
 #[test]
+fn symbol_versions_are_honoured() {
+    let Some(cc) = tools::gcc() else { return };
+    let version = if cfg!(target_arch = "x86_64") {
+        "2.2.5"
+    } else {
+        "2.17"
+    };
+    let source = format!(
+        r#"int old_abs(int); __asm__(".symver old_abs, abs@GLIBC_{version}");
+        int second(void) {{ return old_abs(-2); }} __asm__(".symver second, api@@V2");"#
+    );
+    let user = cc.text(
+        "user.c",
+        "int api(void); int check(void) { return api(); }",
+        "",
+    );
+    assert_eq!(
+        call(
+            &load(&[&user, &cc.text("versions.c", &source, "")]),
+            "check"
+        ),
+        2
+    );
+}
+
+#[test]
 fn empty_objects_and_unaligned_bytes_load() {
     let Some(cc) = tools::gcc() else { return };
     assert_eq!(load(&[]).symbol("main"), None);

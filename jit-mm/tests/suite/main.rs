@@ -21,12 +21,13 @@ mod model;
 mod runtime;
 
 use jit_mm::{SectionManager, Strategy};
+use support::process::skipped_under_emulation;
 
 /// A new manager for each strategy.
 fn managers() -> [SectionManager; 2] {
     [Strategy::DualMapping, Strategy::SingleMapping].map(|strategy| {
         let manager = SectionManager::with_strategy(strategy);
-        assert_eq!(manager.strategy(), strategy);
+        assert!(manager.strategy() == strategy || skipped_under_emulation("dual mapping"));
         manager
     })
 }

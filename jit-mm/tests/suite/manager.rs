@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use std::io::ErrorKind;
 
 use jit_mm::SectionKind::{Code, ReadOnly, Writable};
-use jit_mm::{Draft, SectionManager};
+use jit_mm::{Draft, SectionManager, Strategy};
 
 use crate::managers;
 use crate::support::process::{
@@ -48,6 +48,9 @@ fn sections_get_the_permissions_of_their_kind() {
 #[test]
 fn small_modules_share_pages() {
     let manager = SectionManager::new();
+    if manager.strategy() != Strategy::DualMapping && skipped_under_emulation("dual mapping") {
+        return;
+    }
     let modules: Vec<_> = (0..1600)
         .map(|value| tiny_module(&manager, value).unwrap())
         .collect();
@@ -58,6 +61,9 @@ fn small_modules_share_pages() {
 
 #[test]
 fn many_modules_with_holes_between_them_take_few_mappings() {
+    if skipped_under_emulation("the number of mappings") {
+        return;
+    }
     for manager in managers() {
         isolated(|| {
             let before = process::mappings().len();

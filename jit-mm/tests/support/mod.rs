@@ -14,8 +14,8 @@ use jit_mm::{Draft, Finalized, MemoryManager, SectionKind};
 pub fn returning(value: u16) -> [u8; 8] {
     let value = u64::from(value);
     match cfg!(target_arch = "x86_64") {
-        true => 0xc3_0000_0000_b8 | value << 8, // mov eax, value; ret
-        false => 0xd65f03c0_52800000 | value << 5, // mov w0, value; ret
+        true => 0xc300_0000_00b8 | value << 8, // mov eax, value; ret
+        false => 0xd65f_03c0_5280_0000 | value << 5, // mov w0, value; ret
     }
     .to_le_bytes()
 }

@@ -1,7 +1,7 @@
 //! aarch64, as "ELF for the Arm 64-bit Architecture" defines it.
 
 use std::arch::naked_asm;
-use std::ffi::{CStr, c_char, c_int};
+use std::ffi::{CStr, c_char, c_int, c_void};
 
 use object::elf;
 
@@ -268,9 +268,9 @@ pub unsafe fn resolve_indirect_function(resolver: usize) -> usize {
         [libc::AT_HWCAP, libc::AT_HWCAP2].map(|key| unsafe { libc::getauxval(key) });
     // SAFETY: the caller vouches for the function, and this is the type that glibc gives it.
     let resolver = unsafe {
-        std::mem::transmute::<*mut std::ffi::c_void, extern "C" fn(u64, &[u64; 3]) -> usize>(
-            crate::sys::raw(resolver),
-        )
+        std::mem::transmute::<*mut c_void, extern "C" fn(u64, &[u64; 3]) -> usize>(crate::sys::raw(
+            resolver,
+        ))
     };
     resolver(first | HAS_SECOND_ARGUMENT, &[24, first, second])
 }

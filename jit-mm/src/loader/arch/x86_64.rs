@@ -1,7 +1,7 @@
 //! x86-64, as its System V ABI defines it.
 
 use std::arch::naked_asm;
-use std::ffi::{CStr, c_char, c_int};
+use std::ffi::{CStr, c_char, c_int, c_void};
 
 use object::elf;
 
@@ -134,7 +134,9 @@ pub fn stub(address: usize, slot: usize, handle: Option<usize>) -> Option<[u8; S
 /// `resolver` is the address of an IFUNC resolver that is sound to run.
 pub unsafe fn resolve_indirect_function(resolver: usize) -> usize {
     // SAFETY: the caller vouches for the function, which takes no arguments on this machine.
-    unsafe { std::mem::transmute::<_, extern "C" fn() -> usize>(crate::sys::raw(resolver))() }
+    unsafe {
+        std::mem::transmute::<*mut c_void, extern "C" fn() -> usize>(crate::sys::raw(resolver))()
+    }
 }
 
 /// What gcc's code expects from the static libgcc. The shared one keeps these for old programs.
