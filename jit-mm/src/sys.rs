@@ -123,15 +123,15 @@ impl Drop for Mapping {
     }
 }
 
-/// Turns pages back into bare address space, and says whether that worked.
+/// Replaces pages by untouched private ones, and says whether that worked.
 ///
 /// # Safety
 ///
 /// The caller owns the pages, and nothing uses them.
-pub(crate) unsafe fn clear(pages: &Range<usize>) -> bool {
+pub(crate) unsafe fn replace(pages: &Range<usize>, protection: c_int) -> bool {
     let (start, flags) = (raw(pages.start), UNBACKED | libc::MAP_FIXED);
     // SAFETY: the caller owns the pages.
-    unsafe { libc::mmap(start, pages.len(), libc::PROT_NONE, flags, -1, 0) == start }
+    unsafe { libc::mmap(start, pages.len(), protection, flags, -1, 0) == start }
 }
 
 /// # Safety

@@ -64,8 +64,8 @@ pub fn work_here() -> bool {
 
 /// Returns a view with `protection`, and its writable alias.
 fn map_twice(len: usize, protection: c_int) -> io::Result<(Mapping, Mapping)> {
-    // Anonymous memory comes first: it needs no descriptor, the kernel accounts for it up front,
-    // and perf applies its map only to anonymous code.
+    // Anonymous memory comes first: it needs no descriptor, and the kernel accounts for it up
+    // front, so that running out is an error and not SIGBUS.
     let anonymous = || {
         let view = Mapping::new(len, protection, libc::MAP_SHARED | libc::MAP_ANONYMOUS, -1)?;
         let alias = view.duplicate()?;
@@ -155,7 +155,9 @@ impl Slabs {
         for index in self.indices(pages) {
             let range = self.range(index);
             // SAFETY: the slab is ours, and no page of it is in use.
-            if unused.gaps(range.clone()).next().is_none() && unsafe { sys::clear(&range) } {
+            if unused.gaps(range.clone()).next().is_none()
+                && unsafe { sys::replace(&range, libc::PROT_NONE) }
+            {
                 self.slabs[index] = Slab::Absent;
             }
             self.advise(index, pages, libc::MADV_REMOVE);
@@ -182,6 +184,10 @@ impl Slabs {
                 // SAFETY: a frozen slab is readable and never changes, and the alias is as long.
                 unsafe { copy.copy_from_nonoverlapping(sys::pointer(used.start), used.len()) };
             }
+        } else {
+            // perf hears of `mmap` but not of `mremap`, and names only code that it has heard of.
+            // SAFETY: the range is the arena's, and holds nothing yet.
+            unsafe { sys::replace(&range, self.protection) };
         }
         // SAFETY: the range is the arena's, and running code finds the same bytes afterwards.
         unsafe { view.move_to(range.start)? };

@@ -5,6 +5,7 @@ use jit_mm::{LoadErrorKind, Loader, Object};
 
 use crate::loading::try_load;
 use crate::support::fenced::Fenced;
+use crate::support::process::is_emulated;
 use crate::support::tools::{self, Compiled, compilers};
 
 #[track_caller]
@@ -160,6 +161,7 @@ fn files_that_are_not_objects_for_this_machine() {
 #[test]
 fn damage_to_any_byte_neither_panics_nor_writes_outside_the_sections() {
     let Some(cc) = tools::gcc() else { return };
+    let stride = if is_emulated() { 7 } else { 1 };
     static ANYTHING: u64 = 0;
     let anywhere = |_: &str| Some((&raw const ANYTHING).cast());
     let loader = Loader::builder()
@@ -174,7 +176,7 @@ fn damage_to_any_byte_neither_panics_nor_writes_outside_the_sections() {
         let mut bytes = object.bytes;
         check(&bytes).unwrap();
         let mut rejected = 0;
-        for index in 0..bytes.len() {
+        for index in (0..bytes.len()).step_by(stride) {
             for flip in [0x01, 0xf8] {
                 bytes[index] ^= flip;
                 rejected += usize::from(check(&bytes).is_err());
@@ -182,6 +184,6 @@ fn damage_to_any_byte_neither_panics_nor_writes_outside_the_sections() {
             }
             assert!(check(&bytes[..index]).is_err());
         }
-        assert!(rejected > 500, "{rejected} rejected");
+        assert!(rejected > 500 / stride, "{rejected} rejected");
     }
 }

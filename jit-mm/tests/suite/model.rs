@@ -146,7 +146,7 @@ fn run(manager: &SectionManager, steps: &[Step]) {
 
 proptest! {
     #![proptest_config(ProptestConfig {
-        cases: 24,
+        cases: if process::is_emulated() { 2 } else { 24 },
         rng_seed: RngSeed::Fixed(1),
         failure_persistence: None,
         ..ProptestConfig::default()

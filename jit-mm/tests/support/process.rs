@@ -94,11 +94,14 @@ pub fn open_library(name: &str) {
     assert!(!handle.is_null(), "cannot open {name}");
 }
 
-/// Whether this runs under qemu-user, which hides system calls, limits and memory use.
+/// Whether this runs under qemu-user, which is slow and hides system calls, limits and memory use.
+pub fn is_emulated() -> bool {
+    std::env::var_os("JIT_MM_EMULATED").is_some()
+}
+
 pub fn skipped_under_emulation(what: &str) -> bool {
-    let is_emulated = std::env::var_os("JIT_MM_EMULATED").is_some();
-    if is_emulated {
+    if is_emulated() {
         let _ = writeln!(std::io::stderr(), "skipped under emulation: {what}");
     }
-    is_emulated
+    is_emulated()
 }
