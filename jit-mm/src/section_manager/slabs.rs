@@ -154,10 +154,9 @@ impl Slabs {
     pub fn discard(&mut self, pages: &Range<usize>, unused: &Extents) {
         for index in self.indices(pages) {
             let range = self.range(index);
+            let is_unused = unused.gaps(range.clone()).next().is_none();
             // SAFETY: the slab is ours, and no page of it is in use.
-            if unused.gaps(range.clone()).next().is_none()
-                && unsafe { sys::replace(&range, libc::PROT_NONE) }
-            {
+            if is_unused && unsafe { sys::replace(&range, libc::PROT_NONE) } {
                 self.slabs[index] = Slab::Absent;
             }
             self.advise(index, pages, libc::MADV_REMOVE);
