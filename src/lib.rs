@@ -2,6 +2,8 @@
 //!
 //! This crate only re-exports the others, each behind a feature.
 
+#[cfg(feature = "jit")]
+pub use jit_mm as jit;
 #[cfg(feature = "format")]
 pub use offload_format as format;
 #[cfg(feature = "runtime")]

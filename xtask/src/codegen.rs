@@ -9,7 +9,7 @@ use xshell::Shell;
 use crate::workspace::root;
 
 /// A crate's folder, the source of its C API, and its header.
-pub const HEADERS: &[(&str, &str, &str)] = &[("offload-plugin-api", "src/abi.rs", "include/offload_plugin.h")];
+pub const HEADERS: &[(&str, &str, &str)] = &[("offload-plugin-api", "src/abi.rs", "include/offload_plugin.h"), ("jit-mm", "src/llvm.rs", "include/jit_mm.h")];
 
 const OMPTARGET: &str = "offload-runtime/omptarget";
 

@@ -8,6 +8,7 @@ mod measure;
 mod stress;
 mod test;
 mod tools;
+mod test_aarch64;
 mod workspace;
 
 use anyhow::Result;
@@ -28,6 +29,7 @@ enum Task {
     /// Measure a part of the kit beside its peer from LLVM.
     #[command(subcommand)]
     Bench(bench::Suite),
+    TestAarch64(test_aarch64::Args),
 }
 
 fn main() -> Result<()> {
@@ -39,5 +41,6 @@ fn main() -> Result<()> {
         Task::Codegen(args) => args.run(&sh),
         Task::Dist => dist::build(&sh).map(|dist| println!("{}", dist.display())),
         Task::Bench(suite) => suite.run(&sh),
+        Task::TestAarch64(args) => args.run(&sh),
     }
 }

@@ -4,6 +4,7 @@ mod check_plugin;
 mod container;
 mod devices;
 mod run;
+mod jit;
 
 use std::process::ExitCode;
 
@@ -24,6 +25,8 @@ enum Command {
     CheckPlugin(check_plugin::Args),
     #[command(flatten)]
     Container(container::Command),
+    #[command(flatten)]
+    Jit(jit::Command),
 }
 
 fn run() -> anyhow::Result<ExitCode> {
@@ -35,6 +38,7 @@ fn run() -> anyhow::Result<ExitCode> {
         Command::Devices(args) => args.run(),
         Command::CheckPlugin(args) => args.run(),
         Command::Container(command) => command.run(),
+        Command::Jit(command) => command.run(),
     }
 }
 

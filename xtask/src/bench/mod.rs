@@ -2,6 +2,7 @@
 
 mod format;
 mod runtime;
+mod jit;
 
 use anyhow::Result;
 use xshell::Shell;
@@ -10,6 +11,7 @@ use xshell::Shell;
 pub enum Suite {
     Runtime(runtime::Args),
     Format(format::Args),
+    Jit(jit::Args),
 }
 
 impl Suite {
@@ -17,6 +19,7 @@ impl Suite {
         match self {
             Self::Runtime(args) => args.run(sh),
             Self::Format(args) => args.run(sh),
+            Self::Jit(args) => args.run(sh),
         }
     }
 }

@@ -8,8 +8,8 @@ use offload_plugin_api::{
 };
 
 use crate::elf::ElfImage;
+use crate::program::HostProgram;
 use crate::queue::HostQueue;
-use crate::shared_object::SharedObject;
 use crate::{call, intrinsics};
 
 const HUGE_PAGE: usize = 2 << 20;
@@ -53,7 +53,7 @@ impl Device for HostDevice {
         let elf = ElfImage::parse(image.bytes())?;
         let overrides = intrinsics::overrides(options.device_number)?;
         // SAFETY: the caller's promise.
-        Ok(Box::new(unsafe { SharedObject::load(&elf, &overrides) }?))
+        Ok(Box::new(unsafe { HostProgram::load(&elf, &overrides) }?))
     }
 
     fn allocate(&self, _: MemoryKind, bytes: usize, alignment: usize) -> Result<*mut u8> {

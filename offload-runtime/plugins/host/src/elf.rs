@@ -4,7 +4,7 @@
 
 use std::ffi::CStr;
 
-use object::read::elf::{ElfFile64, FileHeader, ProgramHeader, SectionHeader, Sym};
+use object::read::elf::{ElfFile64, ElfSymbol64, FileHeader, ProgramHeader, SectionHeader, Sym};
 use object::{LittleEndian as Le, Object, ObjectSection, ObjectSymbol, SymbolKind, elf};
 use offload_plugin_api::{Error, ErrorKind, Result};
 
@@ -23,8 +23,8 @@ pub struct ElfImage<'a> {
 /// A function or a variable that an image exports.
 #[derive(Clone, Copy)]
 pub struct Export {
-    /// From the address at which the image is loaded.
-    pub offset: usize,
+    /// Until the image is loaded, the symbol's value.
+    pub address: usize,
     pub bytes: usize,
     pub is_function: bool,
 }
@@ -42,14 +42,14 @@ impl<'a> ElfImage<'a> {
         elf::FileHeader64::<Le>::parse(bytes).is_ok_and(|header| {
             header.is_little_endian()
                 && header.e_machine(Le) == MACHINE
-                && header.e_type(Le) == elf::ET_DYN
+                && [elf::ET_DYN, elf::ET_REL].contains(&header.e_type(Le))
         })
     }
 
     pub fn parse(bytes: &'a [u8]) -> Result<Self> {
         if !Self::is_for_this_machine(bytes) {
             return Err(invalid(format_args!(
-                "not an ELF shared object for {}",
+                "not an ELF shared object or object file for {}",
                 std::env::consts::ARCH
             )));
         }
@@ -63,10 +63,23 @@ impl<'a> ElfImage<'a> {
                 )));
             }
         }
-        if file.elf_dynamic_symbol_table().is_empty() {
+        let image = Self { file };
+        if !image.is_relocatable() && image.file.elf_dynamic_symbol_table().is_empty() {
             return Err(invalid("it has no .dynsym section"));
         }
-        Ok(Self { file })
+        Ok(image)
+    }
+
+    pub fn is_relocatable(&self) -> bool {
+        self.file.elf_header().e_type(Le) == elf::ET_REL
+    }
+
+    fn global_symbols(&self) -> impl Iterator<Item = ElfSymbol64<'a, '_, Le>> {
+        let symbols =
+            if self.is_relocatable() { self.file.symbols() } else { self.file.dynamic_symbols() };
+        symbols.filter(|symbol| {
+            symbol.is_global() && (symbol.section_index().is_some() || symbol.is_common())
+        })
     }
 
     pub fn bytes(&self) -> &'a [u8] {
@@ -74,15 +87,14 @@ impl<'a> ElfImage<'a> {
     }
 
     pub fn exports(&self) -> impl Iterator<Item = (&'a [u8], Export)> {
-        self.file.dynamic_symbols().filter_map(|symbol| {
-            symbol.section_index()?;
+        self.global_symbols().filter_map(|symbol| {
             let is_function = match symbol.elf_symbol().st_type() {
                 elf::STT_FUNC => true,
                 elf::STT_OBJECT => false,
                 _ => return None,
             };
             let export = Export {
-                offset: symbol.address() as usize,
+                address: symbol.address() as usize,
                 bytes: symbol.size() as usize,
                 is_function,
             };
@@ -109,21 +121,22 @@ impl<'a> ElfImage<'a> {
     }
 
     pub fn initial_value(&self, name: &CStr) -> Result<Vec<u8>> {
-        let (symbol, section) = (self.file.dynamic_symbols())
-            .filter(|symbol| {
-                symbol.kind() == SymbolKind::Data && symbol.name_bytes() == Ok(name.to_bytes())
-            })
-            .find_map(|symbol| Some((symbol, symbol.section_index()?)))
-            .ok_or_else(|| not_found("variable", name))?;
-        let section = self.file.section_by_index(section).map_err(invalid)?;
-        let value = if section.kind().is_bss() {
-            (symbol.size() <= section.size().min(MAX_ZEROED_GLOBAL))
-                .then(|| vec![0; symbol.size() as usize])
-        } else {
-            section
+        let is_wanted = |symbol: &ElfSymbol64<'_, '_, Le>| {
+            symbol.kind() == SymbolKind::Data && symbol.name_bytes() == Ok(name.to_bytes())
+        };
+        let symbol =
+            self.global_symbols().find(is_wanted).ok_or_else(|| not_found("variable", name))?;
+        let section = symbol.section_index().map(|index| self.file.section_by_index(index));
+        let value = match section
+            .transpose()
+            .map_err(invalid)?
+            .filter(|section| !section.kind().is_bss())
+        {
+            Some(section) => section
                 .data_range(symbol.address(), symbol.size())
                 .map_err(invalid)?
-                .map(<[u8]>::to_vec)
+                .map(<[u8]>::to_vec),
+            None => (symbol.size() <= MAX_ZEROED_GLOBAL).then(|| vec![0; symbol.size() as usize]),
         };
         value.ok_or_else(|| {
             invalid(format_args!("{name:?} is larger than its section, or than 1 GiB"))

@@ -6,6 +6,7 @@ mod device;
 mod elf;
 mod intrinsics;
 mod plugin;
+mod program;
 mod queue;
 mod shared_object;
 

@@ -1,6 +1,5 @@
 //! A shared object loaded from memory by the system's loader.
 
-use std::collections::HashMap;
 use std::ffi::{CStr, CString, c_void};
 use std::fs::File;
 use std::io::{self, Write};
@@ -9,17 +8,15 @@ use std::os::fd::{AsRawFd, FromRawFd};
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use offload_plugin_api::{Error, ErrorKind, Global, Kernel, Program, Result};
+use offload_plugin_api::{Error, ErrorKind, Result};
 
-use crate::elf::{ElfImage, Export, invalid, not_found};
+use crate::elf::{ElfImage, invalid};
 use crate::intrinsics::Overrides;
 
 pub struct SharedObject {
     handle: *mut c_void,
-    base: usize,
-    /// Our own index, since `dlsym` gives no sizes, searches dependencies and takes the loader's
-    /// lock.
-    exports: HashMap<Box<[u8]>, Export>,
+    /// The address at which it is loaded.
+    pub base: usize,
     /// Kept open so that debuggers and profilers can read the image.
     file: ManuallyDrop<File>,
     inode: u64,
@@ -54,26 +51,7 @@ impl SharedObject {
             }
             (handle, *link_map)
         };
-        let exports = elf.exports().map(|(name, export)| (name.into(), export)).collect();
-        Ok(Self { handle, base, exports, file: ManuallyDrop::new(file), inode })
-    }
-
-    fn find(&self, name: &CStr, is_function: bool) -> Option<(usize, usize)> {
-        let export =
-            self.exports.get(name.to_bytes()).filter(|export| export.is_function == is_function)?;
-        Some((self.base.wrapping_add(export.offset), export.bytes))
-    }
-}
-
-impl Program for SharedObject {
-    fn kernel(&self, name: &CStr) -> Result<Kernel> {
-        let (address, _) = self.find(name, true).ok_or_else(|| not_found("kernel", name))?;
-        Ok(Kernel::new(address as _))
-    }
-
-    fn global(&self, name: &CStr) -> Result<Global> {
-        let (address, bytes) = self.find(name, false).ok_or_else(|| not_found("variable", name))?;
-        Ok(Global::new(address as _, bytes))
+        Ok(Self { handle, base, file: ManuallyDrop::new(file), inode })
     }
 }
 

@@ -18,7 +18,7 @@ fn compile(source: &str, flags: &[&str]) -> Vec<u8> {
 }
 
 /// The flags for each form of image that the plugin takes.
-const FORMS: &[&[&str]] = &[&["-shared"]];
+const FORMS: &[&[&str]] = &[&["-shared"], &["-c"]];
 
 fn start() -> Arc<StartedPlugin> {
     StartedPlugin::start(&offload_plugin_host::plugin()).unwrap()
