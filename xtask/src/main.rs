@@ -2,6 +2,7 @@
 
 mod bench;
 mod measure;
+mod test_lto;
 mod workspace;
 
 use anyhow::Result;
@@ -13,11 +14,13 @@ enum Task {
     /// Measure a part of the kit beside its peer from LLVM.
     #[command(subcommand)]
     Bench(bench::Suite),
+    TestLto(test_lto::Args),
 }
 
 fn main() -> Result<()> {
     let sh = workspace::shell()?;
     match Task::parse() {
         Task::Bench(suite) => suite.run(&sh),
+        Task::TestLto(args) => args.run(&sh),
     }
 }

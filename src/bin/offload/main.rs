@@ -1,5 +1,7 @@
 //! The `offload` command.
 
+mod lto;
+
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
@@ -14,10 +16,13 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    #[command(flatten)]
+    Lto(lto::Command),
 }
 
 fn run() -> anyhow::Result<ExitCode> {
     match Cli::parse().command {
+        Command::Lto(command) => command.run(),
     }
 }
 

@@ -1,0 +1,10 @@
+use std::process::ExitCode;
+
+#[derive(clap::Subcommand)]
+pub enum Command {}
+
+impl Command {
+    pub fn run(self) -> anyhow::Result<ExitCode> {
+        match self {}
+    }
+}
