@@ -1,0 +1,105 @@
+//! The outermost level of a bitcode file: the wrapper, the modules and their string tables.
+
+use std::ops::{Range, RangeInclusive};
+
+use crate::bitstream::{Bits, Block, BlockInfo, Extent, Record};
+use crate::error::{Result, bail, fault, text};
+use crate::format::codes::{MAGIC, WRAPPER_MAGIC, block, identification};
+
+pub struct ModuleExtent {
+    pub block: Extent,
+    /// Such as `LLVM22.1.8`. An index has none.
+    pub producer: Vec<u8>,
+    pub strings: Range<usize>,
+}
+
+impl ModuleExtent {
+    pub fn check_version(&self, supported: RangeInclusive<u32>) -> Result<()> {
+        let producer = text(&self.producer);
+        let version = producer.strip_prefix("LLVM").and_then(|rest| rest.split('.').next());
+        let major = version.and_then(|major| major.parse().ok());
+        if major.is_some_and(|major| supported.contains(&major)) {
+            return Ok(());
+        }
+        let expected = match supported.into_inner() {
+            (first, last) if first == last => format!("LLVM {first}"),
+            (first, last) => format!("LLVM {first} to {last}"),
+        };
+        if producer.is_empty() {
+            bail!(Unsupported, "bitcode that names no producer, such as an index; expected a module of {expected}");
+        }
+        bail!(Unsupported, "bitcode written by {producer}; expected {expected}")
+    }
+}
+
+pub fn is_bitcode(file: &[u8]) -> bool {
+    file.starts_with(&MAGIC) || file.starts_with(&WRAPPER_MAGIC)
+}
+
+/// Where the bitstream is, inside the wrapper if there is one.
+fn stream(file: &[u8]) -> Result<Range<usize>> {
+    let mut range = 0..file.len();
+    if file.starts_with(&WRAPPER_MAGIC) {
+        let mut bits = Bits::new(file, 64);
+        let (offset, size) = (bits.fixed(32)?, bits.fixed(32)?);
+        if offset % 4 != 0 || offset + size > file.len() as u64 {
+            bail!(Damaged, "the wrapper header points outside the file");
+        }
+        range = offset as usize..(offset + size) as usize;
+    }
+    if !file[range.clone()].starts_with(&MAGIC) {
+        bail!(Damaged, "not LLVM bitcode");
+    }
+    Ok(range)
+}
+
+pub fn modules(file: &[u8]) -> Result<Vec<ModuleExtent>> {
+    let stream = stream(file)?;
+    let mut bits = Bits::new(&file[..stream.end], (stream.start + MAGIC.len()) as u64 * 8);
+    let mut modules: Vec<ModuleExtent> = Vec::new();
+    let mut producer = Vec::new();
+    // A string table serves the modules since the previous one.
+    let mut served = 0;
+    // No block is this small, and some archivers pad their members.
+    while bits.remaining() > 64 {
+        let extent = Extent::read_top_level(&mut bits)?;
+        match extent.id {
+            block::IDENTIFICATION => producer = read_producer(file, &extent)?,
+            block::MODULE => {
+                let producer = std::mem::take(&mut producer);
+                modules.push(ModuleExtent { block: extent, producer, strings: 0..0 });
+            }
+            block::STRING_TABLE => {
+                let mut record = Record::default();
+                Block::enter(file, &extent, &BlockInfo::default()).next_record(&mut record)?;
+                for module in &mut modules[served..] {
+                    module.strings = record.blob.clone();
+                }
+                served = modules.len();
+            }
+            block::SYMBOL_TABLE => {}
+            id => return Err(fault!(Unsupported, "top-level block {id}").at(extent.position())),
+        }
+    }
+    if modules.is_empty() {
+        bail!(Damaged, "the file holds no module");
+    }
+    if served < modules.len() {
+        bail!(Damaged, "the file ends before its string table");
+    }
+    Ok(modules)
+}
+
+fn read_producer(file: &[u8], extent: &Extent) -> Result<Vec<u8>> {
+    let mut block = Block::enter(file, extent, &BlockInfo::default());
+    let (mut record, mut producer) = (Record::default(), Vec::new());
+    while block.next_record(&mut record)? {
+        match (record.code, &record.operands[..]) {
+            (identification::PRODUCER, _) => producer = record.text_from(0)?,
+            (identification::EPOCH, [0]) => {}
+            (identification::EPOCH, epoch) => bail!(Unsupported, "bitcode epoch {epoch:?}"),
+            (code, _) => bail!(Unsupported, "identification record {code}"),
+        }
+    }
+    Ok(producer)
+}
