@@ -123,13 +123,13 @@ impl Importer {
         }
         let position = index.identify(name, reader)?;
         let mut module = mover::load(reader, Mode::Destination)?;
-        let declarations_are_preemptible = self.is_for_shared_object(&module);
+        let declarations_are_preemptible = self.is_for_shared_object(reader);
         let rules = Rules { index, module: position, declarations_are_preemptible };
         linkage::prepare(&mut module, reader.guids(), rules, stats)?;
         Ok((module, Some(rules)))
     }
 
-    fn is_for_shared_object(&self, module: &Module) -> bool {
+    fn is_for_shared_object(&self, module: Reader<'_>) -> bool {
         const NOT_ELF: [&str; 15] = [
             "apple", "darwin", "macho", "windows", "win32", "mingw", "cygwin", "uefi", "coff",
             "wasm", "aix", "xcoff", "zos", "spirv", "dxil",

@@ -42,9 +42,4 @@ impl Body {
         let records = self.code.chunk_by(|_, next| !next.starts_record());
         records.map(|record| (record[0], &record[1..]))
     }
-
-    pub fn records_mut(&mut self) -> impl Iterator<Item = (Op, &mut [Op])> {
-        let records = self.code.chunk_by_mut(|_, next| !next.starts_record());
-        records.map(|record| (record[0], &mut record[1..]))
-    }
 }

@@ -52,15 +52,4 @@ impl Module {
     pub fn as_integer(&self, op: Op) -> Option<i64> {
         self.constants.as_integer(self.metadata.as_constant(op)?, &self.pool)
     }
-
-    /// The value of the flag `key` among `flags`, or 0.
-    pub fn integer_among(&self, flags: &[NodeId], key: &str) -> i64 {
-        let mut flags = flags.iter().filter_map(|&node| self.as_flag(node).ok());
-        let found = flags.find(|flag| self.pool.string(flag.key) == key.as_bytes());
-        found.and_then(|flag| self.as_integer(flag.value)).unwrap_or(0)
-    }
-
-    pub fn integer_flag(&self, key: &str) -> i64 {
-        self.integer_among(self.named_list(MODULE_FLAGS), key)
-    }
 }

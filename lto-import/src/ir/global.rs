@@ -62,6 +62,10 @@ impl Binding {
         self.linkage.is_local()
     }
 
+    pub fn is_dso_local(self) -> bool {
+        self.dso_local
+    }
+
     pub fn is_dll_export(self) -> bool {
         self.dll_storage == DLL_EXPORT
     }

@@ -99,11 +99,6 @@ impl std::ops::IndexMut<GlobalId> for Module {
 }
 
 impl Module {
-    /// An upper bound on the numbers of globals.
-    pub fn global_count(&self) -> usize {
-        self.slots.len()
-    }
-
     /// Variables, functions, aliases and ifuncs, each in their order.
     pub fn globals(&self) -> Vec<GlobalId> {
         let all = (0..self.slots.len() as u32).map(GlobalId);

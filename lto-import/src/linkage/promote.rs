@@ -76,6 +76,8 @@ impl Rules<'_> {
         }
         if is_wanted {
             symbol.binding.set_linkage(Linkage::AvailableExternally);
+        } else if let Linkage::AvailableExternally | Linkage::WeakOdr = symbol.binding.linkage() {
+            symbol.binding.set_linkage(Linkage::External);
         }
         self.settle_dso_local(&mut symbol.binding, guid, true);
         Ok(symbol)

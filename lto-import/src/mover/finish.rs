@@ -31,7 +31,7 @@ impl Mover<'_, '_> {
             }
         }
         if self.mode != Mode::Copy {
-            self.check_flags(&flags)?;
+            self.check_flags()?;
         }
         if !self.mode.is_load() {
             self.merge_target(warnings)?;
@@ -64,8 +64,8 @@ impl Mover<'_, '_> {
         Ok(flags)
     }
 
-    fn check_flags(&self, flags: &[NodeId]) -> Result<()> {
-        let flag = |key| self.module.integer_among(flags, key);
+    fn check_flags(&self) -> Result<()> {
+        let flag = |key| self.source.integer_flag(key);
         let has_units = self.source.metadata.named.iter().any(|(name, units)| name == b"llvm.dbg.cu" && !units.is_empty());
         if has_units && flag("Debug Info Version") != DEBUG_INFO_VERSION {
             bail!(Unsupported, "debug info of version {}", flag("Debug Info Version"));

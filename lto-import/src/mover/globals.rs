@@ -18,6 +18,9 @@ impl Mover<'_, '_> {
             }
             (Some(id), Take::Declaration) if self.sealed => id,
             _ if self.sealed => return Ok(None),
+            (Some(id), Take::Declaration) if self.knows_better(id, number, &symbol) => {
+                self.create(number, &symbol, Some(id))?
+            }
             (Some(id), Take::Declaration) => {
                 if self.mode == Mode::Link {
                     let prototype = self.prototype(number, &symbol)?;
@@ -56,6 +59,19 @@ impl Mover<'_, '_> {
             return Ok(None);
         }
         Ok(Some(id))
+    }
+
+    /// Whether the source's view of a function replaces the destination's declaration. It does if
+    /// the source has the very definition that will run, whose optimizer may have dropped
+    /// attributes such as `noundef` that the declaration still promises.
+    fn knows_better(&self, id: GlobalId, number: u32, symbol: &Symbol<'_>) -> bool {
+        let original = self.source.global(number);
+        self.mode == Mode::Import
+            && original.kind == GlobalKind::Function
+            && !original.is_declaration()
+            && symbol.binding.linkage() == Linkage::External
+            && self.module[id].is_declaration()
+            && (symbol.binding.is_dso_local() || self.source.integer_flag("SemanticInterposition") == 0)
     }
 
     fn create(&mut self, number: u32, symbol: &Symbol<'_>, counterpart: Option<GlobalId>) -> Result<GlobalId> {

@@ -73,7 +73,7 @@ impl Reader<'_> {
     ) -> Result<u32> {
         let (table, number, locals) = match (value.checked_sub(self.module_values()), locals) {
             (Some(number), Some(function)) => (&function.constants, number, locals),
-            _ => (&self.constants, value - self.globals.len() as u32, None),
+            _ => (&self.constants, value.wrapping_sub(self.globals.len() as u32), None),
         };
         let (of, code) = table.head(number)?;
         out.push(Op::new(Kind::Type, of));

@@ -79,6 +79,7 @@ pub struct Layout {
     pub(super) strings: Range<usize>,
     pub(super) block_info: BlockInfo,
     pub(super) guids: OnceLock<Vec<u64>>,
+    pub(super) integer_flags: OnceLock<Vec<(Vec<u8>, i64)>>,
     has_summary: bool,
     hashed: Range<usize>,
     hash_is_right: OnceLock<bool>,
@@ -229,6 +230,9 @@ impl Reader<'_> {
 
     fn compute_hash(self) -> ModuleHash {
         let mut hasher = Sha1::new();
+        for comdat in &self.comdats {
+            hasher.update(self.string(comdat.offset, comdat.size));
+        }
         for number in 0..self.globals.len() as u32 {
             hasher.update(self.name(number));
             hasher.update(self.partition(number));

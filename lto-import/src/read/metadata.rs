@@ -147,7 +147,7 @@ impl<'a> Reader<'a> {
     ) -> Result<u32> {
         let locals = locals.filter(|_| number as usize >= self.metadata.len());
         let (table, number) = self.metadata_table(number, locals);
-        let node = (number - table.string_count()) as u32;
+        let node = number.wrapping_sub(table.string_count()) as u32;
         table.nodes.read(self.file, node, "metadata node", record)?;
         let (scope, start) = (self.scope(locals), out.len());
         let mut decode = || {

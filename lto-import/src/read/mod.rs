@@ -4,6 +4,7 @@ mod body;
 mod constants;
 pub mod container;
 mod decode;
+mod flags;
 mod layout;
 mod metadata;
 pub mod section;
