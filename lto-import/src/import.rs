@@ -40,7 +40,10 @@ impl Default for Importer {
 impl Importer {
     /// The default options.
     pub fn new() -> Self {
-        Self { relocation_model: None, verify_hashes: true }
+        Self {
+            relocation_model: None,
+            verify_hashes: true,
+        }
     }
 
     /// Sets the model of the compile that will follow. By default the module's flags give it.
@@ -69,11 +72,17 @@ impl Importer {
     /// # Errors
     /// A module is missing, damaged or unsupported, has no summary, or is not the one that the
     /// index was written for.
-    pub fn import(&self, module: &str, index: &Index, source: &mut dyn Source) -> Result<Imported, Error> {
+    pub fn import(
+        &self,
+        module: &str,
+        index: &Index,
+        source: &mut dyn Source,
+    ) -> Result<Imported, Error> {
         let (mut stats, mut warnings) = (Stats::default(), Vec::new());
-        let (mut destination, rules) = self.open(source, module, Wanted::WithSummary, |reader| {
-            self.load_destination(module, reader, index, &mut stats)
-        })?;
+        let (mut destination, rules) =
+            self.open(source, module, Wanted::WithSummary, |reader| {
+                self.load_destination(module, reader, index, &mut stats)
+            })?;
         if let Some(rules) = rules {
             let plan = index.plan_for(rules.module);
             if !plan.sources().is_empty() {
@@ -83,14 +92,26 @@ impl Importer {
                 let found = self.open(source, planned.name(), Wanted::WithSummary, |reader| {
                     import_from(&mut destination, reader, planned, rules, &mut stats)
                 })?;
-                warnings.extend(found.iter().map(|warning| format!("{}: {warning}", planned.name())));
+                warnings.extend(
+                    found
+                        .iter()
+                        .map(|warning| format!("{}: {warning}", planned.name())),
+                );
             }
         }
         stats.internalized += linkage::internalize_marked_variables(&mut destination);
-        let bitcode = linkage::resolve_public_type_tests(&mut destination, index.facts.whole_program_visibility)
-            .and_then(|()| write(&destination))
-            .map_err(|fault| fault.in_file(module))?;
-        Ok(Imported { bitcode, index_need: index_need(&destination, index), stats, warnings })
+        let bitcode = linkage::resolve_public_type_tests(
+            &mut destination,
+            index.facts.whole_program_visibility,
+        )
+        .and_then(|()| write(&destination))
+        .map_err(|fault| fault.in_file(module))?;
+        Ok(Imported {
+            bitcode,
+            index_need: index_need(&destination, index),
+            stats,
+            warnings,
+        })
     }
 
     pub(crate) fn open<T>(
@@ -118,13 +139,21 @@ impl Importer {
     ) -> Result<(Module, Option<Rules<'a>>)> {
         if index.facts.skip_module {
             let mut empty = Module::default();
-            empty.header = Header { source_filename: b"empty".into(), assembly: Vec::new(), ..reader.header.clone() };
+            empty.header = Header {
+                source_filename: b"empty".into(),
+                assembly: Vec::new(),
+                ..reader.header.clone()
+            };
             return Ok((empty, None));
         }
         let position = index.identify(name, reader)?;
         let mut module = mover::load(reader, Mode::Destination)?;
         let declarations_are_preemptible = self.is_for_shared_object(reader);
-        let rules = Rules { index, module: position, declarations_are_preemptible };
+        let rules = Rules {
+            index,
+            module: position,
+            declarations_are_preemptible,
+        };
         linkage::prepare(&mut module, reader.guids(), rules, stats)?;
         Ok((module, Some(rules)))
     }
@@ -154,7 +183,10 @@ fn import_from(
     rules: Rules<'_>,
     stats: &mut Stats,
 ) -> Result<Vec<String>> {
-    let rules = Rules { module: planned.position, ..rules };
+    let rules = Rules {
+        module: planned.position,
+        ..rules
+    };
     let mut numbers = planned.locate(rules.index, source)?;
     // Functions, then variables, then aliases, each in the order of the source.
     numbers.sort_by_key(|&number| {
@@ -191,10 +223,25 @@ fn index_need(module: &Module, index: &Index) -> Option<IndexNeed> {
 
 /// The index also decides whether hints on single allocations are kept.
 fn has_memory_profile(module: &Module) -> bool {
-    let kinds = [&b"memprof"[..], b"callsite"].map(|name| module.metadata_kinds.find(&name.to_vec()));
-    let is_hint = |list| module.attributes.own(list).iter().any(|attribute| attribute.has_key("memprof"));
-    module.globals().into_iter().filter_map(|id| module[id].body.as_ref()).any(|body| {
-        body.attachments.iter().any(|(_, attachment)| kinds.contains(&Some(attachment.kind)))
-            || body.records().any(|(start, operands)| is_call(start.payload()) && is_hint(operands[0].as_attributes()))
-    })
+    let kinds =
+        [&b"memprof"[..], b"callsite"].map(|name| module.metadata_kinds.find(&name.to_vec()));
+    let is_hint = |list| {
+        module
+            .attributes
+            .own(list)
+            .iter()
+            .any(|attribute| attribute.has_key("memprof"))
+    };
+    module
+        .globals()
+        .into_iter()
+        .filter_map(|id| module[id].body.as_ref())
+        .any(|body| {
+            body.attachments
+                .iter()
+                .any(|(_, attachment)| kinds.contains(&Some(attachment.kind)))
+                || body.records().any(|(start, operands)| {
+                    is_call(start.payload()) && is_hint(operands[0].as_attributes())
+                })
+        })
 }

@@ -32,7 +32,11 @@ impl Writer {
             bytes: Vec::new(),
             pending: 0,
             pending_width: 0,
-            scope: Scope { width: TOP_LEVEL_WIDTH, start: 0, next_abbreviation: FIRST_ABBREVIATION },
+            scope: Scope {
+                width: TOP_LEVEL_WIDTH,
+                start: 0,
+                next_abbreviation: FIRST_ABBREVIATION,
+            },
             outer: Vec::new(),
         }
     }
@@ -49,7 +53,8 @@ impl Writer {
         self.pending |= value << self.pending_width;
         self.pending_width += width;
         if self.pending_width >= 32 {
-            self.bytes.extend_from_slice(&(self.pending as u32).to_le_bytes());
+            self.bytes
+                .extend_from_slice(&(self.pending as u32).to_le_bytes());
             self.pending >>= 32;
             self.pending_width -= 32;
         }
@@ -78,7 +83,11 @@ impl Writer {
         self.vbr(width.into(), 4);
         self.align();
         self.fixed(0, 32);
-        let inner = Scope { width, start: self.bytes.len(), next_abbreviation: FIRST_ABBREVIATION };
+        let inner = Scope {
+            width,
+            start: self.bytes.len(),
+            next_abbreviation: FIRST_ABBREVIATION,
+        };
         self.outer.push(std::mem::replace(&mut self.scope, inner));
     }
 
@@ -128,12 +137,14 @@ impl Writer {
             Tail::None => {}
             Tail::Array(element) => {
                 self.vbr(tail.len() as u64, 6);
-                tail.iter().for_each(|&value| self.scalar(element, value.into()));
+                tail.iter()
+                    .for_each(|&value| self.scalar(element, value.into()));
             }
             Tail::Blob => {
                 self.vbr(tail.len() as u64, 6);
                 self.align();
-                self.bytes.extend(tail.iter().map(|&byte| byte.into() as u8));
+                self.bytes
+                    .extend(tail.iter().map(|&byte| byte.into() as u8));
                 self.bytes.resize(self.bytes.len().next_multiple_of(4), 0);
             }
         }

@@ -1,6 +1,8 @@
 //! Metadata records.
 
-use super::Field::{self, Metadata, Node as M, Number as N, Numbers, Optional, Repeat, Type, Value};
+use super::Field::{
+    self, Metadata, Node as M, Number as N, Numbers, Optional, Repeat, Type, Value,
+};
 
 /// One string. Files hold all of theirs in one `STRINGS` record instead.
 pub const STRING: u32 = 1;
@@ -85,13 +87,22 @@ pub fn schema(code: u32) -> Option<Schema> {
 
 /// Whether the record is one of the `DI` nodes that start with the distinct bit.
 pub fn is_specialized(code: u32) -> bool {
-    !matches!(code, STRING | VALUE | TUPLE | DISTINCT_TUPLE | ARGUMENT_LIST)
+    !matches!(
+        code,
+        STRING | VALUE | TUPLE | DISTINCT_TUPLE | ARGUMENT_LIST
+    )
 }
 
 pub fn is_type(code: u32) -> bool {
     matches!(
         code,
-        BASIC_TYPE | DERIVED_TYPE | COMPOSITE_TYPE | SUBROUTINE_TYPE | STRING_TYPE | SUBRANGE_TYPE | FIXED_POINT_TYPE
+        BASIC_TYPE
+            | DERIVED_TYPE
+            | COMPOSITE_TYPE
+            | SUBROUTINE_TYPE
+            | STRING_TYPE
+            | SUBRANGE_TYPE
+            | FIXED_POINT_TYPE
     )
 }
 

@@ -61,7 +61,11 @@ impl Attribute {
             Self::Ranges(operands) => out.extend(operands),
             Self::Text(key, value) => {
                 let has_value = !value.is_empty();
-                out.push(if has_value { form::KEY_AND_VALUE } else { form::KEY });
+                out.push(if has_value {
+                    form::KEY_AND_VALUE
+                } else {
+                    form::KEY
+                });
                 for string in &[key, value][..1 + usize::from(has_value)] {
                     out.extend(string.iter().map(|&byte| u64::from(byte)).chain([0]));
                 }
@@ -114,7 +118,10 @@ impl Attributes {
 
     /// The types that a list's attributes name.
     pub fn types(&self, list: AttributesId) -> impl Iterator<Item = TypeId> {
-        let attributes = self.list(list).iter().flat_map(|&id| &self.group(id).attributes);
+        let attributes = self
+            .list(list)
+            .iter()
+            .flat_map(|&id| &self.group(id).attributes);
         attributes.filter_map(|attribute| match attribute {
             Attribute::Type(_, id) => Some(*id),
             _ => None,

@@ -171,7 +171,12 @@ pub struct Global {
 }
 
 impl Global {
-    pub fn declaration(kind: GlobalKind, name: StringId, value_type: TypeId, traits: Traits) -> Self {
+    pub fn declaration(
+        kind: GlobalKind,
+        name: StringId,
+        value_type: TypeId,
+        traits: Traits,
+    ) -> Self {
         Self {
             kind,
             name,
@@ -192,9 +197,26 @@ impl Global {
 
     /// A declaration that takes the place of an alias or an ifunc with these traits.
     pub fn stand_in(name: StringId, value_type: TypeId, is_function: bool, traits: Traits) -> Self {
-        let Traits { address_space, thread_local, .. } = traits;
-        let kind = if is_function { GlobalKind::Function } else { GlobalKind::Variable };
-        Self::declaration(kind, name, value_type, Traits { address_space, thread_local, ..Traits::default() })
+        let Traits {
+            address_space,
+            thread_local,
+            ..
+        } = traits;
+        let kind = if is_function {
+            GlobalKind::Function
+        } else {
+            GlobalKind::Variable
+        };
+        Self::declaration(
+            kind,
+            name,
+            value_type,
+            Traits {
+                address_space,
+                thread_local,
+                ..Traits::default()
+            },
+        )
     }
 
     pub fn is_declaration(&self) -> bool {

@@ -23,7 +23,9 @@ pub use constants::Constants;
 pub use flags::{Behavior, Flag, MODULE_FLAGS};
 pub use global::{Binding, FUNCTION_CONSTANTS, Global, Traits};
 pub use metadata::Metadata;
-pub use op::{AttributesId, ConstantId, Encoding, GlobalId, GroupId, Kind, NodeId, Op, StringId, TypeId};
+pub use op::{
+    AttributesId, ConstantId, Encoding, GlobalId, GroupId, Kind, NodeId, Op, StringId, TypeId,
+};
 pub use pool::{Interner, Pool};
 pub use types::{Type, Types};
 
@@ -43,7 +45,10 @@ pub struct Header {
 
 impl Header {
     pub fn architecture(&self) -> &[u8] {
-        self.triple.split(|&byte| byte == b'-').next().unwrap_or_default()
+        self.triple
+            .split(|&byte| byte == b'-')
+            .next()
+            .unwrap_or_default()
     }
 
     pub fn is_nvptx(&self) -> bool {
@@ -53,7 +58,11 @@ impl Header {
     /// Whether a part of the triple starts with one of these.
     pub fn targets(&self, prefixes: &[&str]) -> bool {
         let mut parts = self.triple.split(|&byte| byte == b'-');
-        parts.any(|part| prefixes.iter().any(|prefix| part.starts_with(prefix.as_bytes())))
+        parts.any(|part| {
+            prefixes
+                .iter()
+                .any(|prefix| part.starts_with(prefix.as_bytes()))
+        })
     }
 }
 
@@ -131,7 +140,11 @@ impl Module {
         let id = GlobalId(self.slots.len() as u32);
         let pointer = self.types.pointer(global.traits.address_space);
         let (name, address) = (global.name, self.constants.address_of(id, pointer));
-        self.slots.push(Slot { global, address, position: None });
+        self.slots.push(Slot {
+            global,
+            address,
+            position: None,
+        });
         self.move_to_end(id);
         self.claim_name(id, name);
         id
@@ -152,7 +165,11 @@ impl Module {
 
     fn claim_name(&mut self, id: GlobalId, wanted: StringId) {
         let taken = self.by_name.contains_key(&wanted);
-        let name = if taken { self.unused_name(wanted) } else { wanted };
+        let name = if taken {
+            self.unused_name(wanted)
+        } else {
+            wanted
+        };
         self[id].name = name;
         if !self.pool.string(name).is_empty() {
             self.by_name.insert(name, id);
@@ -231,6 +248,8 @@ impl Module {
             self.constants.len(),
             self.metadata.len(),
         ];
-        counts.iter().try_for_each(|&count| limits::item(count as u64).map(drop))
+        counts
+            .iter()
+            .try_for_each(|&count| limits::item(count as u64).map(drop))
     }
 }

@@ -1,6 +1,6 @@
 //! Types.
 
-use hashbrown::HashMap;
+use hashbrown::{HashMap, HashSet};
 
 use super::op::TypeId;
 use super::pool::Interner;
@@ -18,7 +18,12 @@ pub struct Type {
 
 impl Type {
     pub fn new(code: u32, number: u64, children: Vec<TypeId>) -> Self {
-        Self { code, numbers: vec![number], children, name: Vec::new() }
+        Self {
+            code,
+            numbers: vec![number],
+            children,
+            name: Vec::new(),
+        }
     }
 
     /// Whether the type differs from others with the same contents.
@@ -30,7 +35,7 @@ impl Type {
 #[derive(Default)]
 pub struct Types {
     types: Interner<Type>,
-    by_name: HashMap<Vec<u8>, TypeId>,
+    names: HashSet<Vec<u8>>,
     /// The last suffix given to each name that was wanted twice.
     suffixes: HashMap<Vec<u8>, u32>,
     /// For each layout, the struct that those of other modules merge into.
@@ -57,12 +62,12 @@ impl Types {
         }
         if !new.name.is_empty() {
             let wanted = new.name.clone();
-            while self.by_name.contains_key(&new.name) {
+            while self.names.contains(&new.name) {
                 let suffix = self.suffixes.entry(wanted.clone()).or_default();
                 *suffix += 1;
                 new.name = [&wanted, format!(".{suffix}").as_bytes()].concat();
             }
-            self.by_name.insert(new.name.clone(), TypeId(self.len() as u32));
+            self.names.insert(new.name.clone());
         }
         TypeId(self.types.push(new))
     }
@@ -73,10 +78,6 @@ impl Types {
 
     pub fn pointer(&mut self, address_space: u32) -> TypeId {
         self.add(Type::new(code::POINTER, address_space.into(), Vec::new()))
-    }
-
-    pub fn named(&self, name: &[u8]) -> Option<TypeId> {
-        self.by_name.get(name).copied()
     }
 
     /// The struct that stands for all those with the layout of `like`.

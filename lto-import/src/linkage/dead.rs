@@ -11,11 +11,21 @@ use crate::ir::{ConstantId, Global, GlobalId, Kind, Module, NodeId, Op};
 /// Returns how many definitions it dropped. A declaration stays where something still uses it.
 pub(super) fn strip(module: &mut Module, decisions: &Decisions) -> usize {
     let mut dead = module.globals();
-    dead.retain(|&id| decisions.current(id).is_some_and(|summary| !summary.is_live));
-    let (aliases, objects): (Vec<_>, Vec<_>) = dead.iter().partition(|&&id| module[id].kind == GlobalKind::Alias);
+    dead.retain(|&id| {
+        decisions
+            .current(id)
+            .is_some_and(|summary| !summary.is_live)
+    });
+    let (aliases, objects): (Vec<_>, Vec<_>) = dead
+        .iter()
+        .partition(|&&id| module[id].kind == GlobalKind::Alias);
     objects.iter().for_each(|&id| drop_definition(module, id));
     // LLVM erases dead aliases last, so until then they keep the declarations of their aliasees.
-    let used = if objects.is_empty() { Vec::new() } else { used_constants(module) };
+    let used = if objects.is_empty() {
+        Vec::new()
+    } else {
+        used_constants(module)
+    };
     for id in aliases {
         let alias = &module[id];
         let is_function = module.types[alias.value_type].code == types::FUNCTION;
@@ -49,16 +59,26 @@ pub(super) fn drop_definition(module: &mut Module, id: GlobalId) {
 pub(super) fn used_constants(module: &Module) -> Vec<bool> {
     let mut used = vec![false; module.constants.len()];
     for id in module.globals() {
-        module[id].constants().for_each(|constant| used[constant.index()] = true);
+        module[id]
+            .constants()
+            .for_each(|constant| used[constant.index()] = true);
         let records = module[id].body.iter().flat_map(|body| body.records());
-        for (_, operands) in records.filter(|record| record.0.payload() != instruction::DEBUG_SIMPLE_VALUE) {
-            operands.iter().filter_map(|op| op.as_constant()).for_each(|constant| used[constant.index()] = true);
+        for (_, operands) in
+            records.filter(|record| record.0.payload() != instruction::DEBUG_SIMPLE_VALUE)
+        {
+            operands
+                .iter()
+                .filter_map(|op| op.as_constant())
+                .for_each(|constant| used[constant.index()] = true);
         }
     }
     // A constant's parts are older than it is.
     for index in (0..used.len()).rev() {
         if used[index] {
-            module.constants.parts(ConstantId(index as u32)).for_each(|part| used[part.index()] = true);
+            module
+                .constants
+                .parts(ConstantId(index as u32))
+                .for_each(|part| used[part.index()] = true);
         }
     }
     used
@@ -75,14 +95,21 @@ fn forget_erased_globals(module: &mut Module) {
         };
     }
     let is_lost = |constant: &ConstantId| lost.get(constant.index()) == Some(&true);
-    let poison_for = |module: &mut Module, constant| Op::from(module.constants.poison(module.constants.type_of(constant)));
+    let poison_for = |module: &mut Module, constant| {
+        Op::from(module.constants.poison(module.constants.type_of(constant)))
+    };
 
     let nodes = (0..module.metadata.len() as u32).map(NodeId);
     let (mut lost_globals, mut lost_expressions) = (HashSet::new(), HashSet::new());
     for node in nodes.clone() {
         if let Some(constant) = module.metadata.as_constant(node.into()).filter(is_lost) {
             let is_global = module.constants.as_global(constant).is_some();
-            if is_global { &mut lost_globals } else { &mut lost_expressions }.insert(node);
+            if is_global {
+                &mut lost_globals
+            } else {
+                &mut lost_expressions
+            }
+            .insert(node);
             module.metadata.ops_mut(node)[1] = poison_for(module, constant);
         }
     }
@@ -91,12 +118,15 @@ fn forget_erased_globals(module: &mut Module) {
             let code = module.metadata.code(node);
             let vanishes = |op: &Op| {
                 op.as_node().is_some_and(|child| {
-                    lost_globals.contains(&child) || !metadata::is_specialized(code) && lost_expressions.contains(&child)
+                    lost_globals.contains(&child)
+                        || !metadata::is_specialized(code) && lost_expressions.contains(&child)
                 })
             };
             if module.metadata.is_node(node) && module.metadata.ops(node).iter().any(vanishes) {
                 let mut ops = module.metadata.ops(node).to_vec();
-                ops.iter_mut().filter(|op| vanishes(op)).for_each(|op| *op = Op::NONE);
+                ops.iter_mut()
+                    .filter(|op| vanishes(op))
+                    .for_each(|op| *op = Op::NONE);
                 // It must not merge with a node that never had the operand.
                 let code = make_distinct(code, &mut ops);
                 module.metadata.replace(node, code, &ops);
@@ -104,7 +134,9 @@ fn forget_erased_globals(module: &mut Module) {
         }
     }
     for id in module.globals() {
-        let Some(mut body) = module[id].body.take() else { continue };
+        let Some(mut body) = module[id].body.take() else {
+            continue;
+        };
         for op in &mut body.code {
             if let Some(constant) = op.as_constant().filter(is_lost) {
                 *op = op.with_payload(poison_for(module, constant).payload());
@@ -119,14 +151,20 @@ pub(super) fn forget_lost_blocks(module: &mut Module) {
     for id in (0..module.constants.len() as u32).map(ConstantId) {
         let constants = &module.constants;
         if constants.code(id) == constant::BLOCK_ADDRESS
-            && let Some(function) = constants.operands(id)[1].as_constant().and_then(|part| constants.as_global(part))
+            && let Some(function) = constants.operands(id)[1]
+                .as_constant()
+                .and_then(|part| constants.as_global(part))
             && module[function].is_declaration()
         {
             let pointer = constants.type_of(id);
-let integer = module.types.integer(32);
+            let integer = module.types.integer(32);
             let one = module.constants.integer(integer, 1);
             let cast = Op::new(Kind::Number, constant::CAST_INT_TO_POINTER);
-            module.constants.replace(id, constant::CAST, &[pointer.into(), cast, integer.into(), one.into()]);
+            module.constants.replace(
+                id,
+                constant::CAST,
+                &[pointer.into(), cast, integer.into(), one.into()],
+            );
         }
     }
 }

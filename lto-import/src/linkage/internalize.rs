@@ -69,20 +69,31 @@ fn comdat(module: &Module, id: GlobalId) -> Option<StringId> {
 
 fn is_needed(module: &Module, decisions: &Decisions, id: GlobalId) -> bool {
     let global = &module[id];
-    if global.is_declaration_for_linker() || global.binding.is_dll_export() || global.traits.externally_initialized {
+    if global.is_declaration_for_linker()
+        || global.binding.is_dll_export()
+        || global.traits.externally_initialized
+    {
         return true;
     }
-    let is_local_to_link = decisions.summaries[id.index()].is_some_and(|summary| summary.linkage.is_local());
+    let is_local_to_link =
+        decisions.summaries[id.index()].is_some_and(|summary| summary.linkage.is_local());
     !global.binding.is_local() && (!is_local_to_link || leads_to_ifunc(module, id))
 }
 
 /// The reserved symbols, and those in `llvm.used`.
 fn pinned(module: &Module) -> HashSet<GlobalId> {
     let rpc_client = module.header.is_nvptx().then_some("__llvm_rpc_client");
-    let reserved = RESERVED.into_iter().chain(rpc_client).filter_map(|name| module.find(name.as_bytes()));
+    let reserved = RESERVED
+        .into_iter()
+        .chain(rpc_client)
+        .filter_map(|name| module.find(name.as_bytes()));
     let used = module.find(b"llvm.used").and_then(|id| module[id].value);
-    let used = used.into_iter().flat_map(|list| module.constants.parts(list));
-    reserved.chain(used.filter_map(|element| module.constants.base(element))).collect()
+    let used = used
+        .into_iter()
+        .flat_map(|list| module.constants.parts(list));
+    reserved
+        .chain(used.filter_map(|element| module.constants.base(element)))
+        .collect()
 }
 
 /// Marks a variable that the program only reads or only writes. Each module can have its own
@@ -95,7 +106,11 @@ pub fn internalize_mark() -> Attribute {
 pub fn internalize_marked_variables(module: &mut Module) -> usize {
     let mut count = 0;
     for id in module.globals_of(&[GlobalKind::Variable]) {
-        let is_marked = module.attributes.own(module[id].attributes).iter().any(|attribute| attribute.has_key(MARK));
+        let is_marked = module
+            .attributes
+            .own(module[id].attributes)
+            .iter()
+            .any(|attribute| attribute.has_key(MARK));
         if is_marked && !module[id].is_declaration() && !module[id].binding.is_local() {
             module[id].binding.set_linkage(Linkage::Internal);
             count += 1;

@@ -31,13 +31,27 @@ impl Decisions {
 }
 
 /// Prepares a module that was just loaded for its imports. `guids` has one for each global.
-pub fn prepare(module: &mut Module, guids: &[u64], rules: Rules<'_>, stats: &mut Stats) -> Result<()> {
+pub fn prepare(
+    module: &mut Module,
+    guids: &[u64],
+    rules: Rules<'_>,
+    stats: &mut Stats,
+) -> Result<()> {
     let summaries = guids.iter().map(|&guid| rules.summary(guid)).collect();
-    let mut decisions = Decisions { summaries, promoted: vec![false; guids.len()] };
+    let mut decisions = Decisions {
+        summaries,
+        promoted: vec![false; guids.len()],
+    };
     for id in module.globals() {
-        if decisions.summaries[id.index()].is_none() && !module[id].is_declaration() && !leads_to_ifunc(module, id) {
+        if decisions.summaries[id.index()].is_none()
+            && !module[id].is_declaration()
+            && !leads_to_ifunc(module, id)
+        {
             let (index, name) = (rules.index.name(), text(module.name(id)));
-            bail!(IndexMismatch, "{index} was written for another module: it has no summary of `{name}`");
+            bail!(
+                IndexMismatch,
+                "{index} was written for another module: it has no summary of `{name}`"
+            );
         }
     }
     stats.promoted = promote::promote(module, guids, rules, &mut decisions);
@@ -50,5 +64,7 @@ pub fn prepare(module: &mut Module, guids: &[u64], rules: Rules<'_>, stats: &mut
 
 /// Such globals have no summary.
 fn leads_to_ifunc(module: &Module, id: GlobalId) -> bool {
-    module.object(id).is_some_and(|object| module[object].kind == GlobalKind::IFunc)
+    module
+        .object(id)
+        .is_some_and(|object| module[object].kind == GlobalKind::IFunc)
 }

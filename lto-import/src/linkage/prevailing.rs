@@ -18,13 +18,20 @@ pub(super) fn resolve(module: &mut Module, decisions: &Decisions) -> Result<()> 
     use GlobalKind::{Alias, Function, Variable};
     let mut lost_comdats = HashSet::new();
     for id in module.globals_of(&[Function, Variable, Alias]) {
-        let Some(summary) = decisions.current(id) else { continue };
+        let Some(summary) = decisions.current(id) else {
+            continue;
+        };
         if module[id].kind == Function && summary.kind == SymbolKind::Function {
             propagate_attributes(module, id, summary)?;
         }
         if relink(module, id, summary)? && module[id].is_declaration_for_linker() {
             // A dropped definition has already left its comdat, and LLVM lets that comdat be.
-            lost_comdats.extend(module[id].comdat.take().filter(|&name| name == module[id].name));
+            lost_comdats.extend(
+                module[id]
+                    .comdat
+                    .take()
+                    .filter(|&name| name == module[id].name),
+            );
         }
     }
     if lost_comdats.is_empty() {
@@ -32,12 +39,19 @@ pub(super) fn resolve(module: &mut Module, decisions: &Decisions) -> Result<()> 
     }
     // A comdat whose leader does not prevail takes its other members and their aliases along.
     for id in module.globals() {
-        if module[id].comdat.take_if(|name| lost_comdats.contains(name)).is_some() {
+        if module[id]
+            .comdat
+            .take_if(|name| lost_comdats.contains(name))
+            .is_some()
+        {
             module[id].binding.set_linkage(Linkage::AvailableExternally);
         }
     }
     for id in module.globals_of(&[Alias]) {
-        if module.object(id).is_some_and(|object| module[object].binding.linkage() == Linkage::AvailableExternally) {
+        if module
+            .object(id)
+            .is_some_and(|object| module[object].binding.linkage() == Linkage::AvailableExternally)
+        {
             module[id].binding.set_linkage(Linkage::AvailableExternally);
         }
     }
@@ -46,17 +60,30 @@ pub(super) fn resolve(module: &mut Module, decisions: &Decisions) -> Result<()> 
 
 fn propagate_attributes(module: &mut Module, id: GlobalId, summary: Summary) -> Result<()> {
     let mut list = module[id].attributes;
-    for (holds, key) in [(summary.no_recurse, NO_RECURSE), (summary.no_unwind, NO_UNWIND)] {
+    for (holds, key) in [
+        (summary.no_recurse, NO_RECURSE),
+        (summary.no_unwind, NO_UNWIND),
+    ] {
         if holds {
             list = module.attributes.with(list, Attribute::Flag(key));
         }
     }
     module[id].attributes = list;
     // LLVM 22 only copies these two from the function into its summary, and infers neither.
-    let excluded = if summary.read_none { READS | WRITES } else if summary.read_only { WRITES } else { return Ok(()) };
+    let excluded = if summary.read_none {
+        READS | WRITES
+    } else if summary.read_only {
+        WRITES
+    } else {
+        return Ok(());
+    };
     let agrees = |attribute: &Attribute| matches!(attribute, Attribute::Integer(MEMORY, effects) if effects & excluded == 0);
     if !module.attributes.own(list).iter().any(agrees) {
-        bail!(Unsupported, "an index that narrows the memory effects of `{}`", text(module.name(id)));
+        bail!(
+            Unsupported,
+            "an index that narrows the memory effects of `{}`",
+            text(module.name(id))
+        );
     }
     Ok(())
 }
@@ -77,7 +104,11 @@ fn relink(module: &mut Module, id: GlobalId, summary: Summary) -> Result<bool> {
     if new == Linkage::AvailableExternally && old.is_interposable() {
         // The prevailing copy may behave differently, so this one must not be inlined.
         if global.kind == GlobalKind::Alias {
-            bail!(Unsupported, "an index that discards the weak alias `{}`", text(module.name(id)));
+            bail!(
+                Unsupported,
+                "an index that discards the weak alias `{}`",
+                text(module.name(id))
+            );
         }
         drop_definition(module, id);
         return Ok(true);

@@ -34,7 +34,8 @@ impl Rules<'_> {
     }
 
     fn settle_dso_local(self, binding: &mut Binding, guid: u64, is_defined_elsewhere: bool) {
-        if self.declarations_are_preemptible && is_defined_elsewhere && !binding.must_be_dso_local() {
+        if self.declarations_are_preemptible && is_defined_elsewhere && !binding.must_be_dso_local()
+        {
             binding.clear_dso_local();
         } else if self.index.is_dso_local(guid) {
             binding.set_dso_local();
@@ -42,7 +43,12 @@ impl Rules<'_> {
     }
 
     /// How a global of this module appears in a module that imports from it.
-    pub fn imported<'a>(self, source: Reader<'a>, number: u32, is_wanted: bool) -> Result<Symbol<'a>> {
+    pub fn imported<'a>(
+        self,
+        source: Reader<'a>,
+        number: u32,
+        is_wanted: bool,
+    ) -> Result<Symbol<'a>> {
         let (original, guid) = (source.global(number), source.guids()[number as usize]);
         let mut symbol = Symbol::unchanged(source, number, Take::Declaration);
         let object = source.object(number)?;
@@ -50,7 +56,11 @@ impl Rules<'_> {
             let linkage = original.binding.linkage();
             symbol.take = match (original.kind, source.global(object).kind) {
                 _ if linkage.is_interposable() || linkage == Linkage::Appending => {
-                    bail!(Unsupported, "importing `{}`, whose linkage is {linkage:?}", text(&symbol.name))
+                    bail!(
+                        Unsupported,
+                        "importing `{}`, whose linkage is {linkage:?}",
+                        text(&symbol.name)
+                    )
                 }
                 (GlobalKind::Function | GlobalKind::Variable, _) => Take::Definition,
                 (GlobalKind::Alias, GlobalKind::Function) => {
@@ -59,7 +69,11 @@ impl Rules<'_> {
                     symbol.binding.set_visibility(original.binding.visibility());
                     Take::CloneOf(object)
                 }
-                _ => bail!(Unsupported, "importing `{}`, which stands for a variable or an ifunc", text(&symbol.name)),
+                _ => bail!(
+                    Unsupported,
+                    "importing `{}`, which stands for a variable or an ifunc",
+                    text(&symbol.name)
+                ),
             };
         }
         if original.kind == GlobalKind::Variable
@@ -91,7 +105,12 @@ fn expose(binding: &mut Binding) {
 
 /// Promotes the destination's exported locals, and marks its read-only and write-only variables.
 /// Returns how many it promoted.
-pub(super) fn promote(module: &mut Module, guids: &[u64], rules: Rules<'_>, decisions: &mut Decisions) -> usize {
+pub(super) fn promote(
+    module: &mut Module,
+    guids: &[u64],
+    rules: Rules<'_>,
+    decisions: &mut Decisions,
+) -> usize {
     use GlobalKind::{Alias, Function, Variable};
     let mut renamed_comdats = HashMap::new();
     for id in module.globals_of(&[Variable, Function, Alias]) {
@@ -100,12 +119,16 @@ pub(super) fn promote(module: &mut Module, guids: &[u64], rules: Rules<'_>, deci
             && !module[id].is_declaration()
             && let Some(summary) = summary.filter(|summary| summary.read_only || summary.write_only)
         {
-            module[id].attributes = module.attributes.with(module[id].attributes, internalize_mark());
+            module[id].attributes = module
+                .attributes
+                .with(module[id].attributes, internalize_mark());
             if summary.write_only {
                 module[id].value = Some(module.constants.null(module[id].value_type));
             }
         }
-        if module[id].binding.is_local() && summary.is_some_and(|summary| !summary.linkage.is_local()) {
+        if module[id].binding.is_local()
+            && summary.is_some_and(|summary| !summary.linkage.is_local())
+        {
             let (old_name, new_name) = (module[id].name, rules.promoted_name(module.name(id)));
             let new_name = module.pool.intern(&new_name);
             module.rename(id, new_name);
@@ -123,11 +146,21 @@ pub(super) fn promote(module: &mut Module, guids: &[u64], rules: Rules<'_>, deci
         }
     }
     for id in module.globals() {
-        if let Some(&renamed) = module[id].comdat.and_then(|name| renamed_comdats.get(&name)) {
+        if let Some(&renamed) = module[id]
+            .comdat
+            .and_then(|name| renamed_comdats.get(&name))
+        {
             // As in LLVM, the new comdat does not inherit the selection kind.
-            module.comdats.entry(renamed).or_insert(crate::format::codes::COMDAT_ANY);
+            module
+                .comdats
+                .entry(renamed)
+                .or_insert(crate::format::codes::COMDAT_ANY);
             module[id].comdat = Some(renamed);
         }
     }
-    decisions.promoted.iter().filter(|&&promoted| promoted).count()
+    decisions
+        .promoted
+        .iter()
+        .filter(|&&promoted| promoted)
+        .count()
 }

@@ -11,9 +11,17 @@ const TYPE_TEST: &[u8] = b"llvm.type.test";
 
 /// Whether the module has calls that only the index can resolve.
 pub fn has_type_tests(module: &Module) -> bool {
-    let names = [TYPE_TEST, b"llvm.type.checked.load", b"llvm.type.checked.load.relative"];
+    let names = [
+        TYPE_TEST,
+        b"llvm.type.checked.load",
+        b"llvm.type.checked.load.relative",
+    ];
     let declared: Vec<_> = names.iter().filter_map(|name| module.find(name)).collect();
-    let used = if declared.is_empty() { Vec::new() } else { used_constants(module) };
+    let used = if declared.is_empty() {
+        Vec::new()
+    } else {
+        used_constants(module)
+    };
     declared.iter().any(|&id| used[module.address(id).index()])
 }
 
@@ -26,7 +34,12 @@ pub fn resolve_public_type_tests(module: &mut Module, whole_program: bool) -> Re
     let replacement = if whole_program {
         let declared = module.find(TYPE_TEST).unwrap_or_else(|| {
             let (name, like) = (module.pool.intern(TYPE_TEST), &module[public]);
-            let mut global = Global::declaration(GlobalKind::Function, name, like.value_type, Default::default());
+            let mut global = Global::declaration(
+                GlobalKind::Function,
+                name,
+                like.value_type,
+                Default::default(),
+            );
             global.attributes = like.attributes;
             module.add(global)
         });
@@ -37,8 +50,13 @@ pub fn resolve_public_type_tests(module: &mut Module, whole_program: bool) -> Re
     };
     let callee = module.address(public);
     for id in module.globals() {
-        let Some(mut body) = module[id].body.take() else { continue };
-        if body.records().any(|(start, operands)| calls(start, operands, callee)) {
+        let Some(mut body) = module[id].body.take() else {
+            continue;
+        };
+        if body
+            .records()
+            .any(|(start, operands)| calls(start, operands, callee))
+        {
             rewrite(module, &mut body, callee, replacement)?;
         }
         module[id].body = Some(body);
@@ -53,7 +71,12 @@ enum Replacement {
 }
 
 fn calls(start: Op, operands: &[Op], callee: ConstantId) -> bool {
-    start == Op::new(Kind::Result, code::CALL) && operands.iter().find(|op| op.is_value()).and_then(|op| op.as_constant()) == Some(callee)
+    start == Op::new(Kind::Result, code::CALL)
+        && operands
+            .iter()
+            .find(|op| op.is_value())
+            .and_then(|op| op.as_constant())
+            == Some(callee)
 }
 
 /// An instruction with the records that follow it in a file.
@@ -79,7 +102,9 @@ fn split(body: &Body, callee: ConstantId) -> (Vec<Instruction>, Vec<Op>) {
                 last.location.clone_from(&last_location);
             }
             (code::SAME_LOCATION, Some(last)) => last.location.clone_from(&last_location),
-            (other, Some(last)) if code::is_debug_record(other) => last.debug_records.extend(record),
+            (other, Some(last)) if code::is_debug_record(other) => {
+                last.debug_records.extend(record)
+            }
             _ => waiting.extend(record),
         }
         if start.starts_instruction() {
@@ -95,10 +120,17 @@ fn split(body: &Body, callee: ConstantId) -> (Vec<Instruction>, Vec<Op>) {
 }
 
 /// LLVM makes a new call or none, so a test's location, attributes, metadata and name are lost.
-fn rewrite(module: &mut Module, body: &mut Body, callee: ConstantId, replacement: Replacement) -> Result<()> {
+fn rewrite(
+    module: &mut Module,
+    body: &mut Body,
+    callee: ConstantId,
+    replacement: Replacement,
+) -> Result<()> {
     let (instructions, trailer) = split(body, callee);
     // What becomes of each local value, and of each instruction's attachments.
-    let mut locals: Vec<Op> = (0..body.arguments).map(|local| Op::new(Kind::Local, local)).collect();
+    let mut locals: Vec<Op> = (0..body.arguments)
+        .map(|local| Op::new(Kind::Local, local))
+        .collect();
     let (mut tests, mut places) = (Vec::new(), Vec::new());
     let (mut next_local, mut next_place, mut orphans) = (body.arguments, 0, Vec::new());
     body.code.clear();
@@ -121,14 +153,23 @@ fn rewrite(module: &mut Module, body: &mut Body, callee: ConstantId, replacement
             next_local += 1;
         }
         next_place += 1;
-        body.code.extend([instruction.code, instruction.location, std::mem::take(&mut orphans), instruction.debug_records].concat());
+        body.code.extend(
+            [
+                instruction.code,
+                instruction.location,
+                std::mem::take(&mut orphans),
+                instruction.debug_records,
+            ]
+            .concat(),
+        );
     }
     body.code.extend(trailer);
 
     for op in &mut body.code {
         *op = renumber(&mut module.metadata, &locals, *op);
     }
-    body.attachments.retain_mut(|(place, _)| places[*place as usize].map(|new| *place = new).is_some());
+    body.attachments
+        .retain_mut(|(place, _)| places[*place as usize].map(|new| *place = new).is_some());
     for list in [&mut body.names, &mut body.use_orders] {
         list.retain_mut(|(subject, _)| match subject {
             Subject::Local(local) if tests.binary_search(local).is_ok() => false,
@@ -144,10 +185,15 @@ fn rewrite(module: &mut Module, body: &mut Body, callee: ConstantId, replacement
 
 /// A call of `callee` with the type and the arguments of `old`, and nothing else.
 fn plain_call(old: &[Op], callee: ConstantId) -> Result<Vec<Op>> {
-    let Some(&[start, _attributes, _flags, of, _callee, ref arguments @ ..]) = Some(old).filter(|old| {
-        old[0].starts_instruction() && old.get(3).is_some_and(|op| op.kind() == Kind::Type)
-    }) else {
-        bail!(Unsupported, "a type test with operand bundles or fast-math flags");
+    let Some(&[start, _attributes, _flags, of, _callee, ref arguments @ ..]) =
+        Some(old).filter(|old| {
+            old[0].starts_instruction() && old.get(3).is_some_and(|op| op.kind() == Kind::Type)
+        })
+    else {
+        bail!(
+            Unsupported,
+            "a type test with operand bundles or fast-math flags"
+        );
     };
     let flags = Op::new(Kind::Number, code::CALL_HAS_TYPE as u32);
     let callee = Op::encoded(Kind::Constant, Encoding::Relative, callee.0);
@@ -155,7 +201,10 @@ fn plain_call(old: &[Op], callee: ConstantId) -> Result<Vec<Op>> {
 }
 
 fn renumber(table: &mut Metadata, locals: &[Op], op: Op) -> Op {
-    if let Some(new) = op.get(Kind::Local).and_then(|local| locals.get(local as usize)) {
+    if let Some(new) = op
+        .get(Kind::Local)
+        .and_then(|local| locals.get(local as usize))
+    {
         return Op::encoded(new.kind(), op.encoding(), new.payload());
     }
     let Some(node) = op.as_node().filter(|&node| table.is_function_local(node)) else {
@@ -164,7 +213,8 @@ fn renumber(table: &mut Metadata, locals: &[Op], op: Op) -> Op {
     // An argument list holds values, and a value holds no metadata: two levels at most.
     let (code, mut ops) = (table.code(node), table.ops(node).to_vec());
     debug_assert!(matches!(code, metadata::VALUE | metadata::ARGUMENT_LIST));
-    ops.iter_mut().for_each(|part| *part = renumber(table, locals, *part));
+    ops.iter_mut()
+        .for_each(|part| *part = renumber(table, locals, *part));
     let NodeId(new) = table.intern(code, &ops);
     op.with_payload(new)
 }

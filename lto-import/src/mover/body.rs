@@ -15,8 +15,9 @@ impl Mover<'_, '_> {
             }
         }
         let function = self.source.function(number, &mut self.module.pool)?;
-        let (mut body, mut attachments, locals) = (function.body, function.attachments, function.locals);
-        let earlier = self.function_nodes.remove(&number);
+        let (mut body, mut attachments, locals) =
+            (function.body, function.attachments, function.locals);
+        let earlier = self.functions.remove(&number).map(|earlier| earlier.nodes);
         self.current = Current {
             values: vec![UNSEEN; locals.constants.len()],
             nodes: earlier.unwrap_or_else(|| vec![UNSEEN; locals.metadata.len()]),
@@ -28,7 +29,7 @@ impl Mover<'_, '_> {
         self.translate(&mut body)?;
         let finished = std::mem::take(&mut self.current);
         if self.mode == Mode::Import {
-            self.function_nodes.insert(number, finished.nodes);
+            self.functions.insert(number, finished);
         }
         if pending.is_clone {
             clone::separate_metadata(&mut self.module.metadata, &mut body, &mut attachments);
@@ -46,7 +47,9 @@ impl Mover<'_, '_> {
             let (start, head) = (next, body.code[next]);
             next += record_length(&body.code[start..]);
             if !code::is_location(head.payload()) {
-                while let Some((_, attachment)) = attachments.next_if(|entry| entry.0 < instructions) {
+                while let Some((_, attachment)) =
+                    attachments.next_if(|entry| entry.0 < instructions)
+                {
                     *attachment = self.attachment(*attachment)?;
                 }
             }
@@ -55,14 +58,21 @@ impl Mover<'_, '_> {
                 continue;
             }
             if !self.mode.is_load() {
-                self.meet_globals(head.payload(), &body.code[start + 1..next], &body.code[untranslated..start])?;
+                self.meet_globals(
+                    head.payload(),
+                    &body.code[start + 1..next],
+                    &body.code[untranslated..start],
+                )?;
             }
             for op in &mut body.code[untranslated..next] {
                 *op = self.op(*op)?;
             }
             if !self.mode.is_load() && code::is_call(head.payload()) {
                 let list = &mut body.code[start + 1];
-                let kept = self.module.attributes.without(list.as_attributes(), &Attribute::Flag(NO_CALLBACK));
+                let kept = self
+                    .module
+                    .attributes
+                    .without(list.as_attributes(), &Attribute::Flag(NO_CALLBACK));
                 *list = kept.map_or(Op::NONE, Op::from);
             }
             untranslated = next;
@@ -83,7 +93,11 @@ impl Mover<'_, '_> {
             _ => return Ok(()),
         };
         let is_input = |op: &&Op| op.is_value() || op.as_node().is_some();
-        let early = operands.iter().filter(is_input).skip(skipped).chain(bundles.iter().filter(is_input));
+        let early = operands
+            .iter()
+            .filter(is_input)
+            .skip(skipped)
+            .chain(bundles.iter().filter(is_input));
         early.into_iter().try_for_each(|&op| self.op(op).map(drop))
     }
 }

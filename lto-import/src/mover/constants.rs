@@ -7,7 +7,12 @@ use crate::limits;
 
 /// The slot of an item that belongs to the module, or else to the current function.
 #[inline]
-pub(super) fn slot<'a>(module: &'a mut [Slot], function: &'a mut [Slot], number: u32, what: &str) -> Result<&'a mut Slot> {
+pub(super) fn slot<'a>(
+    module: &'a mut [Slot],
+    function: &'a mut [Slot],
+    number: u32,
+    what: &str,
+) -> Result<&'a mut Slot> {
     let found = match (number as usize).checked_sub(module.len()) {
         None => module.get_mut(number as usize),
         Some(local) => function.get_mut(local),
@@ -18,7 +23,12 @@ pub(super) fn slot<'a>(module: &'a mut [Slot], function: &'a mut [Slot], number:
 impl Mover<'_, '_> {
     #[inline]
     fn value_slot(&mut self, number: u32) -> Result<&mut Slot> {
-        slot(&mut self.maps.values, &mut self.current.values, number, "constant")
+        slot(
+            &mut self.maps.values,
+            &mut self.current.values,
+            number,
+            "constant",
+        )
     }
 
     #[inline]
@@ -54,7 +64,13 @@ impl Mover<'_, '_> {
 
     fn compound(&mut self, number: u32, depth: usize) -> Result<Option<ConstantId>> {
         let (locals, mut ops) = (self.current.locals.as_ref(), Vec::new());
-        let code = self.source.constant(number, locals, &mut self.record, &mut self.module.pool, &mut ops)?;
+        let code = self.source.constant(
+            number,
+            locals,
+            &mut self.record,
+            &mut self.module.pool,
+            &mut ops,
+        )?;
         for op in &mut ops {
             match op.kind() {
                 Kind::Type => *op = self.map_type(op.payload())?.into(),

@@ -30,6 +30,9 @@ impl Mover<'_, '_> {
                 self.attach_to_global(id, number)?;
             }
         }
+        if self.mode == Mode::Import {
+            self.claim_types_that_llvm_reads()?;
+        }
         if self.mode != Mode::Copy {
             self.check_flags()?;
         }
@@ -49,7 +52,10 @@ impl Mover<'_, '_> {
             if self.mode == Mode::Import && NOT_IMPORTED.contains(&&name[..]) {
                 continue;
             }
-            let mut nodes = numbers.iter().map(|&number| self.node(number)).collect::<Result<Vec<_>>>()?;
+            let mut nodes = numbers
+                .iter()
+                .map(|&number| self.node(number))
+                .collect::<Result<Vec<_>>>()?;
             if name == MODULE_FLAGS {
                 flags.clone_from(&nodes);
             }
@@ -66,15 +72,27 @@ impl Mover<'_, '_> {
 
     fn check_flags(&self) -> Result<()> {
         let flag = |key| self.source.integer_flag(key);
-        let has_units = self.source.metadata.named.iter().any(|(name, units)| name == b"llvm.dbg.cu" && !units.is_empty());
+        let has_units = self
+            .source
+            .metadata
+            .named
+            .iter()
+            .any(|(name, units)| name == b"llvm.dbg.cu" && !units.is_empty());
         if has_units && flag("Debug Info Version") != DEBUG_INFO_VERSION {
-            bail!(Unsupported, "debug info of version {}", flag("Debug Info Version"));
+            bail!(
+                Unsupported,
+                "debug info of version {}",
+                flag("Debug Info Version")
+            );
         }
         if self.source.header.targets(&["aarch64", "arm", "thumb"])
             && !BRANCH_PROTECTION.iter().any(|key| flag(key) == 2)
             && let Some(key) = BRANCH_PROTECTION.iter().find(|key| flag(key) == 1)
         {
-            bail!(Unsupported, "`{key}` as a module flag alone, without attributes on the functions");
+            bail!(
+                Unsupported,
+                "`{key}` as a module flag alone, without attributes on the functions"
+            );
         }
         Ok(())
     }
@@ -90,16 +108,26 @@ impl Mover<'_, '_> {
         let (our_triple, their_triple) = (text(&ours.triple), text(&theirs.triple));
         if !theirs.triple.is_empty() && ours.triple != theirs.triple {
             if ours.architecture() != theirs.architecture() {
-                bail!(Conflict, "it is for {their_triple}, but the destination is for {our_triple}");
+                bail!(
+                    Conflict,
+                    "it is for {their_triple}, but the destination is for {our_triple}"
+                );
             }
             if theirs.targets(&["apple"]) {
-                bail!(Unsupported, "merging the Apple targets {their_triple} and {our_triple}");
+                bail!(
+                    Unsupported,
+                    "merging the Apple targets {their_triple} and {our_triple}"
+                );
             }
-            warnings.push(format!("it is for {their_triple}, but the destination is for {our_triple}"));
+            warnings.push(format!(
+                "it is for {their_triple}, but the destination is for {our_triple}"
+            ));
         }
         if !theirs.data_layout.is_empty() && ours.data_layout != theirs.data_layout {
             let (ours, theirs) = (text(&ours.data_layout), text(&theirs.data_layout));
-            warnings.push(format!("its data layout is {theirs}, but the destination's is {ours}"));
+            warnings.push(format!(
+                "its data layout is {theirs}, but the destination's is {ours}"
+            ));
         }
         Ok(())
     }
@@ -142,19 +170,39 @@ fn symbol_versions(assembly: &str) -> Result<Vec<(&str, &str)>> {
         return Ok(Vec::new());
     }
     let needs_assembler = [".macro", ".if", ".rep", ".irp", ".include", "/*"];
-    if let Some(construct) = needs_assembler.iter().find(|construct| assembly.contains(**construct)) {
-        bail!(Unsupported, "module assembly that has both `.symver` and `{construct}`");
+    if let Some(construct) = needs_assembler
+        .iter()
+        .find(|construct| assembly.contains(**construct))
+    {
+        bail!(
+            Unsupported,
+            "module assembly that has both `.symver` and `{construct}`"
+        );
     }
-    let is_plain = |word: &str| !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "_.$@".contains(c));
+    let is_plain = |word: &str| {
+        !word.is_empty()
+            && word
+                .chars()
+                .all(|c| c.is_ascii_alphanumeric() || "_.$@".contains(c))
+    };
     let mut versions: Vec<(&str, &str)> = Vec::new();
     for line in assembly.lines().filter(|line| line.contains(".symver")) {
-        for statement in line.split(';').map(str::trim).filter(|statement| !statement.is_empty()) {
+        for statement in line
+            .split(';')
+            .map(str::trim)
+            .filter(|statement| !statement.is_empty())
+        {
             let operands = statement.strip_prefix(".symver").unwrap_or_default();
             let operands: Vec<_> = operands.split(',').map(str::trim).collect();
             match operands[..] {
-                [name, versioned] | [name, versioned, "remove"] if is_plain(name) && is_plain(versioned) => {
+                [name, versioned] | [name, versioned, "remove"]
+                    if is_plain(name) && is_plain(versioned) =>
+                {
                     let after_same = versions.iter().rposition(|version| version.0 == name);
-                    versions.insert(after_same.map_or(versions.len(), |last| last + 1), (name, versioned));
+                    versions.insert(
+                        after_same.map_or(versions.len(), |last| last + 1),
+                        (name, versioned),
+                    );
                 }
                 _ => bail!(Unsupported, "the line `{line}` in module assembly"),
             }

@@ -26,16 +26,23 @@ impl Mover<'_, '_> {
                     let prototype = self.prototype(number, &symbol)?;
                     let kept = &mut self.module[id];
                     reconcile(kept, &prototype);
-                    kept.traits.is_constant &= prototype.traits.is_constant || !kept.is_declaration();
+                    kept.traits.is_constant &=
+                        prototype.traits.is_constant || !kept.is_declaration();
                 }
                 id
             }
             (counterpart, _) => self.create(number, &symbol, counterpart)?,
         };
         // The promise not to call back into its module does not survive the merging of modules.
-        if !self.mode.is_load() && self.module[id].is_declaration() && !self.module.name(id).starts_with(b"llvm.") {
+        if !self.mode.is_load()
+            && self.module[id].is_declaration()
+            && !self.module.name(id).starts_with(b"llvm.")
+        {
             let list = self.module[id].attributes;
-            self.module[id].attributes = self.module.attributes.without(list, &Attribute::Flag(NO_CALLBACK));
+            self.module[id].attributes = self
+                .module
+                .attributes
+                .without(list, &Attribute::Flag(NO_CALLBACK));
         }
         Ok(Some(id))
     }
@@ -43,18 +50,28 @@ impl Mover<'_, '_> {
     /// The global of the destination that is the same symbol.
     fn counterpart(&mut self, number: u32, symbol: &Symbol<'_>) -> Result<Option<GlobalId>> {
         let found = self.module.find(&symbol.name);
-        let Some(id) = found.filter(|&id| !symbol.binding.is_local() && !self.module[id].binding.is_local()) else {
+        let Some(id) =
+            found.filter(|&id| !symbol.binding.is_local() && !self.module[id].binding.is_local())
+        else {
             return Ok(None);
         };
         let row = &self.source.global(number).row;
-        let (ours, theirs) = (self.module[id].traits.address_space, Traits::decode(row).address_space);
+        let (ours, theirs) = (
+            self.module[id].traits.address_space,
+            Traits::decode(row).address_space,
+        );
         if ours != theirs && self.sealed {
             return Ok(None);
         } else if ours != theirs {
-            bail!(Unsupported, "`{}` is in address space {theirs} here, and in {ours} in the destination", self.describe(number));
+            bail!(
+                Unsupported,
+                "`{}` is in address space {theirs} here, and in {ours} in the destination",
+                self.describe(number)
+            );
         }
         // Intrinsics that differ only in a struct type can have the same name.
-        let is_intrinsic = self.module[id].kind == GlobalKind::Function && symbol.name.starts_with(b"llvm.");
+        let is_intrinsic =
+            self.module[id].kind == GlobalKind::Function && symbol.name.starts_with(b"llvm.");
         if is_intrinsic && self.map_type(row[Property::ValueType])? != self.module[id].value_type {
             return Ok(None);
         }
@@ -71,12 +88,24 @@ impl Mover<'_, '_> {
             && !original.is_declaration()
             && symbol.binding.linkage() == Linkage::External
             && self.module[id].is_declaration()
-            && (symbol.binding.is_dso_local() || self.source.integer_flag("SemanticInterposition") == 0)
+            && (symbol.binding.is_dso_local()
+                || self.source.integer_flag("SemanticInterposition") == 0)
     }
 
-    fn create(&mut self, number: u32, symbol: &Symbol<'_>, counterpart: Option<GlobalId>) -> Result<GlobalId> {
-        if symbol.take == Take::Declaration && (symbol.binding.is_local() || symbol.binding.linkage() == Linkage::Appending) {
-            bail!(Unsupported, "a reference to `{}`, which cannot be named outside its module", self.describe(number));
+    fn create(
+        &mut self,
+        number: u32,
+        symbol: &Symbol<'_>,
+        counterpart: Option<GlobalId>,
+    ) -> Result<GlobalId> {
+        if symbol.take == Take::Declaration
+            && (symbol.binding.is_local() || symbol.binding.linkage() == Linkage::Appending)
+        {
+            bail!(
+                Unsupported,
+                "a reference to `{}`, which cannot be named outside its module",
+                self.describe(number)
+            );
         }
         let mut prototype = self.prototype(number, symbol)?;
         let id = if let Some(id) = counterpart {
@@ -102,23 +131,39 @@ impl Mover<'_, '_> {
             Take::CloneOf(function) => (function, true),
         };
         self.maps.defined.insert(id);
-        self.pending.push(Pending { id, number, is_clone, zero_initializer: symbol.zero_initializer });
+        self.pending.push(Pending {
+            id,
+            number,
+            is_clone,
+            zero_initializer: symbol.zero_initializer,
+        });
         Ok(id)
     }
 
     /// The global without its contents.
     pub(super) fn prototype(&mut self, number: u32, symbol: &Symbol<'_>) -> Result<Global> {
-        let number = if let Take::CloneOf(function) = symbol.take { function } else { number };
+        let number = if let Take::CloneOf(function) = symbol.take {
+            function
+        } else {
+            number
+        };
         let (source, original) = (self.source, self.source.global(number));
         let value_type = self.map_type(original.row[Property::ValueType])?;
         let is_function = self.module.types[value_type].code == types::FUNCTION;
-        let (name, traits) = (self.module.pool.intern(&symbol.name), Traits::decode(&original.row));
+        let (name, traits) = (
+            self.module.pool.intern(&symbol.name),
+            Traits::decode(&original.row),
+        );
         let is_declaration = symbol.take == Take::Declaration;
         if is_declaration && matches!(original.kind, GlobalKind::Alias | GlobalKind::IFunc) {
             return Ok(Global::stand_in(name, value_type, is_function, traits));
         }
         if original.kind == GlobalKind::Function && !is_function {
-            bail!(Damaged, "the type of `{}` is not a function type", self.describe(number));
+            bail!(
+                Damaged,
+                "the type of `{}` is not a function type",
+                self.describe(number)
+            );
         }
 
         let mut global = Global::declaration(original.kind, name, value_type, traits);
@@ -128,22 +173,31 @@ impl Mover<'_, '_> {
         }
         let pool = &mut self.module.pool;
         let mut name_from = |table: &[Vec<u8>], property, what| {
-            let name = original.reference(property).map(|number| entry(table, number, what));
+            let name = original
+                .reference(property)
+                .map(|number| entry(table, number, what));
             Ok::<_, crate::error::Fault>(name.transpose()?.map(|name| pool.intern(name)))
         };
         global.section = name_from(&source.sections, Property::Section, "section")?;
         global.gc = name_from(&source.gcs, Property::Gc, "garbage collector")?;
         let partition = Some(source.partition(number)).filter(|name| !name.is_empty());
         global.partition = partition.map(|name| pool.intern(name));
-        let stays_here = !is_declaration && symbol.binding.linkage() != Linkage::AvailableExternally;
+        let stays_here =
+            !is_declaration && symbol.binding.linkage() != Linkage::AvailableExternally;
         if let Some((name, selection)) = source.comdat(number)?.filter(|_| stays_here) {
             let name = pool.intern(name);
             self.module.comdats.insert(name, selection);
             global.comdat = Some(name);
         }
-        global.attributes = original.reference(Property::Attributes).map(|list| self.attributes(list)).transpose()?;
+        global.attributes = original
+            .reference(Property::Attributes)
+            .map(|list| self.attributes(list))
+            .transpose()?;
         if symbol.internalize_later {
-            global.attributes = self.module.attributes.with(global.attributes, internalize_mark());
+            global.attributes = self
+                .module
+                .attributes
+                .with(global.attributes, internalize_mark());
         }
         Ok(global)
     }
@@ -179,7 +233,11 @@ impl Mover<'_, '_> {
         let aliasee = self.source.object(alias)?;
         let original = self.source.global(aliasee);
         if self.source.global(alias).value() != Some(aliasee) || original.is_declaration() {
-            bail!(Unsupported, "the alias `{}` leads indirectly to a symbol that another module defines", self.describe(alias));
+            bail!(
+                Unsupported,
+                "the alias `{}` leads indirectly to a symbol that another module defines",
+                self.describe(alias)
+            );
         }
         let mut symbol = Symbol::unchanged(self.source, aliasee, Take::Definition);
         symbol.binding.set_linkage(Linkage::Internal);
@@ -190,13 +248,18 @@ impl Mover<'_, '_> {
 
     pub(super) fn attach_to_global(&mut self, id: GlobalId, number: u32) -> Result<()> {
         let attachments = self.source.layout().metadata.attachments_of(number);
-        self.module[id].attachments = attachments.map(|attachment| self.attachment(attachment)).collect::<Result<_>>()?;
+        self.module[id].attachments = attachments
+            .map(|attachment| self.attachment(attachment))
+            .collect::<Result<_>>()?;
         Ok(())
     }
 
     pub(super) fn attachment(&mut self, attachment: Attachment) -> Result<Attachment> {
         let kind = *entry(&self.maps.metadata_kinds, attachment.kind, "metadata kind")?;
-        Ok(Attachment { kind, node: self.node(attachment.node.0)? })
+        Ok(Attachment {
+            kind,
+            node: self.node(attachment.node.0)?,
+        })
     }
 }
 
@@ -213,7 +276,8 @@ fn reconcile(kept: &mut Global, other: &Global) {
     if kept.binding.linkage() == Linkage::ExternalWeak {
         kept.binding.set_linkage(other.binding.linkage());
     }
-    kept.traits.unnamed_address = match (kept.traits.unnamed_address, other.traits.unnamed_address) {
+    kept.traits.unnamed_address = match (kept.traits.unnamed_address, other.traits.unnamed_address)
+    {
         (0, _) | (_, 0) => 0,
         (ours, theirs) => ours.max(theirs),
     };

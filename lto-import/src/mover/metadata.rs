@@ -6,8 +6,8 @@
 use super::constants::slot;
 use super::{FIRST_MAPPED, IN_PROGRESS, MISSING, Mode, Mover, Slot, UNSEEN};
 use crate::error::{Result, bail};
-use crate::format::metadata::{self as code, of_type};
-use crate::ir::metadata::{is_distinct, make_distinct};
+use crate::format::metadata as code;
+use crate::ir::metadata::is_distinct;
 use crate::ir::{NodeId, Op};
 
 /// A uniqued node that waits for its operands, which are `ops[start..]`.
@@ -21,11 +21,11 @@ struct Frame {
 #[derive(Default)]
 pub struct Walk {
     frames: Vec<Frame>,
-    ops: Vec<Op>,
+    pub ops: Vec<Op>,
     /// Distinct nodes whose operands still have the source's numbers.
     unfinished: Vec<NodeId>,
     /// Declared types, each with the definition that is to replace it.
-    completed: Vec<(NodeId, NodeId)>,
+    pub completed: Vec<(NodeId, NodeId)>,
 }
 
 enum Step {
@@ -36,8 +36,13 @@ enum Step {
 
 impl Mover<'_, '_> {
     #[inline]
-    fn node_slot(&mut self, number: u32) -> Result<&mut Slot> {
-        slot(&mut self.maps.nodes, &mut self.current.nodes, number, "metadata")
+    pub(super) fn node_slot(&mut self, number: u32) -> Result<&mut Slot> {
+        slot(
+            &mut self.maps.nodes,
+            &mut self.current.nodes,
+            number,
+            "metadata",
+        )
     }
 
     /// `None` for a value that needs a global that is missing, once the mover is sealed.
@@ -56,13 +61,17 @@ impl Mover<'_, '_> {
                 let op = self.module.metadata.ops(id)[place];
                 if let Some(child) = op.as_node() {
                     let child = self.uniqued_graph(child.0)?;
-                    self.module.metadata.ops_mut(id)[place] = self.operand(code::DISTINCT_TUPLE, op, child)?;
+                    self.module.metadata.ops_mut(id)[place] =
+                        self.operand(code::DISTINCT_TUPLE, op, child)?;
                 }
             }
         }
         while let Some((declaration, definition)) = self.walk.completed.pop() {
             let ops = self.module.metadata.ops(definition).to_vec();
-            self.module.metadata.ops_mut(declaration).copy_from_slice(&ops);
+            self.module
+                .metadata
+                .ops_mut(declaration)
+                .copy_from_slice(&ops);
         }
         Ok(root)
     }
@@ -73,8 +82,16 @@ impl Mover<'_, '_> {
             return Ok(mapped);
         }
         while let Some(top) = self.walk.frames.len().checked_sub(1) {
-            let Frame { number, code, start, next } = self.walk.frames[top];
-            let Some(skipped) = self.walk.ops[next..].iter().position(|op| op.as_node().is_some()) else {
+            let Frame {
+                number,
+                code,
+                start,
+                next,
+            } = self.walk.frames[top];
+            let Some(skipped) = self.walk.ops[next..]
+                .iter()
+                .position(|op| op.as_node().is_some())
+            else {
                 self.walk.frames.pop();
                 result = Some(self.leave(number, code, start)?);
                 continue;
@@ -119,7 +136,10 @@ impl Mover<'_, '_> {
     }
 
     fn leave(&mut self, number: u32, code: u32, start: usize) -> Result<NodeId> {
-        let reserved = self.node_slot(number)?.checked_sub(FIRST_MAPPED).map(NodeId);
+        let reserved = self
+            .node_slot(number)?
+            .checked_sub(FIRST_MAPPED)
+            .map(NodeId);
         let (table, ops) = (&mut self.module.metadata, &self.walk.ops[start..]);
         let id = reserved.unwrap_or_else(|| table.intern(code, ops));
         if reserved.is_some() {
@@ -133,13 +153,23 @@ impl Mover<'_, '_> {
     fn read_node(&mut self, number: u32) -> Result<Step> {
         let (locals, pool) = (self.current.locals.as_ref(), &mut self.module.pool);
         if let Some(string) = self.source.metadata_string(number, locals) {
-            return Ok(Step::Done(Some(self.module.metadata.string(pool.intern(string)))));
+            return Ok(Step::Done(Some(
+                self.module.metadata.string(pool.intern(string)),
+            )));
         }
         let start = self.walk.ops.len();
-        let code = self.source.metadata_node(number, locals, &mut self.record, pool, &mut self.walk.ops)?;
+        let code = self.source.metadata_node(
+            number,
+            locals,
+            &mut self.record,
+            pool,
+            &mut self.walk.ops,
+        )?;
         let ops = &mut self.walk.ops[start..];
         if code == code::COMPILE_UNIT && self.mode == Mode::Import {
-            code::UNIT_LISTS.into_iter().for_each(|list| ops[list] = Op::NONE);
+            code::UNIT_LISTS
+                .into_iter()
+                .for_each(|list| ops[list] = Op::NONE);
         }
         let merges_types = matches!(self.mode, Mode::Destination | Mode::Import);
         let identified = match code {
@@ -151,7 +181,12 @@ impl Mover<'_, '_> {
             [of, value] if code == code::VALUE => self.wrapped_value(of, value)?,
             ref ops if is_distinct(code, ops) => Some(self.postpone(code, start)),
             _ => {
-                self.walk.frames.push(Frame { number, code, start, next: start });
+                self.walk.frames.push(Frame {
+                    number,
+                    code,
+                    start,
+                    next: start,
+                });
                 return Ok(Step::Descended);
             }
         };
@@ -159,7 +194,7 @@ impl Mover<'_, '_> {
         Ok(Step::Done(mapped))
     }
 
-    fn postpone(&mut self, code: u32, start: usize) -> NodeId {
+    pub(super) fn postpone(&mut self, code: u32, start: usize) -> NodeId {
         let id = self.module.metadata.push(code, &self.walk.ops[start..]);
         self.walk.unfinished.push(id);
         id
@@ -173,58 +208,10 @@ impl Mover<'_, '_> {
             value = mapped.into();
         }
         let of = self.map_type(of.payload())?;
-        Ok(Some(self.module.metadata.intern(code::VALUE, &[of.into(), value])))
-    }
-
-    fn source_string(&self, op: Op) -> Option<&'_ [u8]> {
-        self.source.metadata_string(op.as_node()?.0, self.current.locals.as_ref())
-    }
-
-    /// Applies the one-definition rule to the composite type at `start`: all types with one
-    /// identifier are one distinct node. `None` if the rule does not apply.
-    fn identified_type(&mut self, start: usize) -> Option<NodeId> {
-        let identifier = self.walk.ops[start + of_type::IDENTIFIER].as_node()?;
-        let identifier = self.source.metadata_string(identifier.0, self.current.locals.as_ref())?;
-        let identifier = self.module.pool.intern(identifier);
-        if self.mode == Mode::Import {
-            self.reduce_to_declaration(start);
-        }
-        let (module, ops) = (&*self.module, &mut self.walk.ops[start..]);
-        let known = module.metadata.identified_type(identifier);
-        if let Some(known) = known {
-            let is_declaration = |ops: &[Op]| module.pool.value(ops[of_type::FLAGS]) & of_type::FLAG_DECLARATION != 0;
-            let known_ops = module.metadata.ops(known);
-            if known_ops[of_type::TAG] != ops[of_type::TAG] {
-                return None;
-            }
-            if !is_declaration(known_ops) || is_declaration(ops) {
-                return Some(known);
-            }
-        }
-        make_distinct(code::COMPOSITE_TYPE, ops);
-        let new = self.postpone(code::COMPOSITE_TYPE, start);
-        match known {
-            Some(known) => self.walk.completed.push((known, new)),
-            None => self.module.metadata.identify_type(identifier, new),
-        }
-        Some(known.unwrap_or(new))
-    }
-
-    /// The source's own object file defines the type, and a debugger finds it there by name.
-    fn reduce_to_declaration(&mut self, start: usize) {
-        let Some(name) = self.source_string(self.walk.ops[start + of_type::NAME]) else {
-            return;
-        };
-        // A simplified template name is rebuilt from the parameters.
-        let needs_parameters = !name.contains(&b'<') || name.starts_with(b"_STN|");
-        let (ops, pool) = (&mut self.walk.ops[start..], &mut self.module.pool);
-        if !of_type::DECLARABLE_TAGS.contains(&ops[of_type::TAG].payload()) {
-            return;
-        }
-        of_type::DEFINITION.into_iter().for_each(|place| ops[place] = Op::NONE);
-        if !needs_parameters {
-            ops[of_type::TEMPLATE_PARAMETERS] = Op::NONE;
-        }
-        ops[of_type::FLAGS] = pool.number(pool.value(ops[of_type::FLAGS]) | of_type::FLAG_DECLARATION);
+        Ok(Some(
+            self.module
+                .metadata
+                .intern(code::VALUE, &[of.into(), value]),
+        ))
     }
 }

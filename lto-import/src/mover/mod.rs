@@ -14,17 +14,21 @@ mod finish;
 mod flags;
 mod globals;
 mod metadata;
+mod odr;
 mod types;
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 
-use hashbrown::{HashMap, HashSet};
+use hashbrown::HashSet;
 
 pub use types::nominate_structs;
 
 use crate::bitstream::Record;
 use crate::error::{Result, bail, entry, fault, text};
-use crate::ir::{AttributesId, Binding, GlobalId, GroupId, Interner, Kind, Module, NodeId, Op, TypeId};
+use crate::ir::{
+    AttributesId, Binding, GlobalId, GroupId, Interner, Kind, Module, NodeId, Op, TypeId,
+};
 use crate::read::{Locals, Reader};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -111,11 +115,15 @@ const FIRST_MAPPED: Slot = 3;
 impl Maps {
     pub fn new(source: Reader<'_>, module: &mut Module) -> Self {
         let by_name = |names: &[Vec<u8>], table: &mut Interner<Vec<u8>>| {
-            let number = |name| table.find(name).unwrap_or_else(|| table.intern(name.clone()));
+            let number = |name| {
+                table
+                    .find(name)
+                    .unwrap_or_else(|| table.intern(name.clone()))
+            };
             names.iter().map(number).collect()
         };
         Self {
-            types: types::match_by_name(source, module),
+            types: vec![None; source.types.len()],
             groups: vec![None; source.attribute_groups.len()],
             attributes: vec![None; source.attribute_lists.len()],
             values: vec![UNSEEN; source.module_values() as usize],
@@ -156,8 +164,8 @@ pub struct Mover<'a, 'm> {
     sealed: bool,
     pending: Vec<Pending>,
     current: Current,
-    /// Where the nodes of each imported function went, in case an alias needs it again.
-    function_nodes: HashMap<u32, Vec<Slot>>,
+    /// The functions imported so far. An alias may need one again, and so does the ODR.
+    functions: BTreeMap<u32, Current>,
     walk: metadata::Walk,
     record: Record,
 }
@@ -179,7 +187,7 @@ impl<'a, 'm> Mover<'a, 'm> {
             sealed: false,
             pending: Vec::new(),
             current: Current::default(),
-            function_nodes: HashMap::new(),
+            functions: BTreeMap::new(),
             walk: metadata::Walk::default(),
             record: Record::default(),
         }
@@ -194,7 +202,8 @@ impl<'a, 'm> Mover<'a, 'm> {
     /// Whether the destination has this source's definition of a global.
     pub fn has_taken(&self, number: u32) -> bool {
         let mapped = self.maps.values[number as usize].checked_sub(FIRST_MAPPED);
-        let global = mapped.and_then(|id| self.module.constants.as_global(crate::ir::ConstantId(id)));
+        let global =
+            mapped.and_then(|id| self.module.constants.as_global(crate::ir::ConstantId(id)));
         global.is_some_and(|id| self.maps.defined.contains(&id))
     }
 
@@ -215,7 +224,11 @@ impl<'a, 'm> Mover<'a, 'm> {
             Kind::SyncScope => *entry(&self.maps.sync_scopes, number, "sync scope")?,
             Kind::BundleTag => *entry(&self.maps.bundle_tags, number, "bundle tag")?,
             Kind::Constant => self.required_constant(number)?.0,
-            Kind::Metadata => self.metadata(number)?.ok_or_else(|| fault!(Damaged, "an instruction's metadata is missing"))?.0,
+            Kind::Metadata => {
+                self.metadata(number)?
+                    .ok_or_else(|| fault!(Damaged, "an instruction's metadata is missing"))?
+                    .0
+            }
             _ => number,
         }))
     }
@@ -239,7 +252,11 @@ pub fn load(source: Reader<'_>, mode: Mode) -> Result<Module> {
     module.header = source.header.clone();
     let selection = |_: &Module, number| {
         let is_declaration = source.global(number).is_declaration();
-        let take = if is_declaration { Take::Declaration } else { Take::Definition };
+        let take = if is_declaration {
+            Take::Declaration
+        } else {
+            Take::Definition
+        };
         Ok(Symbol::unchanged(source, number, take))
     };
     let mut maps = Maps::new(source, &mut module);

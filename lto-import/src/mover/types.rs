@@ -1,15 +1,13 @@
 //! Translating types, and the attributes that can name them.
 //!
-//! A struct of a source becomes the destination's struct of the same name if the two have the
-//! same shape, or else any with the same fields. Which one matters: the optimizer does not merge
-//! address computations on different struct types.
+//! A struct of a source becomes the destination's first struct with the same fields, whatever
+//! their names. Which one matters: the optimizer does not merge address computations on different
+//! struct types.
 
 use super::Mover;
 use crate::error::{Result, entry};
 use crate::format::global::GlobalKind;
-use crate::format::types as code;
-use crate::ir::{Attribute, AttributesId, ConstantId, GroupId, Module, Op, Type, TypeId};
-use crate::read::Reader;
+use crate::ir::{Attribute, AttributesId, ConstantId, GroupId, Module, Op, TypeId};
 
 impl Mover<'_, '_> {
     #[inline]
@@ -38,7 +36,11 @@ impl Mover<'_, '_> {
         if let Some(id) = *entry(&self.maps.attributes, number, "attribute list")? {
             return Ok(id);
         }
-        let groups = self.source.attribute_list(number)?.into_iter().map(|group| self.group(group));
+        let groups = self
+            .source
+            .attribute_list(number)?
+            .into_iter()
+            .map(|group| self.group(group));
         let groups = groups.collect::<Result<_>>()?;
         let id = self.module.attributes.add_list(groups);
         self.maps.attributes[number as usize] = Some(id);
@@ -61,52 +63,6 @@ impl Mover<'_, '_> {
     }
 }
 
-/// The start of a source's type map.
-pub(super) fn match_by_name(source: Reader<'_>, module: &Module) -> Vec<Option<TypeId>> {
-    let mut map = vec![None; source.types.len()];
-    for (number, candidate) in source.types.iter().enumerate() {
-        if candidate.code != code::NAMED_STRUCT {
-            continue;
-        }
-        let types = &module.types;
-        let namesake = types.named(&candidate.name).or_else(|| types.named(without_suffix(&candidate.name)?));
-        if let Some(id) = namesake.filter(|&id| types.representative(&types[id]) == Some(id)) {
-            match_shapes(&source.types, module, &mut map, number, id);
-        }
-    }
-    map
-}
-
-/// `struct.anon` for `struct.anon.3`.
-fn without_suffix(name: &[u8]) -> Option<&[u8]> {
-    let dot = name.iter().rposition(|&byte| byte == b'.')?;
-    name.get(dot + 1)?.is_ascii_digit().then(|| &name[..dot])
-}
-
-/// Maps a source's type, and the types in it, to a type of the same shape. Parts that match stay
-/// mapped even if the whole does not.
-fn match_shapes(source: &[Type], module: &Module, map: &mut [Option<TypeId>], number: usize, id: TypeId) -> bool {
-    if let Some(mapped) = map[number] {
-        return mapped == id;
-    }
-    let (ours, theirs) = (&module.types[id], &source[number]);
-    let alike = ours.code == theirs.code
-        && ours.code != code::OPAQUE
-        && ours.numbers == theirs.numbers
-        && ours.children.len() == theirs.children.len()
-        && (ours.has_identity() || ours.name == theirs.name);
-    if !alike {
-        return false;
-    }
-    for (&our_part, their_part) in ours.children.iter().zip(&theirs.children) {
-        if !match_shapes(source, module, map, their_part.index(), our_part) {
-            return false;
-        }
-    }
-    map[number] = Some(id);
-    true
-}
-
 /// Lets the first struct in use with each layout stand for that layout. Call it before moving
 /// anything into a module that was loaded.
 pub fn nominate_structs(module: &mut Module) {
@@ -121,11 +77,22 @@ pub fn nominate_structs(module: &mut Module) {
     for id in module.globals_of(&[Variable, Alias, IFunc, Function]) {
         let global = &module[id];
         search.visit_type(global.value_type);
-        global.attributes.into_iter().for_each(|list| search.visit(list.into()));
-        global.constants().for_each(|constant| search.visit(constant.into()));
+        global
+            .attributes
+            .into_iter()
+            .for_each(|list| search.visit(list.into()));
+        global
+            .constants()
+            .for_each(|constant| search.visit(constant.into()));
         for (_, operands) in global.body.iter().flat_map(|body| body.records()) {
-            operands.iter().filter(|op| op.is_value()).for_each(|&op| search.visit(op));
-            operands.iter().filter(|op| !op.is_value()).for_each(|&op| search.visit(op));
+            operands
+                .iter()
+                .filter(|op| op.is_value())
+                .for_each(|&op| search.visit(op));
+            operands
+                .iter()
+                .filter(|op| !op.is_value())
+                .for_each(|&op| search.visit(op));
         }
     }
     for id in search.found {
@@ -150,10 +117,19 @@ impl Search<'_> {
     fn visit(&mut self, op: Op) {
         if let Some(id) = op.as_type() {
             self.visit_type(id);
-        } else if let Some(id) = op.as_constant().filter(|id| !self.seen_constants[id.index()]) {
+        } else if let Some(id) = op
+            .as_constant()
+            .filter(|id| !self.seen_constants[id.index()])
+        {
             self.visit_constant(id);
-        } else if let Some(list) = op.as_attributes().filter(|list| first_time(&mut self.seen_attributes, list.index())) {
-            self.module.attributes.types(list).for_each(|id| self.visit_type(id));
+        } else if let Some(list) = op
+            .as_attributes()
+            .filter(|list| first_time(&mut self.seen_attributes, list.index()))
+        {
+            self.module
+                .attributes
+                .types(list)
+                .for_each(|id| self.visit_type(id));
         }
     }
 
@@ -176,7 +152,11 @@ impl Search<'_> {
         while let Some(id) = stack.pop() {
             if first_time(&mut self.seen_constants, id.index()) {
                 self.visit_type(constants.type_of(id));
-                constants.operands(id).iter().filter_map(|op| op.as_type()).for_each(|of| self.visit_type(of));
+                constants
+                    .operands(id)
+                    .iter()
+                    .filter_map(|op| op.as_type())
+                    .for_each(|of| self.visit_type(of));
                 stack.extend(constants.parts(id).rev());
             }
         }

@@ -37,7 +37,10 @@ impl Reader<'_> {
         let global = self.global(number);
         let signature = self.type_record(global.row[Property::ValueType])?;
         let (Some(extent), types::FUNCTION) = (&global.body, signature.code) else {
-            bail!(Damaged, "global number {number} is not a function with a body");
+            bail!(
+                Damaged,
+                "global number {number} is not a function with a body"
+            );
         };
         let mut function = Function::default();
         function.locals.scope = self.scope(None);
@@ -48,11 +51,17 @@ impl Reader<'_> {
         let mut record = Record::default();
         while let Some(entry) = block.next(&mut record)? {
             match entry {
-                Entry::Record => function.read_record(self, &record, pool).map_err(|fault| fault.at(record.position)),
-                Entry::Block(inner) => function.read_block(self, &inner, pool).map_err(|fault| fault.at(inner.position())),
+                Entry::Record => function
+                    .read_record(self, &record, pool)
+                    .map_err(|fault| fault.at(record.position)),
+                Entry::Block(inner) => function
+                    .read_block(self, &inner, pool)
+                    .map_err(|fault| fault.at(inner.position())),
             }?;
         }
-        function.finish().map_err(|fault| fault.at(extent.position()))
+        function
+            .finish()
+            .map_err(|fault| fault.at(extent.position()))
     }
 }
 
@@ -119,7 +128,9 @@ impl Function {
                     bail!(Damaged, "there is no instruction number {instruction}");
                 }
                 for attachment in attachments(pairs) {
-                    self.body.attachments.push((instruction as u32, attachment?));
+                    self.body
+                        .attachments
+                        .push((instruction as u32, attachment?));
                 }
             }
             (block::VALUE_NAMES, code::VALUE_NAME | code::BLOCK_NAME, &[number, ..]) => {
@@ -128,7 +139,11 @@ impl Function {
                 let name = pool.intern(&record.text_from(1)?);
                 self.body.names.push((subject, name.into()));
             }
-            (block::USE_ORDERS, code::VALUE_USE_ORDER | code::BLOCK_USE_ORDER, &[ref order @ .., number]) => {
+            (
+                block::USE_ORDERS,
+                code::VALUE_USE_ORDER | code::BLOCK_USE_ORDER,
+                &[ref order @ .., number],
+            ) => {
                 if let Some(subject) = self.subject(number, record.code == code::BLOCK_USE_ORDER)? {
                     self.body.use_orders.push((subject, pool.numbers(order)));
                 }
@@ -156,9 +171,19 @@ impl Function {
     fn finish(mut self) -> Result<Self> {
         let scope = self.locals.scope;
         if scope.blocks == 0 || self.terminators != scope.blocks {
-            bail!(Damaged, "a function declares {} basic blocks and has {}", scope.blocks, self.terminators);
+            bail!(
+                Damaged,
+                "a function declares {} basic blocks and has {}",
+                scope.blocks,
+                self.terminators
+            );
         }
-        let last_local = self.body.code.iter().filter_map(|op| op.get(Kind::Local)).max();
+        let last_local = self
+            .body
+            .code
+            .iter()
+            .filter_map(|op| op.get(Kind::Local))
+            .max();
         if last_local >= Some(scope.arguments + scope.results) {
             bail!(Damaged, "an instruction uses a value that is never defined");
         }

@@ -16,7 +16,9 @@ pub struct ModuleExtent {
 impl ModuleExtent {
     pub fn check_version(&self, supported: RangeInclusive<u32>) -> Result<()> {
         let producer = text(&self.producer);
-        let version = producer.strip_prefix("LLVM").and_then(|rest| rest.split('.').next());
+        let version = producer
+            .strip_prefix("LLVM")
+            .and_then(|rest| rest.split('.').next());
         let major = version.and_then(|major| major.parse().ok());
         if major.is_some_and(|major| supported.contains(&major)) {
             return Ok(());
@@ -26,9 +28,15 @@ impl ModuleExtent {
             (first, last) => format!("LLVM {first} to {last}"),
         };
         if producer.is_empty() {
-            bail!(Unsupported, "bitcode that names no producer, such as an index; expected a module of {expected}");
+            bail!(
+                Unsupported,
+                "bitcode that names no producer, such as an index; expected a module of {expected}"
+            );
         }
-        bail!(Unsupported, "bitcode written by {producer}; expected {expected}")
+        bail!(
+            Unsupported,
+            "bitcode written by {producer}; expected {expected}"
+        )
     }
 }
 
@@ -67,7 +75,11 @@ pub fn modules(file: &[u8]) -> Result<Vec<ModuleExtent>> {
             block::IDENTIFICATION => producer = read_producer(file, &extent)?,
             block::MODULE => {
                 let producer = std::mem::take(&mut producer);
-                modules.push(ModuleExtent { block: extent, producer, strings: 0..0 });
+                modules.push(ModuleExtent {
+                    block: extent,
+                    producer,
+                    strings: 0..0,
+                });
             }
             block::STRING_TABLE => {
                 let mut record = Record::default();

@@ -53,17 +53,34 @@ pub struct Decoder<'a> {
 
 impl<'a> Decoder<'a> {
     pub fn new(scope: Scope, types: &'a [Type], pool: &'a mut Pool, out: &'a mut Vec<Op>) -> Self {
-        Self { name: "", rest: &[], scope, types, pool, out, returns_void: false }
+        Self {
+            name: "",
+            rest: &[],
+            scope,
+            types,
+            pool,
+            out,
+            returns_void: false,
+        }
     }
 
     /// Appends the operands of the record called `name`. Returns whether it is a call to a
     /// function that returns void.
     #[inline]
-    pub fn decode(mut self, name: &'static str, fields: &[Field], operands: &'a [u64]) -> Result<bool> {
+    pub fn decode(
+        mut self,
+        name: &'static str,
+        fields: &[Field],
+        operands: &'a [u64],
+    ) -> Result<bool> {
         (self.name, self.rest) = (name, operands);
         self.fields(fields)?;
         if !self.rest.is_empty() {
-            bail!(Unsupported, "a {name} record with {} operands", operands.len());
+            bail!(
+                Unsupported,
+                "a {name} record with {} operands",
+                operands.len()
+            );
         }
         Ok(self.returns_void)
     }
@@ -107,7 +124,8 @@ impl<'a> Decoder<'a> {
     #[inline]
     fn relative(&mut self) -> Result<u32> {
         let number = self.distant()?;
-        self.out.push(self.scope.value(number.into(), Encoding::Relative)?);
+        self.out
+            .push(self.scope.value(number.into(), Encoding::Relative)?);
         Ok(number)
     }
 
@@ -121,13 +139,19 @@ impl<'a> Decoder<'a> {
 
     fn relative_metadata(&mut self) -> Result<()> {
         let number = item(self.distant()?.into())?;
-        self.out.push(Op::encoded(Kind::Metadata, Encoding::Relative, number));
+        self.out
+            .push(Op::encoded(Kind::Metadata, Encoding::Relative, number));
         Ok(())
     }
 
     fn call(&mut self) -> Result<()> {
-        let function = entry(self.types, self.reference(Kind::Type, Encoding::Absolute)?, "type")?;
-        let (types::FUNCTION, [result, parameters @ ..]) = (function.code, &function.children[..]) else {
+        let function = entry(
+            self.types,
+            self.reference(Kind::Type, Encoding::Absolute)?,
+            "type",
+        )?;
+        let (types::FUNCTION, [result, parameters @ ..]) = (function.code, &function.children[..])
+        else {
             bail!(Damaged, "the type of a call is not a function type");
         };
         self.returns_void = self.types[result.index()].code == types::VOID;
@@ -150,7 +174,9 @@ impl<'a> Decoder<'a> {
         for &field in fields {
             match field {
                 Field::Number => drop(self.number()?),
-                Field::Numbers => self.out.push(self.pool.numbers(std::mem::take(&mut self.rest))),
+                Field::Numbers => self
+                    .out
+                    .push(self.pool.numbers(std::mem::take(&mut self.rest))),
                 Field::BasicBlock => {
                     let block = self.number()?;
                     if block >= self.scope.blocks.into() {
@@ -172,7 +198,8 @@ impl<'a> Decoder<'a> {
                 Field::Signed => {
                     let distance = from_signed(self.take()?);
                     let number = i64::from(self.scope.next_value()).wrapping_sub(distance);
-                    self.out.push(self.scope.value(number as u64, Encoding::Signed)?);
+                    self.out
+                        .push(self.scope.value(number as u64, Encoding::Signed)?);
                 }
                 Field::CallFlags => {
                     let flags = self.number()?;

@@ -16,6 +16,8 @@ pub struct MetadataTable {
     /// Where each string starts in the file, and where the last one ends.
     string_bounds: Vec<usize>,
     nodes: Table,
+    /// Only a table with an index lets LLVM read its nodes on demand.
+    pub is_indexed: bool,
     pub named: Vec<(Vec<u8>, Vec<u32>)>,
     /// The attachments of variables and declarations, in the order of their globals.
     global_attachments: Vec<(u32, Attachment)>,
@@ -31,7 +33,9 @@ impl MetadataTable {
             result.map_err(|fault| fault.at(position))?;
         }
         table.nodes = Table::new(block, positions);
-        table.global_attachments.sort_by_key(|attachment| attachment.0);
+        table
+            .global_attachments
+            .sort_by_key(|attachment| attachment.0);
         item(table.len() as u64)?;
         Ok(table)
     }
@@ -45,11 +49,14 @@ impl MetadataTable {
     ) -> Result<()> {
         match (record.code, &record.operands[..]) {
             (code, _) if code::schema(code).is_some() => positions.push(record.position),
-            (code::STRINGS, &[count, offset]) if self.string_bounds.is_empty() && positions.is_empty() => {
+            (code::STRINGS, &[count, offset])
+                if self.string_bounds.is_empty() && positions.is_empty() =>
+            {
                 self.string_bounds = string_bounds(file, record.blob.clone(), count, offset)?;
             }
             // The index saves looking at each node.
             (code::INDEX_OFFSET, &[low, high]) => {
+                self.is_indexed = true;
                 let mut position = block.position();
                 block.skip_bits(low | high << 32)?;
                 if !block.next_record(record)? || record.code != code::INDEX {
@@ -86,9 +93,19 @@ impl MetadataTable {
         self.string_count() + self.nodes.len()
     }
 
+    /// The nodes that are named, or attached to a variable or a declaration.
+    pub fn roots(&self) -> impl Iterator<Item = u32> {
+        let named = self.named.iter().flat_map(|list| list.1.iter().copied());
+        named.chain(self.global_attachments.iter().map(|entry| entry.1.node.0))
+    }
+
     pub fn attachments_of(&self, global: u32) -> impl Iterator<Item = Attachment> {
-        let start = self.global_attachments.partition_point(|entry| entry.0 < global);
-        let own = self.global_attachments[start..].iter().take_while(move |entry| entry.0 == global);
+        let start = self
+            .global_attachments
+            .partition_point(|entry| entry.0 < global);
+        let own = self.global_attachments[start..]
+            .iter()
+            .take_while(move |entry| entry.0 == global);
         own.map(|entry| entry.1)
     }
 }
@@ -96,7 +113,10 @@ impl MetadataTable {
 /// Reads pairs of a kind and a node.
 pub(super) fn attachments(pairs: &[u64]) -> impl Iterator<Item = Result<Attachment>> {
     pairs.chunks(2).map(|pair| match *pair {
-        [kind, node] => Ok(Attachment { kind: item(kind)?, node: NodeId(item(node)?) }),
+        [kind, node] => Ok(Attachment {
+            kind: item(kind)?,
+            node: NodeId(item(node)?),
+        }),
         _ => bail!(Damaged, "an attachment has no node"),
     })
 }
@@ -123,7 +143,11 @@ fn string_bounds(file: &[u8], blob: Range<usize>, count: u64, offset: u64) -> Re
 }
 
 impl<'a> Reader<'a> {
-    fn metadata_table<'b>(&'b self, number: u32, locals: Option<&'b Locals>) -> (&'b MetadataTable, usize) {
+    fn metadata_table<'b>(
+        &'b self,
+        number: u32,
+        locals: Option<&'b Locals>,
+    ) -> (&'b MetadataTable, usize) {
         match ((number as usize).checked_sub(self.metadata.len()), locals) {
             (Some(number), Some(locals)) => (&locals.metadata, number),
             _ => (&self.metadata, number as usize),

@@ -41,7 +41,11 @@ impl SectionGlobal {
 ///
 /// # Errors
 /// The file is damaged or of another version, or such a variable is not an array of bytes.
-pub fn section_globals(name: &str, file: &[u8], section: &str) -> Result<Vec<SectionGlobal>, Error> {
+pub fn section_globals(
+    name: &str,
+    file: &[u8],
+    section: &str,
+) -> Result<Vec<SectionGlobal>, Error> {
     let read = || {
         let mut found = Vec::new();
         for module in container::modules(file)? {
@@ -67,7 +71,11 @@ struct Scan<'a> {
 
 impl<'a> Scan<'a> {
     fn new(file: &'a [u8], extent: &ModuleExtent) -> Result<Self> {
-        let mut scan = Self { file, strings: &file[extent.strings.clone()], ..Self::default() };
+        let mut scan = Self {
+            file,
+            strings: &file[extent.strings.clone()],
+            ..Self::default()
+        };
         let (mut info, mut record) = (BlockInfo::default(), Record::default());
         let mut block = Block::enter(file, &extent.block, &info);
         while let Some(entry) = block.next(&mut record)? {
@@ -76,7 +84,9 @@ impl<'a> Scan<'a> {
                 Entry::Block(inner) => match inner.id {
                     BlockInfo::BLOCK_ID => info = BlockInfo::read(file, &inner)?,
                     block::TYPES => scan.read_types(Block::enter(file, &inner, &info))?,
-                    block::CONSTANTS => scan.constants = ConstantTable::scan(Block::enter(file, &inner, &info))?,
+                    block::CONSTANTS => {
+                        scan.constants = ConstantTable::scan(Block::enter(file, &inner, &info))?
+                    }
                     _ => {}
                 },
             }
@@ -114,21 +124,30 @@ impl<'a> Scan<'a> {
         for operands in &self.variables {
             let get = |wanted| {
                 let mut fields = GlobalKind::Variable.properties().iter().zip(operands);
-                fields.find(|field| *field.0 == wanted).map_or(0, |field| *field.1)
+                fields
+                    .find(|field| *field.0 == wanted)
+                    .map_or(0, |field| *field.1)
             };
-            let (Some(number), Some(value)) = (get(Property::Section).checked_sub(1), get(Property::Initializer).checked_sub(1)) else {
+            let (Some(number), Some(value)) = (
+                get(Property::Section).checked_sub(1),
+                get(Property::Initializer).checked_sub(1),
+            ) else {
                 continue;
             };
             if entry(&self.sections, limits::item(number)?, "section")? != section.as_bytes() {
                 continue;
             }
             let tail = self.strings.get(get(Property::NameOffset) as usize..);
-            let Some(name) = tail.and_then(|tail| tail.get(..get(Property::NameSize) as usize)) else {
+            let Some(name) = tail.and_then(|tail| tail.get(..get(Property::NameSize) as usize))
+            else {
                 bail!(Damaged, "a name lies outside the string table");
             };
             let name = text(name).into_owned();
             let Some(bytes) = self.bytes(value)? else {
-                bail!(Unsupported, "`{name}` in section {section} is not an array of bytes");
+                bail!(
+                    Unsupported,
+                    "`{name}` in section {section} is not an array of bytes"
+                );
             };
             found.push(SectionGlobal { name, bytes });
         }
@@ -144,12 +163,19 @@ impl<'a> Scan<'a> {
         let &(types::ARRAY, [length, element]) = entry(&self.types, of, "type")? else {
             return Ok(None);
         };
-        let is_byte = matches!(entry(&self.types, limits::item(element)?, "type")?, (types::INTEGER, [8, _]));
+        let is_byte = matches!(
+            entry(&self.types, limits::item(element)?, "type")?,
+            (types::INTEGER, [8, _])
+        );
         let mut bytes = match code {
             constant::STRING | constant::C_STRING => self.constants.bytes(self.file, number)?,
             constant::NULL | constant::UNDEF | constant::POISON if is_byte => {
                 if length > limits::ZERO_BYTES {
-                    bail!(Limit, "a global of {length} zero bytes; the limit is {}", limits::ZERO_BYTES);
+                    bail!(
+                        Limit,
+                        "a global of {length} zero bytes; the limit is {}",
+                        limits::ZERO_BYTES
+                    );
                 }
                 vec![0; length as usize]
             }

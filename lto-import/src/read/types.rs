@@ -41,12 +41,19 @@ fn decode(record: &Record, depths: &[usize]) -> Result<(Type, usize)> {
         _ => None,
     };
     let parts = count.and_then(|count| rest.split_at_checked(count));
-    let (children, last) = parts.ok_or_else(|| fault!(Damaged, "type record {code} has the wrong length"))?;
+    let (children, last) =
+        parts.ok_or_else(|| fault!(Damaged, "type record {code} has the wrong length"))?;
     let mut depth = 1;
     for &child in children {
         // With opaque pointers no type contains itself, so LLVM writes the parts first.
-        let Some(inner) = usize::try_from(child).ok().and_then(|child| depths.get(child)) else {
-            bail!(Damaged, "a type refers to type {child}, which is not yet defined");
+        let Some(inner) = usize::try_from(child)
+            .ok()
+            .and_then(|child| depths.get(child))
+        else {
+            bail!(
+                Damaged,
+                "a type refers to type {child}, which is not yet defined"
+            );
         };
         depth = depth.max(inner + 1);
     }
@@ -55,5 +62,13 @@ fn decode(record: &Record, depths: &[usize]) -> Result<(Type, usize)> {
     }
     let children = children.iter().map(|&child| TypeId(child as u32)).collect();
     let numbers = [first, last].concat();
-    Ok((Type { code, numbers, children, name: Vec::new() }, depth))
+    Ok((
+        Type {
+            code,
+            numbers,
+            children,
+            name: Vec::new(),
+        },
+        depth,
+    ))
 }

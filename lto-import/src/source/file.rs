@@ -29,7 +29,9 @@ impl FileSource {
 
     /// Looks for relative paths in `directory`, which for an index is where the linker ran.
     pub fn in_directory(directory: impl Into<PathBuf>) -> Self {
-        Self { directory: directory.into() }
+        Self {
+            directory: directory.into(),
+        }
     }
 
     /// The names of the modules in a library: the path itself, or for an archive each member
@@ -47,11 +49,15 @@ impl FileSource {
             let cache = ReadCache::new(open_file(&path)?);
             let mut names = Vec::new();
             let archive = ArchiveFile::parse(&cache).map_err(damaged)?;
-            let members: Vec<_> = archive.members().collect::<Result<_, _>>().map_err(damaged)?;
+            let members: Vec<_> = archive
+                .members()
+                .collect::<Result<_, _>>()
+                .map_err(damaged)?;
             let length = fs::metadata(&path)?.len();
             for (member, later) in members.iter().zip((0..members.len() as u64).rev()) {
                 if is_bitcode(&read_member(&path, member, Some(4))?) {
-                    let offset = header_offset(member, later, length).ok_or_else(|| damaged("a member has no header"))?;
+                    let offset = header_offset(member, later, length)
+                        .ok_or_else(|| damaged("a member has no header"))?;
                     names.push(format!("{library}({} at {offset})", file_name(member)));
                 }
             }
@@ -66,7 +72,9 @@ impl FileSource {
             return plain;
         };
         // Either name may have parentheses of its own.
-        let mut splits = rest.match_indices('(').map(|(at, _)| (self.directory.join(&rest[..at]), &rest[at + 1..]));
+        let mut splits = rest
+            .match_indices('(')
+            .map(|(at, _)| (self.directory.join(&rest[..at]), &rest[at + 1..]));
         let Some((path, wanted)) = splits.find(|(path, _)| path.is_file()) else {
             return plain;
         };
@@ -74,7 +82,10 @@ impl FileSource {
         let archive = ArchiveFile::parse(&cache).map_err(damaged)?;
         match archive.member(ArchiveOffset(offset)) {
             Ok(member) if file_name(&member) == wanted => read_member(&path, &member, None),
-            _ => Err(io::Error::new(io::ErrorKind::NotFound, "the archive has no such member at that offset")),
+            _ => Err(io::Error::new(
+                io::ErrorKind::NotFound,
+                "the archive has no such member at that offset",
+            )),
         }
     }
 }
@@ -92,7 +103,11 @@ fn split_offset(name: &str) -> Option<(&str, u64)> {
 }
 
 fn file_name(member: &ArchiveMember<'_>) -> String {
-    text(member.name()).rsplit('/').next().unwrap_or_default().to_owned()
+    text(member.name())
+        .rsplit('/')
+        .next()
+        .unwrap_or_default()
+        .to_owned()
 }
 
 /// Where a member's header is in an archive of `length` bytes, if `later` members follow it.
@@ -108,10 +123,15 @@ fn header_offset(member: &ArchiveMember<'_>, later: u64, length: u64) -> Option<
 }
 
 /// Reads a member, or only its first bytes.
-fn read_member(archive: &Path, member: &ArchiveMember<'_>, limit: Option<u64>) -> io::Result<Vec<u8>> {
+fn read_member(
+    archive: &Path,
+    member: &ArchiveMember<'_>,
+    limit: Option<u64>,
+) -> io::Result<Vec<u8>> {
     if member.is_thin() {
         let path = archive.with_file_name(&*text(member.name()));
-        let named = |error: io::Error| io::Error::new(error.kind(), format!("{}: {error}", path.display()));
+        let named =
+            |error: io::Error| io::Error::new(error.kind(), format!("{}: {error}", path.display()));
         return read_range(&path, 0, limit.unwrap_or(u64::MAX)).map_err(named);
     }
     let (start, size) = member.file_range();
@@ -124,13 +144,19 @@ fn read_member(archive: &Path, member: &ArchiveMember<'_>, limit: Option<u64>) -
 }
 
 fn damaged(cause: impl std::fmt::Display) -> io::Error {
-    io::Error::new(io::ErrorKind::InvalidData, format!("damaged archive: {cause}"))
+    io::Error::new(
+        io::ErrorKind::InvalidData,
+        format!("damaged archive: {cause}"),
+    )
 }
 
 /// A pipe or a device could block, or never end.
 fn open_file(path: &Path) -> io::Result<File> {
     if !fs::metadata(path)?.is_file() {
-        return Err(io::Error::new(io::ErrorKind::InvalidInput, "not a regular file"));
+        return Err(io::Error::new(
+            io::ErrorKind::InvalidInput,
+            "not a regular file",
+        ));
     }
     File::open(path)
 }

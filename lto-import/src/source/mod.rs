@@ -89,8 +89,12 @@ pub(crate) fn with_module<T>(
     let open = source.open(name).map_err(|error| Error::io(name, &error))?;
     let file = open.as_ref();
     let result = match &open.0 {
-        Contents::Bytes(_) => Layout::read(file, wanted).and_then(|layout| work(Reader::new(file, &layout))),
-        Contents::Shared(loaded) => loaded.layout(wanted).and_then(|layout| work(Reader::new(file, layout))),
+        Contents::Bytes(_) => {
+            Layout::read(file, wanted).and_then(|layout| work(Reader::new(file, &layout)))
+        }
+        Contents::Shared(loaded) => loaded
+            .layout(wanted)
+            .and_then(|layout| work(Reader::new(file, layout))),
     };
     result.map_err(|fault| fault.in_file(name))
 }

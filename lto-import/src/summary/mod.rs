@@ -77,7 +77,8 @@ impl Index {
     /// The file cannot be read, or [`Index::parse`] refuses it.
     pub fn read(path: impl AsRef<Path>) -> Result<Self, Error> {
         let name = path.as_ref().to_string_lossy();
-        let bytes = crate::source::read_file(path.as_ref()).map_err(|error| Error::io(&name, &error))?;
+        let bytes =
+            crate::source::read_file(path.as_ref()).map_err(|error| Error::io(&name, &error))?;
         Self::parse(&name, &bytes)
     }
 
@@ -94,18 +95,25 @@ impl Index {
     }
 
     fn summaries_of(&self, guid: u64) -> impl Iterator<Item = &Summary> {
-        let start = self.summaries.partition_point(|summary| summary.guid < guid);
-        self.summaries[start..].iter().take_while(move |summary| summary.guid == guid)
+        let start = self
+            .summaries
+            .partition_point(|summary| summary.guid < guid);
+        self.summaries[start..]
+            .iter()
+            .take_while(move |summary| summary.guid == guid)
     }
 
     pub(crate) fn summary(&self, guid: u64, module: usize) -> Option<Summary> {
-        self.summaries_of(guid).find(|summary| summary.module == module).copied()
+        self.summaries_of(guid)
+            .find(|summary| summary.module == module)
+            .copied()
     }
 
     /// Whether the symbol is known to resolve within the binary being linked.
     pub(crate) fn is_dso_local(&self, guid: u64) -> bool {
         let mut copies = self.summaries_of(guid).map(|summary| summary.dso_local);
-        copies.next() == Some(true) && (self.facts.dso_local_propagated || copies.all(|local| local))
+        copies.next() == Some(true)
+            && (self.facts.dso_local_propagated || copies.all(|local| local))
     }
 
     fn position(&self, name: &str) -> Option<usize> {
@@ -115,13 +123,18 @@ impl Index {
     /// Finds a module by its name, or by its hash if it has been moved since the link.
     pub(crate) fn identify(&self, name: &str, module: Reader<'_>) -> Result<usize> {
         let has_hash = module.hash != ModuleHash::default();
-        let mut same_hash = (0..self.modules.len()).filter(|&other| has_hash && self.modules[other].1 == module.hash);
+        let mut same_hash = (0..self.modules.len())
+            .filter(|&other| has_hash && self.modules[other].1 == module.hash);
         match (self.position(name), same_hash.next(), same_hash.next()) {
             (Some(position), ..) | (None, Some(position), None) => {
                 self.check_hash(position, module)?;
                 Ok(position)
             }
-            _ => bail!(IndexMismatch, "{} lists no module with this name or hash", self.name),
+            _ => bail!(
+                IndexMismatch,
+                "{} lists no module with this name or hash",
+                self.name
+            ),
         }
     }
 
@@ -129,7 +142,11 @@ impl Index {
         let expected = self.modules[position].1;
         if module.hash != expected {
             let (found, expected) = (hex(module.hash), hex(expected));
-            bail!(IndexMismatch, "its hash is {found}, but {} expects {expected}; it has changed since the thin link", self.name);
+            bail!(
+                IndexMismatch,
+                "its hash is {found}, but {} expects {expected}; it has changed since the thin link",
+                self.name
+            );
         }
         Ok(())
     }

@@ -56,7 +56,10 @@ struct Parser {
 
 pub fn index(name: &str, file: &[u8]) -> Result<Index> {
     if file.is_empty() {
-        bail!(Unsupported, "an empty index, which asks for a compile without ThinLTO");
+        bail!(
+            Unsupported,
+            "an empty index, which asks for a compile without ThinLTO"
+        );
     }
     let [extent] = &container::modules(file)?[..] else {
         bail!(Damaged, "not an index: it holds several modules");
@@ -67,8 +70,15 @@ pub fn index(name: &str, file: &[u8]) -> Result<Index> {
     while let Some(entry) = outer.next(&mut record)? {
         let inner = match entry {
             Entry::Record if record.code == module::VERSION => continue,
-            Entry::Block(inner) if matches!(inner.id, block::MODULE_PATHS | block::THIN_SUMMARY) => inner,
-            _ => bail!(Damaged, "a module, not an index written by --thinlto-index-only"),
+            Entry::Block(inner)
+                if matches!(inner.id, block::MODULE_PATHS | block::THIN_SUMMARY) =>
+            {
+                inner
+            }
+            _ => bail!(
+                Damaged,
+                "a module, not an index written by --thinlto-index-only"
+            ),
         };
         let mut block = Block::enter(file, &inner, &info);
         while block.next_record(&mut record)? {
@@ -82,9 +92,19 @@ pub fn index(name: &str, file: &[u8]) -> Result<Index> {
     if !parser.has_version {
         bail!(Damaged, "the index has no summaries");
     }
-    let Parser { facts, modules, mut summaries, .. } = parser;
+    let Parser {
+        facts,
+        modules,
+        mut summaries,
+        ..
+    } = parser;
     summaries.sort_by_key(|summary| summary.guid);
-    Ok(Index { name: name.to_owned(), facts, modules, summaries })
+    Ok(Index {
+        name: name.to_owned(),
+        facts,
+        modules,
+        summaries,
+    })
 }
 
 impl Parser {
@@ -92,11 +112,14 @@ impl Parser {
         match (record.code, &record.operands[..], self.modules.last_mut()) {
             (MODULE_PATH, &[id, ..], _) => {
                 let path = String::from_utf8(record.text_from(1)?);
-                let path = path.map_err(|_| fault!(Unsupported, "a module path that is not UTF-8"))?;
+                let path =
+                    path.map_err(|_| fault!(Unsupported, "a module path that is not UTF-8"))?;
                 self.module_positions.insert(id, self.modules.len());
                 self.modules.push((path, ModuleHash::default()));
             }
-            (MODULE_HASH, &[a, b, c, d, e], Some(last)) => last.1 = [a, b, c, d, e].map(|word| word as u32),
+            (MODULE_HASH, &[a, b, c, d, e], Some(last)) => {
+                last.1 = [a, b, c, d, e].map(|word| word as u32)
+            }
             (code, ..) => bail!(Unsupported, "module path record {code}"),
         }
         Ok(())
@@ -105,7 +128,10 @@ impl Parser {
     fn summary_record(&mut self, record: &Record) -> Result<()> {
         match (record.code, &record.operands[..]) {
             (VERSION, [SUMMARY_VERSION]) => self.has_version = true,
-            (VERSION, [other]) => bail!(Unsupported, "summary version {other}; expected {SUMMARY_VERSION}, as LLVM 22 writes"),
+            (VERSION, [other]) => bail!(
+                Unsupported,
+                "summary version {other}; expected {SUMMARY_VERSION}, as LLVM 22 writes"
+            ),
             _ if !self.has_version => bail!(Damaged, "the summaries have no version"),
             (FLAGS, &[flags]) => self.flags(flags)?,
             (GUID, &[value, high, low]) => drop(self.guids.insert(value, high << 32 | low)),
@@ -128,7 +154,8 @@ impl Parser {
                 });
             }
             (ALIAS, &[value, module, flags, _aliasee]) => {
-                self.summaries.push(self.summary(SymbolKind::Alias, value, module, flags)?);
+                self.summaries
+                    .push(self.summary(SymbolKind::Alias, value, module, flags)?);
             }
             (CFI_DEFINITIONS | CFI_DECLARATIONS, _) => self.facts.has_cfi_functions = true,
             (PROFILED_CALL | PROFILED_ALLOCATION | PLAIN_PROFILED_ALLOCATION, _) => {
@@ -139,7 +166,11 @@ impl Parser {
             // Only the thin link, or a pass after the import, reads these.
             (ORIGINAL_NAME | FIRST_TYPE_TEST..=LAST_TYPE_TEST | TYPE_ID, _) => {}
             (STACK_IDS | CONTEXT_IDS | CONTEXT_TREE, _) => {}
-            (code, operands) => bail!(Unsupported, "summary record {code} with {} operands", operands.len()),
+            (code, operands) => bail!(
+                Unsupported,
+                "summary record {code} with {} operands",
+                operands.len()
+            ),
         }
         Ok(())
     }
@@ -157,12 +188,15 @@ impl Parser {
     }
 
     fn summary(&self, kind: SymbolKind, value: u64, module: u64, flags: u64) -> Result<Summary> {
-        let (Some(&guid), Some(&module)) = (self.guids.get(&value), self.module_positions.get(&module)) else {
+        let (Some(&guid), Some(&module)) =
+            (self.guids.get(&value), self.module_positions.get(&module))
+        else {
             bail!(Damaged, "a summary is for an unknown symbol or module");
         };
         let linkage = Linkage::from_summary_code(flags & 15);
         let visibility = Visibility::from_code(flags as u32 >> 8 & 3);
-        let (Some(linkage), Some(visibility), 0) = (linkage, visibility, flags >> KNOWN_FLAG_BITS) else {
+        let (Some(linkage), Some(visibility), 0) = (linkage, visibility, flags >> KNOWN_FLAG_BITS)
+        else {
             bail!(Unsupported, "summary flags {flags:#x}");
         };
         Ok(Summary {

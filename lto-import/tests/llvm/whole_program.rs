@@ -1,0 +1,116 @@
+//! Modules whose compile needs the index, and modules that the link leaves out.
+
+use lto_import::{Importer, IndexNeed, RelocationModel};
+
+use crate::project::Project;
+
+#[test]
+fn a_cfi_program_traps_on_a_bad_call_and_only_then() {
+    let Some(project) = Project::new() else {
+        return;
+    };
+    project.write(
+        "main.c",
+        "int call(int (*f)(void)); int good(void); void bad(long);
+        int main(int argc, char **argv) { return call(argc > 1 ? (int (*)(void))bad : good); }",
+    );
+    project.write("call.c", "int call(int (*f)(void)) { return f(); }");
+    // It has no test of its own, but its functions are renamed for the jump table.
+    project.write(
+        "targets.c",
+        "int good(void) { return 0; } void bad(long x) {}",
+    );
+    project.run("clang -O2 -flto=thin -fvisibility=hidden -fsanitize=cfi-icall -fno-sanitize-ignorelist -c main.c call.c targets.c");
+    assert!(
+        project
+            .run("llvm-bcanalyzer -dump targets.o")
+            .matches("<MODULE_BLOCK")
+            .count()
+            == 2
+    );
+    project.run("clang -O2 -flto=thin -fuse-ld=lld -Wl,--thinlto-index-only,--lto-obj-path=tables.out main.o call.o targets.o");
+    for module in ["main.o", "call.o", "targets.o"] {
+        let imported = project.import(module).unwrap();
+        assert_eq!(
+            imported.index_need(),
+            Some(IndexNeed::TypeTests),
+            "{module}"
+        );
+        project.write(&format!("{module}.bc"), imported.bitcode());
+        project.check_object(module, true, "");
+    }
+    project.run("clang -fuse-ld=lld main.o.out call.o.out targets.o.out tables.out -o program");
+    project.run("./program");
+    assert_eq!(
+        project.try_run("./program bad").status.code(),
+        None,
+        "it must die of a signal"
+    );
+}
+
+#[test]
+fn memory_profile_data_needs_the_index() {
+    let Some(project) = Project::new() else {
+        return;
+    };
+    let allocation = |suffix| {
+        format!(
+            "declare ptr @_Znam(i64)\ndefine ptr @main() {{\n %p = call ptr @_Znam(i64 1){suffix}\n ret ptr %p\n}}"
+        )
+    };
+    let contexts = r#", !memprof !{!{!{i64 1, i64 2}, !"cold"}, !{!{i64 1, i64 3}, !"notcold"}}, !callsite !{i64 1}"#;
+    for (suffix, need) in [
+        ("", None),
+        (r#" "memprof"="cold""#, Some(IndexNeed::MemoryProfile)),
+        (contexts, Some(IndexNeed::MemoryProfile)),
+    ] {
+        project.assemble("main", &allocation(suffix));
+        project.thin_link("-e main main.o");
+        assert_eq!(
+            project.import("main.o").unwrap().index_need(),
+            need,
+            "{suffix}"
+        );
+        project.check_import("main.o", "-fno-pic");
+    }
+}
+
+#[test]
+fn a_module_that_the_link_leaves_out_becomes_empty() {
+    let Some(project) = Project::new() else {
+        return;
+    };
+    project.assemble("main", "define void @main() {\n ret void\n}");
+    project.assemble("unused", "@data = global i32 1");
+    project.thin_link("-e main main.o --start-lib unused.o --end-lib");
+    project.write("unused.o.bc", project.import("unused.o").unwrap().bitcode());
+    assert!(!project.disassemble("unused.o.bc").contains("@data"));
+    project.check_object("unused.o", false, "");
+}
+
+#[test]
+fn an_option_overrides_the_relocation_model_of_the_module() {
+    let Some(project) = Project::new() else {
+        return;
+    };
+    project.assemble(
+        "main",
+        "declare dso_local void @f()\ndefine void @main() {\n call void @f()\n ret void\n}",
+    );
+    project.thin_link("-e main main.o");
+    for (model, expected) in [
+        (RelocationModel::Static, "declare dso_local void @f"),
+        (RelocationModel::Pic, "declare void @f"),
+    ] {
+        let imported = Importer::new().relocation_model(model).import(
+            "main.o",
+            &project.index("main.o"),
+            &mut project.files(),
+        );
+        project.write("post.bc", imported.unwrap().bitcode());
+        assert!(
+            project.disassemble("post.bc").contains(expected),
+            "{model:?}"
+        );
+    }
+}
