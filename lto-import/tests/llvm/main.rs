@@ -3,6 +3,7 @@
 mod bad_input;
 mod cases;
 mod link_needed;
+mod lua;
 mod project;
 mod round_trip;
 mod sections;
