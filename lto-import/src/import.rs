@@ -1,12 +1,11 @@
 //! The ThinLTO import, step by step.
 
-use hashbrown::HashSet;
+use hashbrown::{HashMap, HashSet};
 
 use crate::error::{Error, Result};
 use crate::format::global::GlobalKind;
-use crate::format::instruction::is_call;
-use crate::ir::{Header, Module};
-use crate::linkage::{self, Rules};
+use crate::ir::{GlobalId, Header, Module};
+use crate::linkage::{self, Origin, Rules};
 use crate::mover::{self, Maps, Mode, Mover};
 use crate::read::{Reader, Wanted};
 use crate::report::{Imported, IndexNeed, Stats};
@@ -78,40 +77,19 @@ impl Importer {
         index: &Index,
         source: &mut dyn Source,
     ) -> Result<Imported, Error> {
-        let (mut stats, mut warnings) = (Stats::default(), Vec::new());
-        let (mut destination, rules) =
-            self.open(source, module, Wanted::WithSummary, |reader| {
-                self.load_destination(module, reader, index, &mut stats)
-            })?;
+        let (mut job, rules) = self.open(source, module, Wanted::WithSummary, |reader| {
+            self.load_destination(module, reader, index)
+        })?;
         if let Some(rules) = rules {
-            let plan = index.plan_for(rules.module);
-            if !plan.sources().is_empty() {
-                mover::nominate_structs(&mut destination);
-            }
-            for planned in plan.sources() {
-                let found = self.open(source, planned.name(), Wanted::WithSummary, |reader| {
-                    import_from(&mut destination, reader, planned, rules, &mut stats)
+            for planned in index.plan_for(rules.module).sources() {
+                self.open(source, planned.name(), Wanted::WithSummary, |reader| {
+                    job.import_from(reader, planned, rules)
                 })?;
-                warnings.extend(
-                    found
-                        .iter()
-                        .map(|warning| format!("{}: {warning}", planned.name())),
-                );
             }
         }
-        stats.internalized += linkage::internalize_marked_variables(&mut destination);
-        let bitcode = linkage::resolve_public_type_tests(
-            &mut destination,
-            index.facts.whole_program_visibility,
-        )
-        .and_then(|()| write(&destination))
-        .map_err(|fault| fault.in_file(module))?;
-        Ok(Imported {
-            bitcode,
-            index_need: index_need(&destination, index),
-            stats,
-            warnings,
-        })
+        let own_name = rules.map_or(module, |rules| &index.modules[rules.module].0);
+        job.finish(own_name, index)
+            .map_err(|fault| fault.in_file(module))
     }
 
     pub(crate) fn open<T>(
@@ -135,27 +113,24 @@ impl Importer {
         name: &str,
         reader: Reader<'_>,
         index: &'a Index,
-        stats: &mut Stats,
-    ) -> Result<(Module, Option<Rules<'a>>)> {
+    ) -> Result<(Job, Option<Rules<'a>>)> {
+        let mut job = Job::default();
         if index.facts.skip_module {
-            let mut empty = Module::default();
-            empty.header = Header {
+            job.module.header = Header {
                 source_filename: b"empty".into(),
                 assembly: Vec::new(),
                 ..reader.header.clone()
             };
-            return Ok((empty, None));
+            return Ok((job, None));
         }
-        let position = index.identify(name, reader)?;
-        let mut module = mover::load(reader, Mode::Destination)?;
-        let declarations_are_preemptible = self.is_for_shared_object(reader);
         let rules = Rules {
             index,
-            module: position,
-            declarations_are_preemptible,
+            module: index.identify(name, reader)?,
+            declarations_are_preemptible: self.is_for_shared_object(reader),
         };
-        linkage::prepare(&mut module, reader.guids(), rules, stats)?;
-        Ok((module, Some(rules)))
+        job.module = mover::load(reader, Mode::Destination)?;
+        linkage::prepare(&mut job.module, reader.guids(), rules, &mut job.stats)?;
+        Ok((job, Some(rules)))
     }
 
     fn is_for_shared_object(&self, module: Reader<'_>) -> bool {
@@ -175,73 +150,98 @@ impl Importer {
     }
 }
 
-/// Returns the warnings.
-fn import_from(
-    destination: &mut Module,
-    source: Reader<'_>,
-    planned: &PlannedSource,
-    rules: Rules<'_>,
-    stats: &mut Stats,
-) -> Result<Vec<String>> {
-    let rules = Rules {
-        module: planned.position,
-        ..rules
-    };
-    let mut numbers = planned.locate(rules.index, source)?;
-    // Functions, then variables, then aliases, each in the order of the source.
-    numbers.sort_by_key(|&number| {
-        let kind = source.global(number).kind;
-        (kind != GlobalKind::Function, kind, number)
-    });
-    let wanted: HashSet<u32> = numbers.iter().copied().collect();
-    let selection = |_: &Module, number| rules.imported(source, number, wanted.contains(&number));
-    let mut maps = Maps::new(source, destination);
-    let mut mover = Mover::new(destination, &mut maps, source, &selection, Mode::Import);
-    for number in numbers {
-        mover.take(number)?;
-        stats.count(source.global(number).kind);
-    }
-    stats.sources += 1;
-    stats.source_bytes += source.file().len() as u64;
-    let mut warnings = Vec::new();
-    mover.finish(&mut warnings)?;
-    Ok(warnings)
+/// All that is kept from one source to the next.
+#[derive(Default)]
+struct Job {
+    module: Module,
+    origins: HashMap<GlobalId, Origin>,
+    stats: Stats,
+    warnings: Vec<String>,
 }
 
-fn index_need(module: &Module, index: &Index) -> Option<IndexNeed> {
-    let facts = index.facts;
-    if facts.has_cfi_functions || linkage::has_type_tests(module) {
-        Some(IndexNeed::TypeTests)
-    } else if facts.has_memory_profile || has_memory_profile(module) {
-        Some(IndexNeed::MemoryProfile)
-    } else if facts.has_parameter_accesses {
-        Some(IndexNeed::StackSafety)
-    } else {
-        facts.has_block_count.then_some(IndexNeed::SampleProfile)
-    }
-}
-
-/// The index also decides whether hints on single allocations are kept.
-fn has_memory_profile(module: &Module) -> bool {
-    let kinds =
-        [&b"memprof"[..], b"callsite"].map(|name| module.metadata_kinds.find(&name.to_vec()));
-    let is_hint = |list| {
-        module
-            .attributes
-            .own(list)
-            .iter()
-            .any(|attribute| attribute.has_key("memprof"))
-    };
-    module
-        .globals()
-        .into_iter()
-        .filter_map(|id| module[id].body.as_ref())
-        .any(|body| {
-            body.attachments
+impl Job {
+    fn import_from(
+        &mut self,
+        source: Reader<'_>,
+        planned: &PlannedSource,
+        rules: Rules<'_>,
+    ) -> Result<()> {
+        if self.stats.sources == 0 {
+            mover::nominate_structs(&mut self.module);
+        }
+        let rules = Rules {
+            module: planned.position,
+            ..rules
+        };
+        let mut numbers = planned.locate(rules.index, source)?;
+        // Functions, then variables, then aliases, each in the order of the source.
+        numbers.sort_by_key(|&number| {
+            let kind = source.global(number).kind;
+            (kind != GlobalKind::Function, kind, number)
+        });
+        let wanted: HashSet<u32> = numbers.iter().copied().collect();
+        let selection =
+            |_: &Module, number| rules.imported(source, number, wanted.contains(&number));
+        let mut maps = Maps::new(source, &mut self.module);
+        let mut mover = Mover::new(
+            &mut self.module,
+            &mut maps,
+            source,
+            &selection,
+            Mode::Import,
+        );
+        for number in numbers {
+            mover.take(number)?;
+            self.stats.count(source.global(number).kind);
+        }
+        let warnings = mover.finish()?;
+        self.warnings.extend(
+            warnings
                 .iter()
-                .any(|(_, attachment)| kinds.contains(&Some(attachment.kind)))
-                || body.records().any(|(start, operands)| {
-                    is_call(start.payload()) && is_hint(operands[0].as_attributes())
-                })
+                .map(|warning| format!("{}: {warning}", planned.name())),
+        );
+        self.stats.count_source(source.file());
+        let origin = Origin {
+            module: self.module.pool.intern(planned.name().as_bytes()),
+            source_filename: self.module.pool.intern(&source.header.source_filename),
+        };
+        self.origins.extend(maps.defined().map(|id| (id, origin)));
+        Ok(())
+    }
+
+    fn finish(self, own_name: &str, index: &Index) -> Result<Imported> {
+        let (
+            Self {
+                mut module,
+                origins,
+                mut stats,
+                warnings,
+            },
+            facts,
+        ) = (self, index.facts);
+        stats.internalized += linkage::internalize_marked_variables(&mut module);
+        linkage::resolve_public_type_tests(&mut module, facts.whole_program_visibility)?;
+        let has_memory_profile = facts.has_memory_profile || linkage::has_memory_profile(&module);
+        if has_memory_profile {
+            linkage::mark_origins(&mut module, own_name, &origins);
+        }
+        let needs = [
+            (
+                IndexNeed::TypeTests,
+                facts.has_cfi_functions || linkage::has_type_tests(&module),
+            ),
+            (IndexNeed::MemoryProfile, has_memory_profile),
+            (IndexNeed::StackSafety, facts.has_parameter_accesses),
+            (IndexNeed::SampleProfile, facts.has_block_count),
+        ];
+        let index_need = needs
+            .into_iter()
+            .find_map(|(need, applies)| applies.then_some(need));
+        Ok(Imported {
+            bitcode: write(&module)?,
+            index_need,
+            stats,
+            warnings,
         })
+    }
 }

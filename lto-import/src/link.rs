@@ -237,11 +237,8 @@ fn take_all(mut mover: Mover<'_, '_>, reader: Reader<'_>, numbers: &[u32]) -> Re
 
 /// Returns the warnings.
 fn finish(mover: Mover<'_, '_>, reader: Reader<'_>, stats: &mut Stats) -> Result<Vec<String>> {
-    stats.sources += 1;
-    stats.source_bytes += reader.file().len() as u64;
+    stats.count_source(reader.file());
     let taken = (0..reader.globals.len() as u32).filter(|&number| mover.has_taken(number));
     taken.for_each(|number| stats.count(reader.global(number).kind));
-    let mut warnings = Vec::new();
-    mover.finish(&mut warnings)?;
-    Ok(warnings)
+    mover.finish()
 }

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use crate::format::global::GlobalKind;
+
 /// Counts of what was done.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
@@ -25,8 +27,13 @@ pub struct Stats {
 }
 
 impl Stats {
-    pub(crate) fn count(&mut self, kind: crate::format::global::GlobalKind) {
-        use crate::format::global::GlobalKind::{Alias, Function, IFunc, Variable};
+    pub(crate) fn count_source(&mut self, file: &[u8]) {
+        self.sources += 1;
+        self.source_bytes += file.len() as u64;
+    }
+
+    pub(crate) fn count(&mut self, kind: GlobalKind) {
+        use GlobalKind::{Alias, Function, IFunc, Variable};
         *match kind {
             Function => &mut self.functions,
             Variable => &mut self.variables,

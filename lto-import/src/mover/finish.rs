@@ -22,7 +22,9 @@ const BRANCH_PROTECTION: [&str; 4] = [
 ];
 
 impl Mover<'_, '_> {
-    pub fn finish(mut self, warnings: &mut Vec<String>) -> Result<()> {
+    /// Returns the warnings.
+    pub fn finish(mut self) -> Result<Vec<String>> {
+        let mut warnings = Vec::new();
         self.sealed = true;
         let flags = self.named_metadata()?;
         for (id, number) in std::mem::take(&mut self.maps.declared) {
@@ -37,12 +39,13 @@ impl Mover<'_, '_> {
             self.check_flags()?;
         }
         if !self.mode.is_load() {
-            self.merge_target(warnings)?;
+            self.merge_target(&mut warnings)?;
             self.merge_assembly()?;
             self.reorder_variables()?;
-            flags::merge(self.module, &flags, warnings)?;
+            flags::merge(self.module, &flags, &mut warnings)?;
         }
-        self.module.check_limits()
+        self.module.check_limits()?;
+        Ok(warnings)
     }
 
     /// Appends to the destination's lists. Returns the source's flags.

@@ -113,6 +113,11 @@ const MISSING: Slot = 2;
 const FIRST_MAPPED: Slot = 3;
 
 impl Maps {
+    /// The globals whose definitions came from this source, in no particular order.
+    pub fn defined(&self) -> impl Iterator<Item = GlobalId> {
+        self.defined.iter().copied()
+    }
+
     pub fn new(source: Reader<'_>, module: &mut Module) -> Self {
         let by_name = |names: &[Vec<u8>], table: &mut Interner<Vec<u8>>| {
             let number = |name| {
@@ -266,6 +271,6 @@ pub fn load(source: Reader<'_>, mode: Mode) -> Result<Module> {
     }
     mover.pending.reverse();
     mover.fill_pending()?;
-    mover.finish(&mut Vec::new())?;
+    mover.finish()?;
     Ok(module)
 }

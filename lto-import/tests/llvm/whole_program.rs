@@ -71,8 +71,47 @@ fn memory_profile_data_needs_the_index() {
             need,
             "{suffix}"
         );
-        project.check_import("main.o", "-fno-pic");
     }
+}
+
+#[test]
+fn functions_are_cloned_for_a_memory_profile_as_in_one_step() {
+    let Some(project) = Project::new() else {
+        return;
+    };
+    project.assemble(
+        "main",
+        "declare ptr @make()\n@sink = external global ptr
+        define void @main() {
+          %warm = call ptr @make(), !callsite !{i64 3}
+          %cold = call ptr @make(), !callsite !{i64 4}
+          store volatile ptr %warm, ptr @sink
+          store volatile ptr %cold, ptr @sink
+          ret void
+        }",
+    );
+    project.assemble(
+        "lib",
+        r#"declare ptr @_Znam(i64)
+        define internal ptr @allocate() {
+          %p = call ptr @_Znam(i64 1) builtin, !callsite !{i64 1},
+            !memprof !{!{!{i64 1, i64 2, i64 3}, !"notcold"}, !{!{i64 1, i64 2, i64 4}, !"cold"}}
+          ret ptr %p
+        }
+        define ptr @make() {
+          %p = call ptr @allocate(), !callsite !{i64 2}
+          ret ptr %p
+        }"#,
+    );
+    let flags = "-mllvm -enable-memprof-context-disambiguation -mllvm -supports-hot-cold-new -mllvm -optimize-hot-cold-new";
+    project.thin_link(&format!("-e main main.o lib.o {flags}"));
+    for module in ["main.o", "lib.o"] {
+        let imported = project.import(module).unwrap();
+        assert_eq!(imported.index_need(), Some(IndexNeed::MemoryProfile));
+        project.write(&format!("{module}.bc"), imported.bitcode());
+        project.check_object(module, true, &format!("-fno-pic {flags}"));
+    }
+    assert!(project.run("llvm-nm lib.o.out").contains("make.memprof.1"));
 }
 
 #[test]
