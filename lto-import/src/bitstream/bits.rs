@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::VBR6_MORE;
 use crate::error::{Fault, Result, fault};
 
 /// A position in a file. It counts from the start of the file, so errors can name the byte.
@@ -50,6 +51,21 @@ impl<'a> Bits<'a> {
     /// Reads chunks of 2 to 32 bits, whose top bit says that another follows.
     #[inline(always)]
     pub fn vbr(&mut self, width: u32) -> Result<u64> {
+        // Most of a file is numbers of one to four 6-bit chunks, in no order that a branch
+        // predictor could learn, so these are decoded without branching on their length.
+        let rest = self.bytes.get((self.position / 8) as usize..);
+        if width == 6
+            && let Some(chunk) = rest.and_then(<[u8]>::first_chunk)
+        {
+            let word = u32::from_le_bytes(*chunk) >> (self.position % 8);
+            let last_chunks = !word & VBR6_MORE;
+            if last_chunks != 0 {
+                self.position += u64::from(last_chunks.trailing_zeros() + 1);
+                let word = word & (last_chunks ^ (last_chunks - 1));
+                let pairs = word & 0x01_f01f | word >> 1 & 0x3e_03e0;
+                return Ok(u64::from(pairs & 0x3ff | pairs >> 2 & 0xf_fc00));
+            }
+        }
         let more = 1 << (width - 1);
         let (mut value, mut shift) = (0, 0);
         loop {

@@ -162,6 +162,8 @@ impl Syntax {
     pub fn read_record(&self, bits: &mut Bits<'_>, id: u64, record: &mut Record) -> Result<()> {
         record.position = bits.position() - u64::from(self.width);
         record.operands.clear();
+        // A new record would otherwise grow in several steps.
+        record.operands.reserve(32);
         (record.code, record.blob) =
             self.read::<true>(bits, id, |operand| record.operands.push(operand))?;
         Ok(())

@@ -21,3 +21,5 @@ const UNABBREVIATED: u64 = 3;
 const FIRST_ABBREVIATION: u64 = 4;
 /// The width of abbreviation IDs outside any block.
 const TOP_LEVEL_WIDTH: u32 = 2;
+/// The bits that say "more follows" in four chunks of six bits.
+const VBR6_MORE: u32 = 0x82_0820;

@@ -2,7 +2,7 @@
 
 use super::abbreviation::{Abbreviation, CHAR6, Scalar, Tail};
 use super::{DEFINE_ABBREVIATION, END_BLOCK, ENTER_BLOCK, FIRST_ABBREVIATION};
-use super::{TOP_LEVEL_WIDTH, UNABBREVIATED};
+use super::{TOP_LEVEL_WIDTH, UNABBREVIATED, VBR6_MORE};
 
 struct Scope {
     width: u32,
@@ -110,11 +110,35 @@ impl Writer {
 
     pub fn record(&mut self, code: u32, operands: &[u64]) {
         self.fixed(UNABBREVIATED, self.scope.width);
-        self.vbr(code.into(), 6);
-        self.vbr(operands.len() as u64, 6);
-        for &operand in operands {
-            self.vbr(operand, 6);
+        self.vbr6_all(&[code.into(), operands.len() as u64]);
+        self.vbr6_all(operands);
+    }
+
+    /// The same as `vbr(value, 6)` for each, but with no branch on the length of a small one.
+    #[inline]
+    fn vbr6_all(&mut self, values: &[u64]) {
+        let (mut pending, mut pending_width) = (self.pending, self.pending_width);
+        for &value in values {
+            if value >> 20 != 0 {
+                (self.pending, self.pending_width) = (pending, pending_width);
+                self.vbr(value, 6);
+                (pending, pending_width) = (self.pending, self.pending_width);
+                continue;
+            }
+            let pairs = value & 0x3ff | (value & 0xf_fc00) << 2;
+            let chunks = pairs & 0x01_f01f | (pairs & 0x3e_03e0) << 1;
+            let before_last = (value | 1).ilog2() / 5 * 6;
+            pending |= (chunks | u64::from(VBR6_MORE) & ((1 << before_last) - 1)) << pending_width;
+            pending_width += before_last + 6;
+            // The word is always appended, and taken back if it was not full.
+            let (length, full) = (self.bytes.len(), pending_width & 32);
+            self.bytes
+                .extend_from_slice(&(pending as u32).to_le_bytes());
+            self.bytes.truncate(length + full as usize / 8);
+            pending >>= full;
+            pending_width -= full;
         }
+        (self.pending, self.pending_width) = (pending, pending_width);
     }
 
     /// Writes a record of `head` and then a string.

@@ -48,6 +48,7 @@ pub struct Schema {
 const FLAGS: Field = Optional(&[Number]);
 
 #[rustfmt::skip]
+#[inline]
 pub fn schema(code: u32) -> Option<Schema> {
     use Role::{Effect, Note, Result};
     let within = |name, role, fields| Schema { name, role, ends_block: false, fields };

@@ -11,6 +11,7 @@ pub const TUPLE: u32 = 3;
 pub const NAME: u32 = 4;
 pub const DISTINCT_TUPLE: u32 = 5;
 pub const KIND: u32 = 6;
+pub const LOCATION: u32 = 7;
 pub const NAMED_LIST: u32 = 10;
 pub const ATTACHMENT: u32 = 11;
 pub const BASIC_TYPE: u32 = 15;
@@ -40,12 +41,13 @@ pub struct Schema {
 
 /// `N` is a number and `M` is metadata. The lowest bit of a first `N` marks a distinct node.
 #[rustfmt::skip]
+#[inline]
 pub fn schema(code: u32) -> Option<Schema> {
     let node = |name, version_bits, fields| Schema { name, version_bits, fields };
     Some(match code {
         VALUE => node("value", 0, &[Type, Value]),
         TUPLE | DISTINCT_TUPLE => node("tuple", 0, &[Repeat(&[M])]),
-        7 => node("DILocation", 0, &[N, N, N, Metadata, M, N, N, N]),
+        LOCATION => node("DILocation", 0, &[N, N, N, Metadata, M, N, N, N]),
         12 => node("GenericDINode", 0, &[N, N, N, M, Repeat(&[M])]),
         13 => node("DISubrange", 4, &[N, M, M, M, M]),
         14 => node("DIEnumerator", 4, &[N, N, M, Numbers]),

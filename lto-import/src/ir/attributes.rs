@@ -21,18 +21,22 @@ impl Attribute {
     pub fn decode(operands: &mut &[u64]) -> Result<Self> {
         let cut_short = || fault!(Damaged, "an attribute is cut short");
         let all = *operands;
-        let mut next = || operands.split_off_first().copied().ok_or_else(cut_short);
-        let layout = next()?;
-        if let form::KEY | form::KEY_AND_VALUE = layout {
-            let mut strings = [Vec::new(), Vec::new()];
-            for string in &mut strings[..1 + usize::from(layout == form::KEY_AND_VALUE)] {
-                while let byte @ 1.. = next()? {
-                    string.push(byte as u8);
-                }
-            }
-            let [key, value] = strings;
-            return Ok(Self::Text(key, value));
+        let layout = *operands.split_off_first().ok_or_else(cut_short)?;
+        let mut string = || -> Result<Vec<u8>> {
+            let length = operands
+                .iter()
+                .position(|&byte| byte == 0)
+                .ok_or_else(cut_short)?;
+            let string = operands[..length].iter().map(|&byte| byte as u8).collect();
+            *operands = &operands[length + 1..];
+            Ok(string)
+        };
+        match layout {
+            form::KEY => return Ok(Self::Text(string()?, Vec::new())),
+            form::KEY_AND_VALUE => return Ok(Self::Text(string()?, string()?)),
+            _ => {}
         }
+        let mut next = || operands.split_off_first().copied().ok_or_else(cut_short);
         let key = next()?;
         if !(1..=LAST_KNOWN).contains(&key) {
             bail!(Unsupported, "attribute kind {key}");

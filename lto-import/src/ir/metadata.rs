@@ -64,6 +64,10 @@ impl Metadata {
 
     /// Finds or adds a node that is not distinct.
     pub fn intern(&mut self, code: u32, ops: &[Op]) -> NodeId {
+        // These are the most common, and each is in a scope that no other module has.
+        if let code::LOCATION | code::LOCAL_VARIABLE = code {
+            return self.push(code, ops);
+        }
         match self.member_key(code, ops) {
             Some(key) => {
                 let member = self.members.entry((code, key));

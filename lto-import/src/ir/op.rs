@@ -59,6 +59,11 @@ impl Op {
     }
 
     #[inline]
+    pub fn bits(self) -> u64 {
+        self.0.into()
+    }
+
+    #[inline]
     pub fn kind(self) -> Kind {
         match self.0 & 15 {
             0 => Kind::Number,

@@ -7,6 +7,9 @@ use hashbrown::{DefaultHashBuilder, HashTable};
 use super::op::Op;
 use super::pool::spread;
 
+/// An odd number with no pattern in its bits.
+const MIX: u64 = 0x9e37_79b9_7f4a_7c15;
+
 #[derive(Clone, Copy)]
 struct Span {
     start: usize,
@@ -67,7 +70,8 @@ impl Records {
     }
 
     pub fn intern(&mut self, code: u32, ops: &[Op]) -> u32 {
-        let hash = self.hasher.hash_one((code, ops)) as u32;
+        let mix = |state: u64, op: &Op| (state ^ op.bits()).wrapping_mul(MIX).rotate_left(26);
+        let hash = self.hasher.hash_one(ops.iter().fold(code.into(), mix)) as u32;
         let equal = |&(other, number): &(u32, u32)| {
             other == hash && self.code(number) == code && self.ops(number) == ops
         };

@@ -3,11 +3,13 @@
 //! References keep the file's numbers, except that values are split in two: constants (globals,
 //! the module's constants, then the function's) and locals (arguments, then results).
 
+use std::hint::select_unpredictable;
+
 use crate::error::{Result, bail, entry, fault};
 use crate::format::instruction::{BUNDLE_INPUT_IS_METADATA, CALL_HAS_FAST_MATH, CALL_HAS_TYPE};
 use crate::format::{Field, from_signed, range_length, types};
 use crate::ir::{Encoding, Kind, Op, Pool, Type};
-use crate::limits::item;
+use crate::limits::{ITEMS, item};
 
 /// How many there are of the things that a record can refer to.
 #[derive(Clone, Copy, Default)]
@@ -74,7 +76,9 @@ impl<'a> Decoder<'a> {
         operands: &'a [u64],
     ) -> Result<bool> {
         (self.name, self.rest) = (name, operands);
-        self.fields(fields)?;
+        self.out.reserve(operands.len());
+        let plain = self.plain_prefix(fields);
+        self.fields(&fields[plain..])?;
         if !self.rest.is_empty() {
             bail!(
                 Unsupported,
@@ -83,6 +87,32 @@ impl<'a> Decoder<'a> {
             );
         }
         Ok(self.returns_void)
+    }
+
+    /// Decodes the leading numbers and nodes, which is all that most debug info has, without a
+    /// branch on each. Returns how many there were.
+    #[inline]
+    fn plain_prefix(&mut self, fields: &[Field]) -> usize {
+        let mut count = 0;
+        for (field, &operand) in fields.iter().zip(self.rest) {
+            if !matches!(field, Field::Number | Field::Node) || operand >= ITEMS as u64 {
+                break;
+            }
+            let is_node = matches!(field, Field::Node) & (operand != 0);
+            let node = Op::encoded(
+                Kind::Metadata,
+                Encoding::Optional,
+                (operand as u32).wrapping_sub(1),
+            );
+            self.out.push(select_unpredictable(
+                is_node,
+                node,
+                Op::new(Kind::Number, operand as u32),
+            ));
+            count += 1;
+        }
+        self.rest = &self.rest[count..];
+        count
     }
 
     #[inline]
