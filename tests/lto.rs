@@ -23,12 +23,9 @@ impl Project {
                 "{} has no clang",
                 llvm.display()
             );
-            writeln!(
-                std::io::stderr(),
-                "skipped: {} has no clang",
-                llvm.display()
-            )
-            .unwrap();
+            // The test harness would swallow `eprintln!`.
+            let mut stderr = std::io::stderr();
+            writeln!(stderr, "skipped: {} has no clang", llvm.display()).unwrap();
             return None;
         }
         let project = Self {

@@ -26,12 +26,9 @@ pub fn tools(version: u32) -> Option<PathBuf> {
         folder.display()
     );
     let test = std::thread::current().name().unwrap_or_default().to_owned();
-    writeln!(
-        std::io::stderr(),
-        "skipped {test}: {} has no clang",
-        folder.display()
-    )
-    .unwrap();
+    // The test harness would swallow `eprintln!`.
+    let mut stderr = std::io::stderr();
+    writeln!(stderr, "skipped {test}: {} has no clang", folder.display()).unwrap();
     None
 }
 

@@ -153,3 +153,26 @@ fn an_option_overrides_the_relocation_model_of_the_module() {
         );
     }
 }
+
+#[test]
+fn stack_safety_and_partial_sample_profiles_need_the_index() {
+    let Some(project) = Project::new() else {
+        return;
+    };
+    let tagged = "define void @main(ptr %p) sanitize_memtag {\n store i8 0, ptr %p\n ret void\n}";
+    let sampled = r#"define void @main() { ret void }
+        !llvm.module.flags = !{!0}
+        !0 = !{i32 1, !"ProfileSummary", !{!{!"ProfileFormat", !"SampleProfile"},
+          !{!"TotalCount", i64 9}, !{!"MaxCount", i64 9}, !{!"MaxInternalCount", i64 0},
+          !{!"MaxFunctionCount", i64 9}, !{!"NumCounts", i64 2}, !{!"NumFunctions", i64 1},
+          !{!"IsPartialProfile", i64 1}, !{!"PartialProfileRatio", double 0.0},
+          !{!"DetailedSummary", !{!{i32 999999, i64 9, i32 1}}}}}"#;
+    for (ir, need) in [
+        (tagged, IndexNeed::StackSafety),
+        (sampled, IndexNeed::SampleProfile),
+    ] {
+        project.assemble("main", ir);
+        project.thin_link("-e main main.o");
+        assert_eq!(project.import("main.o").unwrap().index_need(), Some(need));
+    }
+}
