@@ -56,7 +56,11 @@ fn lua_with_debug_info_gives_the_same_objects_as_clang_and_runs() {
         all("o")
     ));
     for module in all("o").split_whitespace() {
-        project.check_import(module, "");
+        project.write(
+            &format!("{module}.bc"),
+            project.import(module).unwrap().bitcode(),
+        );
+        project.run(&format!("opt -passes=verify -disable-output {module}.bc"));
         project.check_object(module, false, "");
     }
     project.run(&format!("clang -fuse-ld=lld -lm -o lua {}", all("o.out")));

@@ -1,6 +1,7 @@
 //! `offload lto import` beside clang, stopped right after its own import.
 
-use std::fmt::Write;
+use std::fs::{self, File};
+use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -159,34 +160,46 @@ impl Bench {
         Ok(())
     }
 
+    /// Makes `NAME.o`. The text goes straight to a file: what this process holds when it forks
+    /// counts toward the peak of the command that it measures.
+    fn assemble(
+        &self,
+        folder: &Path,
+        name: &str,
+        write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+    ) -> Result<()> {
+        let path = folder.join(format!("{name}.ll"));
+        let mut ir = BufWriter::new(File::create(&path)?);
+        ir.write_all(TARGET.as_bytes())?;
+        write(&mut ir)?;
+        ir.flush()?;
+        self.tools
+            .run(folder, &format!("opt --thinlto-bc {name}.ll -o {name}.o"))?;
+        Ok(fs::remove_file(path)?)
+    }
+
     fn generate(&self, folder: &Path, sources: usize) -> Result<()> {
-        let assemble = |name: &str, ir: String| {
-            let text = folder.join(format!("{name}.ll"));
-            std::fs::write(&text, format!("{TARGET}{ir}"))?;
-            self.tools
-                .run(folder, &format!("opt --thinlto-bc {name}.ll -o {name}.o"))?;
-            Ok(std::fs::remove_file(text)?)
-        };
         let numbers: Vec<_> = (0..sources).collect();
         for_each(&numbers, |&source| {
-            let mut ir = String::new();
-            for import in (source..IMPORTS).step_by(sources) {
-                write_function(&mut ir, &format!("wanted_{import}"), 20)?;
-            }
-            for filler in 0..FILLER.0 {
-                write_function(&mut ir, &format!("other_{source}_{filler}"), FILLER.1)?;
-            }
-            assemble(&source.to_string(), ir)
+            self.assemble(folder, &source.to_string(), |ir| {
+                for import in (source..IMPORTS).step_by(sources) {
+                    write_function(ir, &format!("wanted_{import}"), 20)?;
+                }
+                (0..FILLER.0).try_for_each(|filler| {
+                    write_function(ir, &format!("other_{source}_{filler}"), FILLER.1)
+                })
+            })
         })?;
-        let (mut declarations, mut calls) = (String::new(), String::new());
-        for import in 0..IMPORTS {
-            writeln!(declarations, "declare i64 @wanted_{import}(i64)")?;
-            writeln!(calls, "call i64 @wanted_{import}(i64 1)")?;
-        }
-        assemble(
-            "main",
-            format!("{declarations}define void @main() {{\n{calls}ret void\n}}"),
-        )?;
+        self.assemble(folder, "main", |ir| {
+            for import in 0..IMPORTS {
+                writeln!(ir, "declare i64 @wanted_{import}(i64)")?;
+            }
+            writeln!(ir, "define void @main() {{")?;
+            for import in 0..IMPORTS {
+                writeln!(ir, "call i64 @wanted_{import}(i64 1)")?;
+            }
+            writeln!(ir, "ret void\n}}")
+        })?;
         let mut link = self
             .tools
             .command(folder, "ld.lld --thinlto-index-only -e main main.o");
@@ -197,7 +210,7 @@ impl Bench {
 const TARGET: &str = "target triple = \"x86_64-pc-linux-gnu\"\n\
     target datalayout = \"e-m:e-p270:32:32-p271:32:32-p272:64:64-i64:64-i128:128-f80:128-n8:16:32:64-S128\"\n";
 
-fn write_function(ir: &mut String, name: &str, instructions: usize) -> std::fmt::Result {
+fn write_function(ir: &mut dyn Write, name: &str, instructions: usize) -> io::Result<()> {
     writeln!(ir, "define i64 @{name}(i64 %0) {{\nentry:")?;
     for value in 1..=instructions {
         let operator = ["mul", "xor", "add"][value % 3];
