@@ -4,6 +4,8 @@
 
 #[cfg(feature = "jit")]
 pub use jit_mm as jit;
+#[cfg(feature = "lto")]
+pub use lto_import as lto;
 #[cfg(feature = "format")]
 pub use offload_format as format;
 #[cfg(feature = "runtime")]

@@ -111,14 +111,20 @@ fn archives() {
 }
 
 #[test]
-fn bitcode_is_reported() {
+fn bitcode_objects_and_archives_of_them() {
     let Some(s) = with_binary() else { return };
-    s.run("clang -c -flto host.c -o lto.o");
-    let output = s.run("offload inspect --json lto.o");
-    assert_eq!(output.stdout, b"[]\n");
-    assert!(
-        String::from_utf8(output.stderr)
-            .unwrap()
-            .contains("lto.o is LLVM bitcode")
-    );
+    s.run("clang -c -flto host.c -o plain.o");
+    assert_eq!(s.stdout("offload inspect --json plain.o"), "[]\n");
+    for (mode, object) in [("full", "full.o"), ("thin", "thin.o")] {
+        s.run(&format!("clang -c -flto={mode} -Xclang -fembed-offload-object=k.bin host.c -o {object}"));
+        assert_holds_both(&s, object);
+    }
+    s.run("llvm-ar rc lto.a plain.o thin.o");
+    assert_holds_both(&s, "lto.a");
+    assert_eq!(s.column("lto.a", "source"), ["lto.a(thin.o)"; 2]);
+    s.run("ours/llvm-offload-binary full.o --image=file=out.bin,kind=hip");
+    assert_eq!(s.read("out.bin"), B);
+
+    s.write("cut.o", &s.read("full.o")[..300]);
+    s.fail("offload inspect cut.o", "cut.o");
 }

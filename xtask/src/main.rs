@@ -9,6 +9,7 @@ mod stress;
 mod test;
 mod tools;
 mod test_aarch64;
+mod test_lto;
 mod workspace;
 
 use anyhow::Result;
@@ -30,6 +31,7 @@ enum Task {
     #[command(subcommand)]
     Bench(bench::Suite),
     TestAarch64(test_aarch64::Args),
+    TestLto(test_lto::Args),
 }
 
 fn main() -> Result<()> {
@@ -42,5 +44,6 @@ fn main() -> Result<()> {
         Task::Dist => dist::build(&sh).map(|dist| println!("{}", dist.display())),
         Task::Bench(suite) => suite.run(&sh),
         Task::TestAarch64(args) => args.run(&sh),
+        Task::TestLto(args) => args.run(&sh),
     }
 }

@@ -5,6 +5,7 @@ mod container;
 mod devices;
 mod run;
 mod jit;
+mod lto;
 
 use std::process::ExitCode;
 
@@ -27,6 +28,8 @@ enum Command {
     Container(container::Command),
     #[command(flatten)]
     Jit(jit::Command),
+    #[command(flatten)]
+    Lto(lto::Command),
 }
 
 fn run() -> anyhow::Result<ExitCode> {
@@ -39,6 +42,7 @@ fn run() -> anyhow::Result<ExitCode> {
         Command::CheckPlugin(args) => args.run(),
         Command::Container(command) => command.run(),
         Command::Jit(command) => command.run(),
+        Command::Lto(command) => command.run(),
     }
 }
 

@@ -3,6 +3,7 @@
 mod format;
 mod runtime;
 mod jit;
+mod lto;
 
 use anyhow::Result;
 use xshell::Shell;
@@ -12,6 +13,7 @@ pub enum Suite {
     Runtime(runtime::Args),
     Format(format::Args),
     Jit(jit::Args),
+    Lto(lto::Args),
 }
 
 impl Suite {
@@ -20,6 +22,7 @@ impl Suite {
             Self::Runtime(args) => args.run(sh),
             Self::Format(args) => args.run(sh),
             Self::Jit(args) => args.run(sh),
+            Self::Lto(args) => args.run(sh),
         }
     }
 }

@@ -61,15 +61,19 @@ pub fn images(
     })
 }
 
-/// Bitcode keeps its images in globals, whose contents are for `find::in_section`.
+/// Bitcode keeps its images in globals. An image that is itself bitcode is not searched.
 fn images_in_bitcode(
     source: &str,
-    _bitcode: &[u8],
-    _visit: &mut dyn FnMut(Image<'_>) -> Result<()>,
+    bitcode: &[u8],
+    visit: &mut dyn FnMut(Image<'_>) -> Result<()>,
 ) -> Result<()> {
-    text::warn(format_args!(
-        "{} is LLVM bitcode, which is not searched for images",
-        text::printable(source)
-    ));
+    for section in [".llvm.offloading", ".hip_fatbin"] {
+        for global in offload_kit::lto::section_globals(source, bitcode, section)? {
+            find::in_section(source, global.bytes(), |found| match found {
+                Found::Image(image) => visit(image),
+                _ => Ok(()),
+            })?;
+        }
+    }
     Ok(())
 }
