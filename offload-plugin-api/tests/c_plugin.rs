@@ -52,6 +52,11 @@ fn the_kit_catches_a_fault() {
 }
 
 #[test]
+fn a_plugin_that_cannot_describe_a_device_does_not_start() {
+    assert_eq!(check(&["-DNO_INFO"]).to_string(), "FAILED   start: the device is asleep\n");
+}
+
+#[test]
 fn a_shorter_or_longer_vtable_is_accepted() {
     // What lies past the stated size must not be looked at.
     let shorter = load(&["-DHALF_A_QUEUE", "-DSIZE=offsetof(OffloadPluginVTable,queue_create)"]);

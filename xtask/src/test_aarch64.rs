@@ -1,4 +1,4 @@
-//! Runs the tests of jit-mm for aarch64, under qemu-user.
+//! Runs the tests of jit-mm and the host plugin for aarch64, under qemu-user.
 
 use std::path::{Path, PathBuf};
 
@@ -8,7 +8,7 @@ use xshell::{Shell, cmd};
 const TARGET: &str = "aarch64-unknown-linux-gnu";
 const PACKAGES: &str = "qemu-user, gcc-aarch64-linux-gnu and g++-aarch64-linux-gnu";
 
-/// Run the tests of jit-mm for aarch64, under qemu-user.
+/// Run the tests of jit-mm and the host plugin for aarch64, under qemu-user.
 ///
 /// This needs Debian's qemu-user, gcc-aarch64-linux-gnu and g++-aarch64-linux-gnu, and either
 /// `rustup target add aarch64-unknown-linux-gnu` or the source of Rust's standard library.
@@ -37,7 +37,7 @@ impl Args {
         }
         let mut cargo = cmd!(
             sh,
-            "cargo test --package jit-mm --all-features --tests --target {TARGET}"
+            "cargo test --package jit-mm --package offload-plugin-host --all-features --tests --target {TARGET}"
         )
         .env(
             "CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER",
@@ -47,6 +47,7 @@ impl Args {
             "CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER",
             "qemu-aarch64 -L /usr/aarch64-linux-gnu",
         )
+        .env("CC", "aarch64-linux-gnu-gcc")
         .env("JIT_MM_EMULATED", "1");
 
         let rustlib = Path::new(&cmd!(sh, "rustc --print sysroot").read()?).join("lib/rustlib");

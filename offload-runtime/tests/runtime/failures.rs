@@ -74,6 +74,8 @@ fn openmp_program(runtime: Runtime) {
         .item(holder, 64, M::FROM)
         .data(&openmp, OpenMp::exit_data);
     assert_eq!(counts(), []);
+    // SAFETY: the row outlives both calls.
+    let _ = unsafe { openmp.pin(0, resident, 64).and_then(|_| openmp.unpin(0, resident)) };
     // SAFETY: as above.
     assert_eq!(unsafe { *(holder as *const usize) }, pointee);
 }
@@ -83,6 +85,8 @@ fn api_program(runtime: Runtime) -> Result<()> {
     let [first, second] = &library.devices()[..] else { return Ok(()) };
     let (buffer, mut other) = (first.upload(&[1u8; 100])?, second.zeroed(MemoryKind::Pinned, 100)?);
     other.copy_from(&buffer)?;
+    assert_eq!(other.as_slice().unwrap(), [1; 100]);
+    library.read_global(first, "g")?;
     let queue = first.queue()?;
     // SAFETY: the mock runs no code.
     unsafe {
@@ -99,8 +103,10 @@ fn api_program(runtime: Runtime) -> Result<()> {
 
 #[test]
 fn in_openmp_constructs() {
-    let expected =
-        ["allocate", "copy", "free", "global", "kernel", "launch", "load", "open", "start"];
+    let expected = [
+        "allocate", "copy", "free", "global", "kernel", "launch", "load", "open", "pin", "start",
+        "unpin",
+    ];
     assert_eq!(fail_each_call(openmp_program), expected.into());
 }
 
@@ -111,5 +117,5 @@ fn in_the_rust_api() {
             assert!(error.to_string().contains("injected"), "{error}");
         }
     });
-    assert_eq!(failed.len(), 16, "{failed:?}");
+    assert_eq!(failed.len(), 18, "{failed:?}");
 }

@@ -116,6 +116,10 @@ impl Plugin for Mock {
             .unwrap_or(0)
     }
 
+    fn read_global(&self, _: Image<'_>, name: &CStr) -> Result<Vec<u8>> {
+        self.0.0.call("read_global").map(|()| self.0.0.state().globals[name].clone())
+    }
+
     fn open(&self, index: usize) -> Result<Gpu> {
         Ok(Gpu(self.0.0.handle("open")?, self.1[index].arch.clone()))
     }
@@ -148,6 +152,19 @@ impl Device for Gpu {
         // SAFETY: it was allocated with this layout.
         unsafe { alloc::dealloc(address, layout) };
         self.0.0.call("free")
+    }
+
+    /// It has no direct path, so the runtime must go through the host.
+    unsafe fn copy_from(&self, _: *mut u8, _: &Self, _: *const u8, _: usize) -> Result<()> {
+        self.0.0.call("copy_from").and(Err(Error::new(ErrorKind::Unsupported, "no peer access")))
+    }
+
+    unsafe fn pin(&self, host: *mut u8, _: usize) -> Result<*mut u8> {
+        self.0.0.call("pin").map(|()| host)
+    }
+
+    unsafe fn unpin(&self, _: *mut u8) -> Result<()> {
+        self.0.0.call("unpin")
     }
 
     fn create_queue(&self) -> Result<Option<Box<dyn Queue>>> {
