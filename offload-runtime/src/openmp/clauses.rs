@@ -195,14 +195,14 @@ impl Clauses {
             } else if has(MapType::PRIVATE) {
                 self.add_private(item)
             } else {
-                let (param, object) = match mapper {
+                let section = match mapper {
                     Some(mapper) if !has(MapType::ATTACH) => self.add_with_mapper(item, mapper),
                     _ => self.add_mapped(item),
                 };
                 if has(MapType::RETURN_PARAM) {
-                    self.returns.push((index, object));
+                    self.returns.push((index, section));
                 }
-                Param::Section(param)
+                Param::Section(section)
             }
         };
         if has(MapType::TARGET_PARAM) {
@@ -240,9 +240,9 @@ impl Clauses {
         ))
     }
 
-    /// Returns the sections that stand for the item as a kernel argument, and for its data.
+    /// Returns the section of the item's data, whose base a kernel gets even for a pointer-and-object.
     #[inline]
-    unsafe fn add_mapped(&mut self, item: Item) -> (usize, usize) {
+    unsafe fn add_mapped(&mut self, item: Item) -> usize {
         // SAFETY: the caller's promise.
         unsafe {
             if item.map_type.contains(MapType::ATTACH) {
@@ -254,10 +254,9 @@ impl Clauses {
     }
 
     #[inline]
-    unsafe fn add_object(&mut self, role: Role, item: Item) -> (usize, usize) {
+    unsafe fn add_object(&mut self, role: Role, item: Item) -> usize {
         if !item.map_type.contains(MapType::POINTER_AND_OBJECT) || self.is_update {
-            let section = self.push(role, item);
-            return (section, section);
+            return self.push(role, item);
         }
         let map_type = item.map_type & (MapType::CLOSE | MapType::HOLD | MapType::PRESENT);
         let pointer =
@@ -266,10 +265,10 @@ impl Clauses {
         let base = if self.attaches { unsafe { read_pointer(item.base) } } else { item.start };
         let pointee = self.push(role, Item { base, ..item });
         self.plan.links.push(Link { pointer, pointee, rule: LinkRule::Always });
-        (pointer, pointee)
+        pointee
     }
 
-    unsafe fn add_attach(&mut self, item: Item) -> (usize, usize) {
+    unsafe fn add_attach(&mut self, item: Item) -> usize {
         // SAFETY: with this flag, the base is the address of a pointer.
         let base = if self.attaches { unsafe { read_pointer(item.base) } } else { item.start };
         let rule = if item.map_type.contains(MapType::ALWAYS) {
@@ -286,22 +285,22 @@ impl Clauses {
         bytes: usize,
         pointee: Item,
         rule: LinkRule,
-    ) -> (usize, usize) {
+    ) -> usize {
         let role = if rule == LinkRule::IfNew { Role::LookupIfNew } else { Role::Lookup };
         let map_type = pointee.map_type & MapType::ALWAYS;
         let pointer =
             self.push(role, Item { base: at, start: at, bytes, map_type, name: pointee.name });
         let pointee = self.push(role, Item { map_type: MapType::empty(), ..pointee });
         self.plan.links.push(Link { pointer, pointee, rule });
-        (pointer, pointee)
+        pointee
     }
 
-    unsafe fn add_with_mapper(&mut self, item: Item, mapper: Mapper) -> (usize, usize) {
+    unsafe fn add_with_mapper(&mut self, item: Item, mapper: Mapper) -> usize {
         // The mapper may say nothing of the item as a whole, nor of the pointer to it.
         let map_type =
             item.map_type & (MapType::POINTER_AND_OBJECT | MapType::CLOSE | MapType::HOLD);
         // SAFETY: the caller's promise.
-        let sections = unsafe { self.add_object(Role::Lookup, Item { map_type, ..item }) };
+        let section = unsafe { self.add_object(Role::Lookup, Item { map_type, ..item }) };
         self.expansion = Some(Expansion { parent: item, components: 0 });
         // SAFETY: the compiler made the mapper for this item.
         unsafe {
@@ -314,7 +313,7 @@ impl Clauses {
                 item.name,
             )
         };
-        sections
+        section
     }
 
     unsafe fn add_private(&mut self, item: Item) -> Param {

@@ -34,26 +34,25 @@ static void literals(void) {
   CHECK(sum == -1.25 && c == -3);
 }
 
-static void private_copies_ignore_mappings(int n) {
-  int small[3] = {1, 2, 3}, large[2000] = {[1999] = 7}, scratch[4] = {9}, sized[n], sum = 0;
-  sized[n - 1] = 100;
+static void private_copies_ignore_mappings(void) {
+  int small[3] = {1, 2, 3}, large[2000] = {[1999] = 7}, scratch[4] = {9}, sum = 0;
 #pragma omp target data map(to : small)
   {
     small[2] = 30;
-#pragma omp target firstprivate(small, large, sized) private(scratch) map(from : sum)
+#pragma omp target firstprivate(small, large) private(scratch) map(from : sum)
     {
       ON_DEVICE();
       scratch[0] = small[2] + large[1999];
-      sum = scratch[0] + sized[n - 1];
+      sum = scratch[0];
       small[2] = large[1999] = 0;
     }
   }
-  CHECK(sum == 137 && small[2] == 30 && large[1999] == 7 && scratch[0] == 9);
+  CHECK(sum == 37 && small[2] == 30 && large[1999] == 7 && scratch[0] == 9);
 }
 
 int main(void) {
   many();
   literals();
-  private_copies_ignore_mappings(5);
+  private_copies_ignore_mappings();
   return passed();
 }

@@ -27,6 +27,25 @@ static void a_pointer_finds_data_of_the_same_construct(void) {
   CHECK(same);
 }
 
+int *global;
+
+// clang 19 passes these as a pointer and its object, and the kernel takes the object.
+static void a_mapped_pointer_is_a_kernel_argument(void) {
+  int a[4] = {0}, *local = a;
+  global = a;
+#pragma omp target map(local, local[1 : 2])
+  {
+    ON_DEVICE();
+    local[1] = 1;
+  }
+#pragma omp target map(global[2 : 2])
+  {
+    ON_DEVICE();
+    global[3] = 3;
+  }
+  CHECK(a[1] == 1 && a[3] == 3 && local == a && global == a && !PRESENT(a + 2));
+}
+
 static void null_stays_null(void) {
   int *null = NULL, is_null = 0;
 #pragma omp target map(null[0 : 0]) map(from : is_null)
@@ -65,6 +84,7 @@ static void device_addresses(void) {
 int main(void) {
   a_pointer_finds_its_data();
   a_pointer_finds_data_of_the_same_construct();
+  a_mapped_pointer_is_a_kernel_argument();
   null_stays_null();
   device_addresses();
   return passed();

@@ -90,11 +90,31 @@ static void a_pointer_follows_its_new_data(void) {
   CHECK(first[0] == 10 && second[0] == 20);
 }
 
+static void an_array_of_rows(void) {
+  int first[2] = {1, 2}, second[2] = {3, 4}, *array[2] = {first, second}, **rows = array;
+#pragma omp target enter data map(to : rows[0 : 2])
+  for (int i = 0; i < 2; i++) {
+#pragma omp target enter data map(to : rows[i][0 : 2])
+  }
+#pragma omp target
+  {
+    ON_DEVICE();
+    rows[1][1] += rows[0][1];
+  }
+  CHECK(second[1] == 4);
+  for (int i = 0; i < 2; i++) {
+#pragma omp target exit data map(from : rows[i][0 : 2])
+  }
+#pragma omp target exit data map(delete : rows[0 : 2])
+  CHECK(second[1] == 6 && rows[1] == second && !PRESENT(rows) && !PRESENT(first));
+}
+
 int main(void) {
   members_stay_aligned();
   members_have_their_own_directions();
   copies_leave_attached_pointers_alone();
   chains_of_pointers();
   a_pointer_follows_its_new_data();
+  an_array_of_rows();
   return passed();
 }
