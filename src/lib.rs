@@ -10,7 +10,7 @@ pub use {offload_plugin_api as plugin_api, offload_runtime as runtime};
 /// The plugins that come with the kit, in the order in which their devices are numbered.
 #[cfg(feature = "runtime")]
 pub fn built_in_plugins() -> Vec<runtime::PluginRef> {
-    vec![offload_plugin_host::plugin()]
+    vec![offload_plugin_cuda::plugin(), offload_plugin_host::plugin()]
 }
 
 /// A runtime with the plugins in `OFFLOAD_PLUGIN_PATH`, and then the built-in ones.

@@ -4,6 +4,7 @@ mod bench;
 mod codegen;
 mod demo;
 mod dist;
+mod gpu_test;
 mod measure;
 mod test;
 mod tools;
@@ -23,6 +24,7 @@ enum Task {
     Codegen(codegen::Args),
     /// Build the command, the OpenMP library and the headers into target/dist.
     Dist,
+    GpuTest(gpu_test::Args),
     /// Measure a part of the kit beside its peer from LLVM.
     #[command(subcommand)]
     Bench(bench::Suite),
@@ -31,6 +33,7 @@ enum Task {
 fn main() -> Result<()> {
     let sh = workspace::shell()?;
     match Task::parse() {
+        Task::GpuTest(args) => args.run(&sh),
         Task::Demo => demo::run(&sh),
         Task::Test(args) => args.run(&sh),
         Task::Codegen(args) => args.run(&sh),

@@ -25,7 +25,7 @@ fn start() -> OpenMp {
     let builder =
         if is_privileged { Runtime::builder() } else { Runtime::builder().plugins_from_env() };
     let openmp =
-        OpenMp::new(builder.plugin(offload_plugin_host::plugin()).build(), settings::from_env());
+        OpenMp::new(builder.plugin(offload_plugin_cuda::plugin()).plugin(offload_plugin_host::plugin()).build(), settings::from_env());
     watch::start_from_env(&openmp, is_privileged);
     // SAFETY: this library is never unloaded.
     unsafe {

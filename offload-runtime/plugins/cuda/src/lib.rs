@@ -1,0 +1,3 @@
+pub fn plugin() -> offload_plugin_api::PluginRef {
+    unimplemented!()
+}
