@@ -1,0 +1,183 @@
+//! A device's primary context, which the CUDA runtime and libraries such as cuBLAS share.
+
+use std::sync::{Arc, Mutex};
+
+use offload_plugin_api::{DeviceInfo, Error, ErrorKind, Result};
+
+use crate::driver::api::*;
+use crate::driver::{Driver, call, ensure_not_forked};
+use crate::lock;
+use crate::stream::Stream;
+
+/// The variables that LLVM's runtime reads for the same purpose.
+const LIMITS: [(&str, u32); 2] = [
+    ("LIBOMPTARGET_STACK_SIZE", CU_LIMIT_STACK_SIZE),
+    ("LIBOMPTARGET_HEAP_SIZE", CU_LIMIT_MALLOC_HEAP_SIZE),
+];
+
+pub struct Context {
+    pub driver: Arc<Driver>,
+    pub device: DeviceId,
+    pub handle: Handle,
+    pub info: DeviceInfo,
+    idle_streams: Mutex<Vec<Handle>>,
+    idle_events: Mutex<Vec<Handle>>,
+    /// Devices whose memory this one has tried to reach directly.
+    tried_peers: Mutex<Vec<DeviceId>>,
+}
+
+/// Proof that a context is current on this thread.
+pub struct Current<'a> {
+    pub context: &'a Context,
+    pub driver: &'a Driver,
+    displaced: Option<Handle>,
+    _stays_on_its_thread: std::marker::PhantomData<*const ()>,
+}
+
+impl Context {
+    pub fn open(driver: Arc<Driver>, device: DeviceId, info: DeviceInfo) -> Result<Self> {
+        ensure_not_forked()?;
+        let mut handle = Handle::default();
+        // SAFETY: the driver gave us `device`.
+        unsafe { call!(driver, cuDevicePrimaryCtxRetain(&mut handle, device)) }?;
+        let (idle_streams, idle_events, tried_peers) = Default::default();
+        let context = Self { driver, device, handle, info, idle_streams, idle_events, tried_peers };
+        context.enter()?.apply_limits()?;
+        Ok(context)
+    }
+
+    /// The application may change a thread's context at any time, so the driver is asked. One that
+    /// it chose is put back afterwards; on a thread that had none, ours stays for the next call.
+    #[inline]
+    pub fn enter(&self) -> Result<Current<'_>> {
+        ensure_not_forked()?;
+        let (driver, mut found) = (&*self.driver, Handle::default());
+        // SAFETY: the context is retained.
+        unsafe {
+            call!(driver, cuCtxGetCurrent(&mut found))?;
+            if found != self.handle {
+                call!(driver, cuCtxSetCurrent(self.handle))?;
+            }
+        }
+        let displaced = Some(found).filter(|&found| found != self.handle && !found.0.is_null());
+        Ok(Current { context: self, driver, displaced, _stays_on_its_thread: Default::default() })
+    }
+
+    /// For giving something back: once the driver is out of reach, there is nothing left to give.
+    pub fn release(&self, work: impl FnOnce(&Current<'_>) -> Result<()>) -> Result<()> {
+        match self.enter().and_then(|current| work(&current)) {
+            Err(error) if error.kind() == ErrorKind::Unavailable => Ok(()),
+            result => result,
+        }
+    }
+
+    /// Takes back a stream that has no work left.
+    #[inline]
+    pub fn return_stream(&self, stream: Handle) {
+        if ensure_not_forked().is_ok() {
+            lock(&self.idle_streams).push(stream);
+        }
+    }
+
+    /// Takes back an event. Streams may still wait for it: recording it again does not affect them.
+    pub fn return_event(&self, event: Handle) {
+        if ensure_not_forked().is_ok() {
+            lock(&self.idle_events).push(event);
+        }
+    }
+}
+
+impl Drop for Context {
+    fn drop(&mut self) {
+        // SAFETY: everything that used the context held a reference to it.
+        let _ = self.release(|&Current { driver, .. }| unsafe {
+            for stream in lock(&self.idle_streams).drain(..) {
+                let _ = (driver.api.cuStreamDestroy_v2)(stream);
+            }
+            for event in lock(&self.idle_events).drain(..) {
+                let _ = (driver.api.cuEventDestroy_v2)(event);
+            }
+            call!(driver, cuDevicePrimaryCtxRelease_v2(self.device))
+        });
+    }
+}
+
+impl Current<'_> {
+    fn apply_limits(&self) -> Result<()> {
+        for (name, limit) in LIMITS {
+            let Some(value) = std::env::var_os(name).filter(|value| !value.is_empty()) else {
+                continue;
+            };
+            let bytes = value.to_str().and_then(|text| text.trim().parse().ok());
+            let bytes = bytes.ok_or_else(|| {
+                let message = format!("{name} is {value:?}, not a number of bytes");
+                Error::new(ErrorKind::InvalidArgument, message)
+            })?;
+            // SAFETY: the context is current.
+            unsafe { call!(self.driver, cuCtxSetLimit(limit, bytes)) }
+                .map_err(|error| error.context(format_args!("{name} is {bytes}")))?;
+        }
+        Ok(())
+    }
+
+    /// The stream does not wait for the application's default stream, nor that one for it.
+    #[inline]
+    pub fn take_stream(&self) -> Result<Handle> {
+        let idle = lock(&self.context.idle_streams).pop();
+        let mut stream = idle.unwrap_or_default();
+        if idle.is_none() {
+            // SAFETY: the context is current.
+            unsafe { call!(self.driver, cuStreamCreate(&mut stream, CU_STREAM_NON_BLOCKING)) }?;
+        }
+        Ok(stream)
+    }
+
+    pub fn take_event(&self) -> Result<Handle> {
+        let idle = lock(&self.context.idle_events).pop();
+        let mut event = idle.unwrap_or_default();
+        if idle.is_none() {
+            // SAFETY: the context is current.
+            unsafe { call!(self.driver, cuEventCreate(&mut event, CU_EVENT_DISABLE_TIMING)) }?;
+        }
+        Ok(event)
+    }
+
+    /// Runs commands to their end on a stream of their own, so that threads do not queue up behind
+    /// each other. Only the wait says that a copy from pageable memory has reached the device.
+    #[inline]
+    pub fn run(&self, submit: impl FnOnce(Stream<'_>) -> Result<()>) -> Result<()> {
+        let stream = Stream { current: self, handle: self.take_stream()? };
+        let result = submit(stream).and(stream.synchronize());
+        self.context.return_stream(stream.handle);
+        result
+    }
+
+    /// Lets copies from `peer` bypass host memory, if the two are linked. They work either way.
+    pub fn reach_for(&self, peer: &Context) {
+        let mut tried = lock(&self.context.tried_peers);
+        if peer.device == self.context.device || tried.contains(&peer.device) {
+            return;
+        }
+        tried.push(peer.device);
+        drop(tried);
+        let mut can = 0;
+        // SAFETY: both contexts are retained, and ours is current.
+        unsafe {
+            let _ =
+                (self.driver.api.cuDeviceCanAccessPeer)(&mut can, self.context.device, peer.device);
+            if can != 0 {
+                let _ = (self.driver.api.cuCtxEnablePeerAccess)(peer.handle, 0);
+            }
+        }
+    }
+}
+
+impl Drop for Current<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        if let Some(displaced) = self.displaced {
+            // SAFETY: it was current on this thread a moment ago.
+            let _ = unsafe { (self.driver.api.cuCtxSetCurrent)(displaced) };
+        }
+    }
+}

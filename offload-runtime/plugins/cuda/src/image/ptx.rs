@@ -1,0 +1,78 @@
+//! PTX: text that starts with `.version` and `.target`.
+
+use offload_format::ImageKind;
+use offload_plugin_api::Result;
+
+use super::{Flavor, damaged};
+
+#[derive(Clone, Copy)]
+pub struct Ptx<'a> {
+    text: &'a [u8],
+    target: &'a str,
+}
+
+impl<'a> Ptx<'a> {
+    pub fn identify(bytes: &'a [u8]) -> Result<Self> {
+        let mut words = Words(bytes);
+        if words.next() != Some(b".version") {
+            return Err(damaged("the image is not a cubin, PTX or a fat binary"));
+        }
+        // Options such as `debug` may stand beside the architecture.
+        let has_target = words.nth(1) == Some(b".target");
+        let target = words
+            .take_while(|word| has_target && !word.starts_with(b"."))
+            .find(|word| word.starts_with(b"sm_") || word.starts_with(b"compute_"))
+            .and_then(|word| str::from_utf8(word).ok())
+            .ok_or_else(|| damaged("the PTX has no `.target` after its `.version`"))?;
+        Ok(Self { text: bytes, target })
+    }
+
+    pub(super) fn flavor(self) -> Flavor {
+        Flavor { kind: ImageKind::PTX, arch: self.target.into() }
+    }
+
+    /// The driver would silently drop whatever follows a NUL.
+    pub fn checked_bytes(self) -> Result<&'a [u8]> {
+        let end = self.text.iter().position(|&byte| byte == 0).unwrap_or(self.text.len());
+        if self.text[end..].iter().any(|&byte| byte != 0 && !byte.is_ascii_whitespace()) {
+            return Err(damaged(format!("the PTX goes on after a NUL at byte {end}")));
+        }
+        Ok(&self.text[..end])
+    }
+
+    pub fn variables_named(self, prefix: &str) -> Vec<&'a [u8]> {
+        // In a declaration, and nowhere else, the name follows a type.
+        let pairs = Words(self.text).zip(Words(self.text).skip(1));
+        let declared = pairs.filter(|(before, _)| matches!(*before, b".u64" | b".b64" | b".b8"));
+        declared.map(|(_, name)| name).filter(|name| name.starts_with(prefix.as_bytes())).collect()
+    }
+}
+
+/// Names, directives and numbers, without comments, strings and punctuation. It ends at a byte
+/// that is not text, so that a large binary is not searched.
+struct Words<'a>(&'a [u8]);
+
+impl<'a> Iterator for Words<'a> {
+    type Item = &'a [u8];
+
+    fn next(&mut self) -> Option<&'a [u8]> {
+        let is_word = |byte: &u8| byte.is_ascii_alphanumeric() || b"_$%.".contains(byte);
+        let after = |text: &'a [u8], end: &[u8]| {
+            let at = text.windows(end.len()).position(|window| window == end)?;
+            Some(&text[at + end.len()..])
+        };
+        loop {
+            self.0 = match self.0 {
+                [b'/', b'/', rest @ ..] => after(rest, b"\n")?,
+                [b'/', b'*', rest @ ..] => after(rest, b"*/")?,
+                [b'"', rest @ ..] => after(rest, b"\"")?,
+                [first, ..] if is_word(first) => break,
+                [b'\t'..=b'\r' | b' '..=b'~', rest @ ..] => rest,
+                _ => return None,
+            };
+        }
+        let word;
+        (word, self.0) = self.0.split_at(self.0.iter().take_while(|byte| is_word(byte)).count());
+        Some(word)
+    }
+}

@@ -1,0 +1,187 @@
+//! Device constructors and destructors, as LLVM's NVPTX back end lays them out.
+//!
+//! nvlink cannot gather sections into an array. So each function has a variable that holds its
+//! address, with its priority at the end of the name; the host makes the array, sets two variables
+//! to its bounds, and launches a kernel that walks it: forwards to construct, backwards to destroy.
+
+use std::ffi::{CStr, CString};
+use std::sync::{Arc, Mutex};
+
+use offload_plugin_api::{Direction, Error, ErrorKind, Launch, LoadOptions, Result};
+
+use crate::context::Current;
+use crate::driver::api::*;
+use crate::driver::{call, ensure_not_forked};
+use crate::image::Code;
+use crate::kernel::Function;
+use crate::lock;
+use crate::program::Module;
+
+const WORD: usize = size_of::<Address>();
+
+#[derive(Clone, Copy)]
+enum Phase {
+    Construct,
+    Destroy,
+}
+
+struct Symbols {
+    kernel: &'static CStr,
+    prefix: &'static str,
+    bounds: [&'static CStr; 2],
+}
+
+impl Phase {
+    fn symbols(self) -> Symbols {
+        let (kernel, prefix, start, end) = match self {
+            Self::Construct => (
+                c"nvptx$device$init",
+                "__init_array_object_",
+                c"__init_array_start",
+                c"__init_array_end",
+            ),
+            Self::Destroy => (
+                c"nvptx$device$fini",
+                "__fini_array_object_",
+                c"__fini_array_start",
+                c"__fini_array_end",
+            ),
+        };
+        Symbols { kernel, prefix, bounds: [start, end] }
+    }
+}
+
+/// The calls of one phase, ready to run.
+struct Calls {
+    module: Arc<Module>,
+    kernel: Function,
+    /// Where the functions' addresses are, by rising priority.
+    sources: Vec<Address>,
+    bounds: [Address; 2],
+}
+
+/// The destructors of the modules that are loaded, oldest first.
+static PENDING: Mutex<Vec<Calls>> = Mutex::new(Vec::new());
+
+/// A program's own image is never unloaded. This runs after exit handlers and the destructors of
+/// the libraries that use this one, all of which may still launch kernels.
+#[cfg(target_os = "linux")]
+#[used]
+#[unsafe(link_section = ".fini_array")]
+static AT_EXIT: extern "C" fn() = {
+    extern "C" fn end_all() {
+        if ensure_not_forked().is_ok() {
+            let pending = std::mem::take(&mut *lock(&PENDING));
+            pending.iter().rev().for_each(Calls::destroy);
+        }
+    }
+    end_all
+};
+
+/// Runs the constructors, and notes the destructors.
+///
+/// # Safety
+/// Both are safe to run.
+pub unsafe fn begin(
+    current: &Current<'_>,
+    module: &Arc<Module>,
+    code: Code<'_>,
+    options: &LoadOptions,
+) -> Result<()> {
+    let destructors = Calls::find(current, module, code, Phase::Destroy)?;
+    if let Some(constructors) = Calls::find(current, module, code, Phase::Construct)? {
+        introduce_device(current, module, options)?;
+        // SAFETY: the caller's promise.
+        unsafe { constructors.run(current) }
+            .map_err(|error| error.context("cannot run the image's constructors"))?;
+    }
+    lock(&PENDING).extend(destructors);
+    Ok(())
+}
+
+/// Runs the module's destructors, unless they have run.
+pub fn end(module: &Arc<Module>) {
+    if ensure_not_forked().is_ok() {
+        let is_ours = |calls: &mut Calls| Arc::ptr_eq(&calls.module, module);
+        let calls = lock(&PENDING).extract_if(.., is_ours).next();
+        calls.iter().for_each(Calls::destroy);
+    }
+}
+
+/// An OpenMP runtime fills in the device environment after the load, which is too late for a
+/// constructor that asks where it runs. The count of devices is a lower bound until then.
+fn introduce_device(current: &Current<'_>, module: &Module, options: &LoadOptions) -> Result<()> {
+    let Some(global) = module.global(current, c"__omp_rtl_device_environment")? else {
+        return Ok(());
+    };
+    let (number, clock_hz) = (options.device_number, current.context.info.clock_hz);
+    let fields = [0, number.saturating_add(1), number, 0, clock_hz as u32, (clock_hz >> 32) as u32];
+    let bytes = global.bytes.min(size_of_val(&fields));
+    // SAFETY: both sides are large enough.
+    current.run(|stream| unsafe {
+        stream.copy(Direction::ToDevice, global.address, fields.as_ptr().cast(), bytes)
+    })
+}
+
+impl Calls {
+    fn find(
+        current: &Current<'_>,
+        module: &Arc<Module>,
+        code: Code<'_>,
+        phase: Phase,
+    ) -> Result<Option<Self>> {
+        let symbols = phase.symbols();
+        let Some(kernel) = Function::find(current, module.handle, symbols.kernel)? else {
+            return Ok(None);
+        };
+        let mut names = code.variables_named(symbols.prefix, &current.context.info.arch)?;
+        if names.is_empty() {
+            return Ok(None);
+        }
+        names.sort_by_key(|name| priority(name));
+        let word_at = |name: &CStr| match module.global(current, name)? {
+            Some(global) if global.bytes == WORD => Ok(global.address as Address),
+            _ => Err(Error::new(
+                ErrorKind::InvalidImage,
+                format!("the image has {:?}, but no pointer {name:?}", symbols.kernel),
+            )),
+        };
+        Ok(Some(Self {
+            module: module.clone(),
+            kernel,
+            sources: names.iter().map(|name| word_at(name)).collect::<Result<_>>()?,
+            bounds: [word_at(symbols.bounds[0])?, word_at(symbols.bounds[1])?],
+        }))
+    }
+
+    /// Nobody is left to tell of a failure, and a fault shows in the device's next command.
+    fn destroy(&self) {
+        // SAFETY: the promise made to `begin`.
+        let _ = self.module.context.release(|current| unsafe { self.run(current) });
+    }
+
+    unsafe fn run(&self, current: &Current<'_>) -> Result<()> {
+        let (mut array, bytes) = (0, self.sources.len() * WORD);
+        // SAFETY: the caller's promise; each copy is of one word, and all end before the free.
+        unsafe {
+            call!(current.driver, cuMemAlloc_v2(&mut array, bytes))?;
+            let bounds = [array, array + bytes as Address];
+            let result = current.run(|stream| {
+                for (place, &source) in (array..).step_by(WORD).zip(&self.sources) {
+                    stream.copy(Direction::OnDevice, place as _, source as _, WORD)?;
+                }
+                for (&place, value) in self.bounds.iter().zip(&bounds) {
+                    let value = std::ptr::from_ref(value).cast();
+                    stream.copy(Direction::ToDevice, place as _, value, WORD)?;
+                }
+                self.kernel.launch(stream, &Launch::new(&[]))
+            });
+            result.and(call!(current.driver, cuMemFree_v2(array)))
+        }
+    }
+}
+
+fn priority(name: &CString) -> u32 {
+    let digits = name.to_str().ok().and_then(|name| name.rsplit('_').next());
+    digits.and_then(|digits| digits.parse().ok()).unwrap_or(u16::MAX.into())
+}

@@ -1,0 +1,89 @@
+//! Devices, contexts, queues and memory. The double checks every address of an `unsafe` call.
+
+use std::ffi::c_void;
+use std::ptr::null_mut;
+
+use offload_plugin_api::client::QueueHandle;
+use offload_plugin_api::{DeviceKind, ErrorKind, MemoryKind, NativeHandle, Pattern};
+
+use crate::rig::{DEVICES, output_of, rig};
+
+#[test]
+fn devices_have_the_drivers_properties() {
+    let Some(rig) = rig() else { return };
+    let archs: Vec<_> = rig.plugin.devices().iter().map(|info| info.arch.clone()).collect();
+    assert_eq!(archs, DEVICES.map(|arch| format!("sm_{arch}")));
+    let info = &rig.plugin.devices()[0];
+    assert_eq!((info.kind, info.triple.as_str()), (DeviceKind::Gpu, "nvptx64-nvidia-cuda"));
+    assert_eq!(info.uid, "GPU-00010203-0405-0607-0809-0a0b0c0d0e0f");
+    assert_eq!((info.memory_bytes, info.compute_units, info.warp_size), (80 << 30, 132, 32));
+    assert_eq!((info.max_threads_per_unit, info.max_threads_per_group), (2048, 1024));
+    assert_eq!((info.max_groups, info.max_shared_bytes), ([0x7FFF_FFFF, 65535, 65535], 232_448));
+}
+
+#[test]
+fn any_thread_may_call_and_keeps_the_context_that_it_chose() {
+    let Some(rig) = rig() else { return };
+    let (ours, other) = (rig.open(0), rig.open(1));
+    let fill = || {
+        let fill = |out| unsafe { ours.fill(None, out as _, Pattern::U8(0xFF), 24) }.unwrap();
+        assert_eq!(output_of(&ours, fill), [-1; 3]);
+    };
+    std::thread::scope(|scope| drop(scope.spawn(fill)));
+    let (chosen, mut found) = (other.native_handle(None, NativeHandle::Context), null_mut());
+    unsafe {
+        let set = rig.driver.get::<unsafe extern "C" fn(*mut c_void) -> u32>("cuCtxSetCurrent");
+        let get =
+            rig.driver.get::<unsafe extern "C" fn(*mut *mut c_void) -> u32>("cuCtxGetCurrent");
+        set.unwrap()(chosen);
+        fill();
+        get.unwrap()(&mut found);
+    }
+    assert_eq!(found, chosen);
+}
+
+#[test]
+fn streams_are_reused_and_events_tell_the_truth() {
+    let Some(rig) = rig() else { return };
+    let device = rig.open(0);
+    let stream_of = |queue| device.native_handle(Some(queue), NativeHandle::Queue);
+    let (first, second) =
+        (QueueHandle::create(&device).unwrap(), QueueHandle::create(&device).unwrap());
+    let stream = stream_of(&first);
+    assert_ne!(stream, stream_of(&second));
+    let seen = output_of(&device, |out| {
+        unsafe { device.fill(Some(&first), out as _, Pattern::U8(0), 24) }.unwrap();
+        second.wait(&first.record().unwrap()).unwrap();
+        // This is the same event, recorded anew while the queue still waits for its first use.
+        let done = second.record().unwrap();
+        assert!(!done.is_reached().unwrap());
+        while !done.is_reached().unwrap() {}
+    });
+    assert_eq!(seen, [0; 3]);
+    drop(first);
+    let third = QueueHandle::create(&device).unwrap();
+    assert_eq!(device.native_handle(Some(&third), NativeHandle::Queue), stream);
+}
+
+#[test]
+fn memory_stays_pinned_until_every_device_lets_go() {
+    let Some(rig) = rig() else { return };
+    let (first, second, mut bytes) = (rig.open(0), rig.open(1), [0u8; 64]);
+    let host = bytes.as_mut_ptr();
+    unsafe {
+        first.pin(host, 32).unwrap();
+        let address = second.pin(host, 32).unwrap();
+        assert!(second.pin(host, 64).is_err(), "the second half is not pinned");
+        first.unpin(host).unwrap();
+        drop(first);
+        second.fill(None, address, Pattern::U8(1), 32).unwrap();
+        second.unpin(host).unwrap();
+        assert_eq!(second.unpin(host).unwrap_err().kind(), ErrorKind::InvalidArgument);
+
+        let pinned = second.allocate(MemoryKind::Pinned, 64, 8).unwrap();
+        assert_eq!(second.pin(pinned, 64).unwrap(), pinned);
+        second.unpin(pinned).unwrap();
+        second.free(MemoryKind::Pinned, pinned).unwrap();
+    }
+    assert_eq!(bytes[31..33], [1, 0]);
+}

@@ -1,0 +1,126 @@
+//! Loading and launching. Each `unsafe` launch is of a kernel that the double checks.
+
+use offload_plugin_api::{ErrorKind, Launch, MemoryKind};
+
+use crate::rig::{DEVICES, KERNELS, cubin, fatbin, load, output_of, ptx, rig};
+
+#[test]
+fn every_kind_of_image_runs_from_any_alignment() {
+    let Some(rig) = rig() else { return };
+    let device = rig.open(0);
+    for image in [
+        cubin("sm_90", KERNELS),
+        ptx("sm_75", KERNELS),
+        [ptx("sm_90a", KERNELS), vec![0; 3]].concat(),
+        fatbin(
+            "--compress=true",
+            &[("elf", "sm_100f"), ("elf", "sm_90"), ("ptx", "sm_75")],
+            KERNELS,
+        ),
+        fatbin("--compress=false", &[("elf", "sm_75"), ("ptx", "sm_75")], KERNELS),
+    ] {
+        let program = load(&device, &[&[0], &image[..]].concat()[1..]).unwrap();
+        let kernel = program.kernel(c"mixed").unwrap();
+        assert_eq!(kernel.handle, program.kernel(c"mixed").unwrap().handle);
+        let seen = output_of(&device, |out| {
+            let args = [out, 7, -8i64 as u64, 9];
+            unsafe { device.launch(None, kernel, &Launch::new(&args)) }.unwrap();
+        });
+        assert_eq!(seen, [7, -8, 9]);
+    }
+}
+
+#[test]
+fn bad_ptx_gets_the_compilers_log() {
+    let Some(rig) = rig() else { return };
+    let error =
+        load(&rig.open(0), &ptx("sm_90", ".entry k() { mov.u32 %nothing, 1; }")).err().unwrap();
+    let text = error.to_string();
+    assert_eq!(error.kind(), ErrorKind::InvalidImage);
+    assert!(text.starts_with("the sm_90 PTX: cuModuleLoadDataEx"), "{text}");
+    assert!(text.contains("line 5") && text.contains("%nothing"), "{text}");
+}
+
+#[test]
+fn an_image_that_needs_the_rpc_server_is_refused() {
+    let Some(rig) = rig() else { return };
+    for name in ["__llvm_rpc_client", "__llvm_libc_rpc_client"] {
+        let image = cubin("sm_90", &format!(".visible .global .u64 {name};"));
+        let error = load(&rig.open(0), &image).err().unwrap();
+        assert_eq!(error.kind(), ErrorKind::Unsupported);
+        assert!(error.to_string().contains("RPC server") && error.to_string().contains(name));
+    }
+}
+
+#[test]
+fn constructors_are_found_in_every_kind_of_image() {
+    let Some(rig) = rig() else { return };
+    // Without the array's bounds, finding the constructor is an error that names them.
+    let body = ".visible .func f() { ret; }
+        .visible .const .align 8 .u64 __init_array_object_f_1_101 = f;
+        .visible .entry nvptx$device$init() { ret; }";
+    let fat = fatbin("--compress=false", &[("ptx", "sm_75")], body);
+    for image in [cubin("sm_90", body), ptx("sm_90", body), fat] {
+        let error = load(&rig.open(0), &image).err().unwrap();
+        assert!(error.to_string().contains("no pointer \"__init_array_start\""), "{error}");
+    }
+}
+
+#[test]
+fn packed_arguments_lose_their_padding() {
+    let Some(rig) = rig() else { return };
+    let device = rig.open(0);
+    let program = load(&device, &cubin("sm_90", KERNELS)).unwrap();
+    let run = |name, args: &[u64]| {
+        let mut launch = Launch::new(args);
+        launch.packed_bytes = size_of_val(args);
+        unsafe { device.launch(None, program.kernel(name).unwrap(), &launch) }.unwrap();
+    };
+    assert_eq!(output_of(&device, |out| run(c"mixed", &[out, 1 | 2 << 32, 3])), [1, 2, 3]);
+    assert_eq!(output_of(&device, |out| run(c"wide", &[out, 5, 6]))[0], 5);
+    run(c"narrow", &[0]);
+}
+
+#[test]
+fn a_launch_that_cannot_work_says_why() {
+    let Some(rig) = rig() else { return };
+    let device = rig.open(0);
+    let program = load(&device, &cubin("sm_90", KERNELS)).unwrap();
+    let attempt = |name, args: &[u64], change: fn(&mut Launch<'_>)| {
+        let mut launch = Launch::new(args);
+        change(&mut launch);
+        unsafe { device.launch(None, program.kernel(name).unwrap(), &launch) }
+    };
+    assert_eq!(program.kernel(c"narrow").unwrap().max_threads_per_group, 64);
+    attempt(c"narrow", &[], |launch| launch.shared_bytes = 1000).unwrap();
+    attempt(c"narrow", &[], |launch| launch.shared_bytes = 232_448).unwrap();
+    for (result, reason) in [
+        (attempt(c"mixed", &[0; 3], |_| {}), "takes 4 arguments, not 3"),
+        (attempt(c"wide", &[0; 2], |_| {}), "takes 16 bytes as argument 1"),
+        (attempt(c"wide", &[0; 2], |launch| launch.packed_bytes = 16), "takes 24 bytes, and 16"),
+        (attempt(c"wide", &[0; 2], |launch| launch.packed_bytes = 24), "do not fit in the 16"),
+        (attempt(c"narrow", &[], |launch| launch.threads = [5, 13, 1]), "allows 64 threads"),
+        (attempt(c"narrow", &[], |launch| launch.shared_bytes = 232_449), "the device has 232448"),
+    ] {
+        let error = result.unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::InvalidArgument);
+        assert!(error.to_string().contains(reason), "{error}");
+    }
+}
+
+#[test]
+fn a_fault_sticks_to_its_device() {
+    let Some(rig) = rig() else { return };
+    let device = rig.open(DEVICES.len() - 1);
+    let program = load(&device, &cubin("sm_89", KERNELS)).unwrap();
+    let fault =
+        unsafe { device.launch(None, program.kernel(c"faulty").unwrap(), &Launch::new(&[])) };
+    for error in [fault.unwrap_err(), device.allocate(MemoryKind::Device, 8, 8).unwrap_err()] {
+        let text = error.to_string();
+        assert!(text.contains("ILLEGAL_ADDRESS") && text.contains("no longer use"), "{text}");
+    }
+    load(&rig.open(0), &cubin("sm_90", KERNELS)).unwrap();
+    drop(program);
+    // The driver would free what is left with the context, but the double calls that a leak.
+    std::mem::forget(device);
+}

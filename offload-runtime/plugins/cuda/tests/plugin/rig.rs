@@ -1,0 +1,120 @@
+//! The double, loaded into this process, and images made by NVIDIA's tools.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::{Arc, OnceLock};
+
+use libloading::Library;
+use offload_plugin_api::client::{LoadedProgram, OpenDevice, StartedPlugin};
+use offload_plugin_api::{Direction, Image, MemoryKind, Result};
+
+use crate::support::{build_double, fresh_folder, has_tools, succeed, toolkit};
+
+/// The test of faults ruins the last one.
+pub const DEVICES: [u32; 8] = [90, 90, 75, 86, 100, 103, 120, 89];
+
+const TWIN: &str = "
+void mixed(long *out, char a, int b, short c) { out[0] = a, out[1] = b, out[2] = c; }
+void wide(long *out, long first) { *out = first; }
+";
+
+pub const KERNELS: &str = "
+.visible .global .align 8 .u64 counter = 42;
+.visible .global .align 4 .b8 zeroed[12];
+.visible .entry mixed(.param .u64 out, .param .u8 a, .param .u32 b, .param .u16 c) { ret; }
+.visible .entry wide(.param .u64 out, .param .align 8 .b8 pair[16]) { ret; }
+.visible .entry narrow() .maxntid 64, 1, 1 { ret; }
+.visible .entry faulty() { ret; }
+";
+
+pub struct Rig {
+    pub plugin: Arc<StartedPlugin>,
+    pub driver: &'static Library,
+}
+
+/// `None` if the test is skipped.
+pub fn rig() -> Option<Rig> {
+    static DRIVER: OnceLock<Library> = OnceLock::new();
+    let driver = has_tools(&[]).then(|| DRIVER.get_or_init(load_double))?;
+    Some(Rig { plugin: StartedPlugin::start(&offload_plugin_cuda::plugin()).unwrap(), driver })
+}
+
+/// The plugin then finds it by its soname, even on a machine with a real driver.
+fn load_double() -> Library {
+    let folder = fresh_folder("cuda-plugin");
+    let sources = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/double");
+    std::fs::write(folder.join("twin.c"), TWIN).unwrap();
+    succeed(Command::new("cc").current_dir(&folder).args(["-shared", "twin.c", "-o", "twin.so"]));
+    let devices = DEVICES.map(|arch| arch.to_string()).join(",");
+    // SAFETY: every test starts here, so none is reading the environment from C.
+    unsafe {
+        std::env::remove_var("CUDA_VISIBLE_DEVICES");
+        std::env::set_var("CUDA_DOUBLE_DEVICES", devices);
+        std::env::set_var("CUDA_DOUBLE_PTXAS", tool("ptxas"));
+        std::env::set_var("CUDA_DOUBLE_TWIN", folder.join("twin.so"));
+        Library::new(build_double(&sources, &folder, &[])).unwrap()
+    }
+}
+
+fn tool(name: &str) -> PathBuf {
+    toolkit().join("bin").join(name)
+}
+
+impl Rig {
+    pub fn open(&self, index: usize) -> Arc<OpenDevice> {
+        OpenDevice::open(&self.plugin, index).unwrap()
+    }
+
+    pub fn fit(&self, arch: u32, image: &[u8]) -> u32 {
+        let index = DEVICES.iter().position(|&device| device == arch).unwrap();
+        self.plugin.image_fit(index, Image::new(image))
+    }
+}
+
+pub fn load(device: &Arc<OpenDevice>, image: &[u8]) -> Result<LoadedProgram> {
+    // SAFETY: the double runs no code of the image.
+    unsafe { LoadedProgram::load(device, Image::new(image), 0) }
+}
+
+/// Gives `work` three words of device memory, and returns what they hold afterwards.
+pub fn output_of(device: &OpenDevice, work: impl FnOnce(u64)) -> [i64; 3] {
+    let (out, mut words) = (device.allocate(MemoryKind::Device, 24, 8).unwrap(), [0; 3]);
+    work(out as u64);
+    // SAFETY: both have this size, and the block is no longer in use.
+    unsafe {
+        device.copy(None, Direction::ToHost, words.as_mut_ptr().cast(), out, 24).unwrap();
+        device.free(MemoryKind::Device, out).unwrap();
+    }
+    words
+}
+
+pub fn ptx(arch: &str, body: &str) -> Vec<u8> {
+    format!(
+        "// .target sm_30\n/* a comment */ .version 8.8\n.target {arch}\n.address_size 64\n{body}"
+    )
+    .into()
+}
+
+fn make(program: &str, inputs: &[&[u8]], args: &[String]) -> Vec<u8> {
+    let folder = tempfile::tempdir().unwrap();
+    for (index, input) in inputs.iter().enumerate() {
+        std::fs::write(folder.path().join(index.to_string()), input).unwrap();
+    }
+    succeed(Command::new(tool(program)).current_dir(&folder).args(args));
+    std::fs::read(folder.path().join("out")).unwrap()
+}
+
+pub fn cubin(arch: &str, body: &str) -> Vec<u8> {
+    make("ptxas", &[&ptx(arch, body)], &["-arch", arch, "0", "-o", "out"].map(String::from))
+}
+
+/// Each member is a kind, `elf` or `ptx`, and an architecture.
+pub fn fatbin(flag: &str, members: &[(&str, &str)], body: &str) -> Vec<u8> {
+    let mut args = vec!["--create=out".into(), "-64".into(), flag.into()];
+    let mut files = Vec::new();
+    for (index, &(kind, arch)) in members.iter().enumerate() {
+        args.push(format!("--image3=kind={kind},sm={},file={index}", &arch[3..]));
+        files.push(if kind == "elf" { cubin(arch, body) } else { ptx(arch, body) });
+    }
+    make("fatbinary", &files.iter().map(Vec::as_slice).collect::<Vec<_>>(), &args)
+}
