@@ -2,7 +2,7 @@
 
 #![forbid(unsafe_code)]
 
-use offload_plugin_api::{DeviceInfo, Result};
+use offload_plugin_api::{DeviceInfo, DeviceKind, Result};
 
 use crate::invalid;
 
@@ -53,6 +53,8 @@ pub struct KernelSettings {
     min_teams: u32,
     max_groups: [u32; 3],
     warp_size: u32,
+    /// A GPU gets a bare kernel's shape unchanged, since with less, part of the work is not done.
+    is_gpu: bool,
     resident_threads: u64,
     /// The size of the buffer through which teams combine their reductions.
     pub reduction_bytes: usize,
@@ -91,12 +93,15 @@ impl KernelSettings {
         let [min_threads, own_max_threads, min_teams, max_teams, reduction_size, reduction_slots] =
             std::array::from_fn(field);
         let limits = if mode == Mode::Bare { Limits::default() } else { limits };
-        let mut max_threads = at_most(at_most(max_threads, own_max_threads), limits.threads);
+        let thread_limit = match (limits.threads, mode) {
+            (1.., Mode::Generic) => limits.threads.saturating_add(device.warp_size),
+            _ => limits.threads,
+        };
+        let max_threads = at_most(at_most(max_threads, own_max_threads), thread_limit).max(1);
         let mut max_groups = device.max_groups;
         if mode != Mode::NoLoop {
             max_groups[0] = at_most(at_most(max_groups[0], max_teams), limits.teams);
         }
-        max_threads = max_threads.max(1);
         Ok(Self {
             mode,
             max_threads,
@@ -104,10 +109,18 @@ impl KernelSettings {
             min_teams: min_teams.max(1),
             max_groups,
             warp_size: device.warp_size,
+            is_gpu: device.kind == DeviceKind::Gpu,
             resident_threads: u64::from(device.compute_units)
                 * u64::from(device.max_threads_per_unit),
             reduction_bytes: reduction_size as usize * reduction_slots as usize,
         })
+    }
+
+    /// clang compiles a kernel for at most its `thread_limit`, and leaves no room for the main
+    /// thread's warp. Its device runtime counts workers by taking a warp off the team's size, so in
+    /// a team of less than a warp the count wraps around. No shape avoids that.
+    pub fn is_too_narrow_for_workers(&self) -> bool {
+        self.mode == Mode::Generic && self.max_threads < self.warp_size
     }
 
     /// Groups, and threads in each.
@@ -116,6 +129,10 @@ impl KernelSettings {
         if self.mode != Mode::Bare {
             let threads = self.threads(request);
             return ([self.teams(request, threads), 1, 1], [threads, 1, 1]);
+        }
+        if self.is_gpu {
+            let at_least_one = |counts: [u32; 3]| counts.map(|count| count.max(1));
+            return (at_least_one(request.teams), at_least_one(request.threads));
         }
         let mut room = self.max_threads;
         let threads = request.threads.map(|wanted| {
@@ -148,5 +165,27 @@ impl KernelSettings {
             _ => request.trip_count.min(WAVES * resident).max(self.min_teams.into()),
         };
         teams.clamp(1, self.max_groups[0].into()) as u32
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// clang 19, whose real kernels the CUDA plugin is tested with, never makes this mode.
+    #[test]
+    fn a_kernel_without_a_loop_gets_a_thread_for_each_iteration() {
+        let mut device = DeviceInfo::new(DeviceKind::Gpu, "GPU", "0");
+        (device.warp_size, device.max_groups) = (32, [u32::MAX, 1, 1]);
+        let mut environment = [0; KernelSettings::ENVIRONMENT_BYTES];
+        environment[2] = 6;
+        let limits = Limits { teams: 2, threads: 0 };
+        let settings = KernelSettings::new(Some(&environment), &device, 1024, limits).unwrap();
+        let request = Request { trip_count: 128_001, ..Request::default() };
+        assert_eq!(settings.shape(&request), ([1001, 1, 1], [128, 1, 1]));
+
+        environment[2] = 9;
+        let error = KernelSettings::new(Some(&environment), &device, 1024, limits).unwrap_err();
+        assert!(error.to_string().contains("unknown execution mode 9"));
     }
 }

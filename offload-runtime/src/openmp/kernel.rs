@@ -1,6 +1,7 @@
 //! A kernel of a registered library, and its launch.
 
 use std::ffi::CString;
+use std::io::Write;
 use std::sync::OnceLock;
 
 use offload_plugin_api::{self as api, Direction, ErrorKind, Launch, Result};
@@ -66,7 +67,19 @@ impl Kernel {
             Err(error) if error.kind() == ErrorKind::NotFound => None,
             Err(error) => return Err(error),
         };
-        KernelSettings::new(environment, device.info(), thread_limit(self.raw, device), limits)
+        let max_threads = thread_limit(self.raw, device);
+        let settings = KernelSettings::new(environment, device.info(), max_threads, limits)?;
+        if settings.is_too_narrow_for_workers() {
+            // Not an error, since the kernel may have no parallel region.
+            let _ = writeln!(
+                std::io::stderr(),
+                "offload: warning: the kernel `{}` is in generic mode with a thread limit below {}, \
+                 in which clang's device runtime runs parallel regions wrongly; raise the limit",
+                self.name.to_string_lossy(),
+                device.info().warp_size
+            );
+        }
+        Ok(settings)
     }
 
     /// Runs the kernel to its end. If `takes_environment`, the first argument is filled in here.

@@ -47,14 +47,14 @@ typedef struct Block {
   BlockKind kind;
   uintptr_t start;
   size_t bytes;
-  CUmodule module;
-  struct Block *older;
+  struct Block *next; // Of a module's variables.
 } Block;
 
 struct CUmod_st {
   Object object;
   unsigned char *cubin;
   void *twin;
+  Block *variables;
 };
 
 struct CUfunc_st {

@@ -1,32 +1,38 @@
 // Memory, copies and fills. A freed address is never used again.
 #include "double.h"
+#include <search.h>
 #include <sys/mman.h>
 
-static Block *newest;
+static void *blocks;
+
+static int by_range(const void *left, const void *right) {
+  const Block *a = left, *b = right;
+  return (a->start >= b->start + b->bytes) - (a->start + a->bytes <= b->start);
+}
 
 static Block *add_block(BlockKind kind, void *start, size_t bytes) {
   Block *block = create("block", sizeof *block);
-  *block = (Block){block->object, kind, (uintptr_t)start, bytes, NULL, newest};
-  return newest = block;
+  block->kind = kind, block->start = (uintptr_t)start, block->bytes = bytes;
+  REQUIRE(*(Block **)tsearch(block, &blocks, by_range) == block, "%p overlaps a block", start);
+  return block;
 }
 
-// Registered memory is the application's again once it is unregistered.
 static Block *block_at(uintptr_t address) {
-  for (Block *block = newest; block; block = block->older)
-    if (address - block->start < block->bytes && (block->object.is_alive || block->kind != REGISTERED))
-      return block;
-  return NULL;
+  Block **found = tfind(&(Block){.start = address, .bytes = 1}, &blocks, by_range);
+  return found ? *found : NULL;
 }
 
 void add_variable(CUmodule module, void *start, size_t bytes) {
-  if (!block_at((uintptr_t)start))
-    add_block(VARIABLE, start, bytes)->module = module;
+  if (block_at((uintptr_t)start))
+    return;
+  Block *block = add_block(VARIABLE, start, bytes);
+  block->next = module->variables;
+  module->variables = block;
 }
 
 void remove_variables(CUmodule module) {
-  for (Block *block = newest; block; block = block->older)
-    if (block->module == module)
-      destroy(block, "block");
+  for (Block *block = module->variables; block; block = block->next)
+    destroy(block, "block");
 }
 
 void check_not_freed(uintptr_t address) {
@@ -59,7 +65,10 @@ static CUresult release(uintptr_t start, BlockKind kind, BlockKind other_kind) {
   REQUIRE(block && block->start == start && (block->kind == kind || block->kind == other_kind),
           "%#zx is not the start of such a block", start);
   destroy(block, "block");
-  if (kind != REGISTERED)
+  // Registered memory is the application's again.
+  if (kind == REGISTERED)
+    tdelete(block, &blocks, by_range);
+  else
     mmap((void *)start, block->bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
   return CUDA_SUCCESS;
 }

@@ -31,6 +31,21 @@ fn every_kind_of_image_runs_from_any_alignment() {
 }
 
 #[test]
+fn a_kernel_takes_many_arguments() {
+    let Some(rig) = rig() else { return };
+    let device = rig.open(0);
+    let parameters: Vec<_> = (0..=40).map(|index| format!(".param .u64 p{index}")).collect();
+    let image = ptx("sm_90", &format!(".entry many({}) {{ ret; }}", parameters.join(", ")));
+    let program = load(&device, &image).unwrap();
+    let seen = output_of(&device, |out| {
+        let args: Vec<_> = [out].into_iter().chain(1..=40).collect();
+        let kernel = program.kernel(c"many").unwrap();
+        unsafe { device.launch(None, kernel, &Launch::new(&args)) }.unwrap();
+    });
+    assert_eq!(seen, [1, 32, 40]);
+}
+
+#[test]
 fn bad_ptx_gets_the_compilers_log() {
     let Some(rig) = rig() else { return };
     let error =

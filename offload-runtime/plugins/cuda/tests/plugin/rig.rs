@@ -15,6 +15,9 @@ pub const DEVICES: [u32; 8] = [90, 90, 75, 86, 100, 103, 120, 89];
 
 const TWIN: &str = "
 void mixed(long *out, char a, int b, short c) { out[0] = a, out[1] = b, out[2] = c; }
+#define TEN(p) long p##0, long p##1, long p##2, long p##3, long p##4, long p##5, long p##6, \\
+  long p##7, long p##8, long p##9
+void many(long *out, TEN(a), TEN(b), TEN(c), TEN(d)) { out[0] = a0, out[1] = d1, out[2] = d9; }
 void wide(long *out, long first) { *out = first; }
 ";
 

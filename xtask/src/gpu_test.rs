@@ -1,8 +1,0 @@
-#[derive(clap::Args)]
-pub struct Args {}
-
-impl Args {
-    pub fn run(self, _sh: &xshell::Shell) -> anyhow::Result<()> {
-        Ok(())
-    }
-}
