@@ -89,7 +89,8 @@ static Seconds measure(void (*ours)(void), void (*driver)(void), int calls) {
 }
 
 // A goal of 0 is none.
-static void report(const char *name, const char *unit, double ours, double driver, double goal, int is_met) {
+static void report(const char *name, const char *unit, double ours, double driver, double goal,
+                   int is_met) {
   printf("%-24s %8.2f %-4s %8.2f %-4s %6.3f", name, ours, unit, driver, unit, ours / driver);
   if (goal && !is_quick) {
     printf("  goal %.2f %s", goal, is_met ? "met" : "MISSED");

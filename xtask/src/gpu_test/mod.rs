@@ -56,7 +56,7 @@ impl Args {
             return Ok(());
         }
         let status = Command::new(&script).status().context("cannot start the tests")?;
-        ensure!(status.code() != Some(script::NOTHING_RAN), "nothing ran: there is no NVIDIA GPU");
+        ensure!(status.code() != Some(script::NOTHING_RAN), "nothing ran: there is no sm_90 GPU");
         ensure!(status.success(), "the GPU tests failed");
         Ok(())
     }

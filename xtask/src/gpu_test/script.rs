@@ -10,10 +10,10 @@ const START: &str = r#"#!/bin/sh
 #   --host   Use the host device instead
 #   --quick  Only check that the benchmarks run
 cd "$(dirname "$0")" || exit 2
-plugin=cuda quick= passed=0 failed=0
+plugin=cuda arch=sm_90 quick= passed=0 failed=0
 for option; do
   case $option in
-    --host) plugin=host ;;
+    --host) plugin=host arch=generic ;;
     --quick) quick=--quick ;;
     *) echo "usage: $0 [--host] [--quick]" >&2; exit 2 ;;
   esac
@@ -40,8 +40,8 @@ check() {
 
 devices=$(bin/offload devices) || exit 2
 printf '%s\n\n' "$devices"
-if ! printf '%s\n' "$devices" | grep -q "^[0-9][0-9]* *$plugin "; then
-  echo "NOTHING RAN: there is no $plugin device."
+if ! printf '%s\n' "$devices" | grep -q "^[0-9][0-9]* *$plugin .* $arch "; then
+  echo "NOTHING RAN: there is no $plugin device of the architecture $arch."
   exit NOTHING_RAN
 fi
 

@@ -7,6 +7,7 @@ mod driver;
 mod image;
 mod kernel;
 mod life_cycle;
+mod memory;
 mod pins;
 mod plugin;
 mod program;

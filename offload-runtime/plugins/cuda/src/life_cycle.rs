@@ -4,7 +4,7 @@
 //! address, with its priority at the end of the name; the host makes the array, sets two variables
 //! to its bounds, and launches a kernel that walks it: forwards to construct, backwards to destroy.
 
-use std::ffi::{CStr, CString};
+use std::ffi::CStr;
 use std::sync::{Arc, Mutex};
 
 use offload_plugin_api::{Direction, Error, ErrorKind, Launch, LoadOptions, Result};
@@ -181,7 +181,7 @@ impl Calls {
     }
 }
 
-fn priority(name: &CString) -> u32 {
+fn priority(name: &CStr) -> u32 {
     let digits = name.to_str().ok().and_then(|name| name.rsplit('_').next());
     digits.and_then(|digits| digits.parse().ok()).unwrap_or(u16::MAX.into())
 }

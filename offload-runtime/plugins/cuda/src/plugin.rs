@@ -48,7 +48,7 @@ impl Plugin for CudaPlugin {
 
     fn open(&self, index: usize) -> Result<CudaDevice> {
         let info = self.devices[index].clone();
-        Ok(CudaDevice(Arc::new(Context::open(self.driver.clone(), self.ids[index], info)?)))
+        Context::open(self.driver.clone(), self.ids[index], info).map(CudaDevice::new)
     }
 
     fn read_global(&self, image: Image<'_>, name: &CStr) -> Result<Vec<u8>> {

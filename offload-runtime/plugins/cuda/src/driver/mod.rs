@@ -125,14 +125,19 @@ fn kind_of(status: Status) -> ErrorKind {
 }
 
 fn advice_for(status: Status) -> &'static str {
-    // cuda.h says of each of these that all further work returns the same error.
-    let is_sticky = matches!(
-        status,
-        CUDA_ERROR_ILLEGAL_ADDRESS | CUDA_ERROR_LAUNCH_TIMEOUT | CUDA_ERROR_ASSERT
-    ) || (CUDA_ERROR_HARDWARE_STACK_ERROR.0..=CUDA_ERROR_LAUNCH_FAILED.0)
-        .contains(&status.0);
+    const FAULTS: std::ops::RangeInclusive<u32> =
+        CUDA_ERROR_HARDWARE_STACK_ERROR.0..=CUDA_ERROR_LAUNCH_FAILED.0;
+    const STICKY: &str = "; this process can no longer use the device";
     match status {
-        _ if is_sticky => "; a kernel faulted, and this process can no longer use the device",
+        // cuda.h says of each of these that all further work returns the same error.
+        CUDA_ERROR_CONTAINED
+        | CUDA_ERROR_ILLEGAL_ADDRESS
+        | CUDA_ERROR_LAUNCH_TIMEOUT
+        | CUDA_ERROR_ASSERT
+        | CUDA_ERROR_TENSOR_MEMORY_LEAK
+        | CUDA_ERROR_MPS_CLIENT_TERMINATED
+        | CUDA_ERROR_EXTERNAL_DEVICE => STICKY,
+        Status(code) if FAULTS.contains(&code) => STICKY,
         CUDA_ERROR_DEINITIALIZED => "; the process is ending, and the driver has shut down",
         CUDA_ERROR_UNSUPPORTED_PTX_VERSION => "; update the driver, or build a cubin",
         _ => "",

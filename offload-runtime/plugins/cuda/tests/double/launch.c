@@ -110,9 +110,11 @@ CUresult cuLaunchKernel(CUfunction function, unsigned gx, unsigned gy, unsigned 
     unsigned bytes = function->parameters[i].bytes;
     REQUIRE(packed || (each && each[i]), "wrong argument layout: argument %u is missing", i);
     // The twin sees the first word of a wider one.
-    memcpy(&arguments[i], packed ? packed + function->parameters[i].offset : each[i], bytes < 8 ? bytes : 8);
+    memcpy(&arguments[i], packed ? packed + function->parameters[i].offset : each[i],
+           bytes < 8 ? bytes : 8);
   }
-  LOG("launch %s grid=%u,%u,%u block=%u,%u,%u shared=%u\n", function->name, gx, gy, gz, bx, by, bz, shared);
+  LOG("launch %s grid=%u,%u,%u block=%u,%u,%u shared=%u\n", function->name, gx, gy, gz, bx, by, bz,
+      shared);
   submit(stream, (Command){.run = run_launch, .function = function, .arguments = arguments});
   return CUDA_SUCCESS;
 }

@@ -130,8 +130,12 @@ static void run_copy(Command *copy) {
 
 static CUresult copy(uintptr_t to, bool is_to_device, uintptr_t from, bool is_from_device,
                      size_t bytes, CUstream stream) {
-  submit(stream, (Command){.run = run_copy, .to = to, .from = from, .bytes = bytes,
-                           .is_to_device = is_to_device, .is_from_device = is_from_device});
+  submit(stream, (Command){.run = run_copy,
+                           .to = to,
+                           .from = from,
+                           .bytes = bytes,
+                           .is_to_device = is_to_device,
+                           .is_from_device = is_from_device});
   return CUDA_SUCCESS;
 }
 
@@ -169,8 +173,11 @@ static void run_fill(Command *fill) {
   CUresult name(CUdeviceptr to, type pattern, size_t count, CUstream stream) {                     \
     ENTER_CONTEXT();                                                                               \
     REQUIRE(to % sizeof pattern == 0, "the address is not aligned");                               \
-    submit(stream, (Command){.run = run_fill, .to = to, .bytes = count * sizeof pattern,           \
-                             .pattern = pattern, .pattern_bytes = sizeof pattern});                \
+    submit(stream, (Command){.run = run_fill,                                                      \
+                             .to = to,                                                             \
+                             .bytes = count * sizeof pattern,                                      \
+                             .pattern = pattern,                                                   \
+                             .pattern_bytes = sizeof pattern});                                    \
     return CUDA_SUCCESS;                                                                           \
   }
 FILL(cuMemsetD8Async, unsigned char)

@@ -15,7 +15,8 @@ const Elf64_Shdr *find_section(CUmodule module, const char *prefix, const char *
   const Elf64_Ehdr *header = (const void *)module->cubin;
   const Elf64_Shdr *sections = sections_of(module->cubin);
   for (int i = 0; i < header->e_shnum; i++) {
-    char *own = (char *)module->cubin + sections[header->e_shstrndx].sh_offset + sections[i].sh_name;
+    char *own =
+        (char *)module->cubin + sections[header->e_shstrndx].sh_offset + sections[i].sh_name;
     if (!strncmp(own, prefix, strlen(prefix)) && !strcmp(own + strlen(prefix), name))
       return &sections[i];
   }
@@ -60,7 +61,8 @@ static void relocate(CUmodule module, const char *name) {
   for (size_t at = 0; table && at < table->sh_size; at += sizeof(Elf64_Rela)) {
     const Elf64_Rela *entry = (const void *)(module->cubin + table->sh_offset + at);
     uint64_t address = CODE_BASE + ELF64_R_SYM(entry->r_info);
-    memcpy(module->cubin + find_section(module, name, "")->sh_offset + entry->r_offset, &address, 8);
+    memcpy(module->cubin + find_section(module, name, "")->sh_offset + entry->r_offset, &address,
+           8);
   }
 }
 

@@ -36,7 +36,7 @@ void check_openmp_launch(CUfunction function, const uint64_t *arguments) {
   DeviceEnvironment *device = variable(module, "__omp_rtl_device_environment", "");
   if (device) {
     REQUIRE(device->device_number < device->device_count, "the device environment is not set");
-    uint64_t(*calls)[2] = (void *)device->calls;
+    uint64_t (*calls)[2] = (void *)device->calls;
     if (device->call_count)
       check_range(device->calls, device->call_count * sizeof *calls, true);
     for (size_t i = 1; i < device->call_count; i++)

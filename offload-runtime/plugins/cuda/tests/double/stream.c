@@ -65,7 +65,8 @@ CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned flags) {
   ENTER_CONTEXT();
   check_recorded(event);
   REQUIRE(!flags, "unexpected flags");
-  submit(stream, (Command){.run = run_wait, .awaited = event->stream, .awaited_count = event->count});
+  submit(stream,
+         (Command){.run = run_wait, .awaited = event->stream, .awaited_count = event->count});
   return CUDA_SUCCESS;
 }
 

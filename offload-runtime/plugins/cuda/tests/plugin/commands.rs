@@ -87,3 +87,27 @@ fn memory_stays_pinned_until_every_device_lets_go() {
     }
     assert_eq!(bytes[31..33], [1, 0]);
 }
+
+#[test]
+fn freed_pinned_and_managed_blocks_are_reused_up_to_a_limit() {
+    let Some(rig) = rig() else { return };
+    let device = rig.open(0);
+    // The double never gives out an address twice.
+    let cycle = |kind, sizes: &[usize]| {
+        let blocks = sizes.iter().map(|&bytes| device.allocate(kind, bytes, 8).unwrap());
+        let blocks: Vec<_> = blocks.collect();
+        blocks.iter().for_each(|&block| unsafe { device.free(kind, block) }.unwrap());
+        blocks
+    };
+    let (pinned, managed) = (cycle(MemoryKind::Pinned, &[600]), cycle(MemoryKind::Shared, &[600]));
+    assert_ne!(pinned, managed);
+    assert_eq!(cycle(MemoryKind::Pinned, &[1024]), pinned);
+    assert_eq!(cycle(MemoryKind::Shared, &[513]), managed);
+    assert_ne!(cycle(MemoryKind::Pinned, &[1025]), pinned);
+
+    device.allocate(MemoryKind::Device, 1 << 60, 8).unwrap_err();
+    assert_ne!(cycle(MemoryKind::Shared, &[600]), managed, "a failure empties the cache");
+
+    let [first, second] = [(); 2].map(|()| cycle(MemoryKind::Pinned, &[16 << 20; 6]));
+    assert_eq!(second.iter().filter(|block| first.contains(block)).count(), 4);
+}

@@ -21,7 +21,8 @@ pub fn has_tools(others: &[PathBuf]) -> bool {
         format!("{} is missing; run `cargo xtask test --install-tools`", missing.display());
     assert!(std::env::var_os("CI").is_none(), "{advice}");
     let test = std::thread::current();
-    writeln!(std::io::stderr(), "skipped {}: {advice}", test.name().unwrap_or("a test")).unwrap();
+    // The harness would swallow `eprintln!`.
+    let _ = writeln!(std::io::stderr(), "skipped {}: {advice}", test.name().unwrap_or("a test"));
     false
 }
 
