@@ -59,7 +59,8 @@ fn limits_from_the_environment_leave_room_for_the_main_thread() {
 fn a_generic_kernel_below_a_warp_gets_a_warning() {
     let Some(rig) = rig() else { return };
     let log = output_of(rig.run(Driver::Double, rig.gpu_only()).arg("narrow"), 0);
-    assert_eq!(shapes(&log)[1], "narrow grid=1 block=8");
+    // With no loop, it gets the 32 teams that each multiprocessor holds.
+    assert_eq!(shapes(&log)[1], "narrow grid=4224 block=8");
     expect(&log, &["is in generic mode with a thread limit below 32"]);
 }
 

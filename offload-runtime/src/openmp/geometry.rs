@@ -155,7 +155,10 @@ impl KernelSettings {
     }
 
     fn teams(&self, request: &Request, threads: u32) -> u32 {
-        let resident = (self.resident_threads / u64::from(threads)).max(1);
+        // A team occupies whole warps, and a compute unit holds half as many teams as warps.
+        let occupied =
+            u64::from(threads.div_ceil(self.warp_size).max(2)) * u64::from(self.warp_size);
+        let resident = (self.resident_threads / occupied).max(1);
         let for_all_threads = request.trip_count.div_ceil(threads.into());
         let teams = match self.mode {
             Mode::NoLoop => for_all_threads.max(request.teams[0].into()),

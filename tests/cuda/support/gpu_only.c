@@ -25,7 +25,7 @@ __attribute__((noinline, optnone)) void opaque(int *value) { ++*value; }
 
 static void narrow(void) {
   int value = 0;
-#pragma omp target teams num_teams(1) thread_limit(8) map(value)
+#pragma omp target teams thread_limit(8) map(value)
   {
     opaque(&value);
 #pragma omp parallel
