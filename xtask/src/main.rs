@@ -4,6 +4,7 @@ mod bench;
 mod codegen;
 mod demo;
 mod dist;
+mod gpu_test;
 mod measure;
 mod stress;
 mod test;
@@ -27,6 +28,7 @@ enum Task {
     /// Build the command, the OpenMP library and the headers into target/dist.
     Dist,
     Stress(stress::Args),
+    GpuTest(gpu_test::Args),
     /// Measure a part of the kit beside its peer from LLVM.
     #[command(subcommand)]
     Bench(bench::Suite),
@@ -37,6 +39,7 @@ enum Task {
 fn main() -> Result<()> {
     let sh = workspace::shell()?;
     match Task::parse() {
+        Task::GpuTest(args) => args.run(&sh),
         Task::Demo => demo::run(&sh),
         Task::Test(args) => args.run(&sh),
         Task::Stress(args) => args.run(&sh),

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use xshell::{Shell, cmd};
 
-use crate::{codegen, tools};
+use crate::{codegen, gpu_test, tools};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -19,6 +19,10 @@ impl Args {
     pub fn run(self, sh: &Shell) -> Result<()> {
         if self.install_tools {
             tools::install(sh)?;
+            // Without them the CUDA tests fail in CI, and elsewhere say that they were skipped.
+            if let Err(error) = gpu_test::install_tools(sh) {
+                eprintln!("warning: {error:#}");
+            }
         }
         codegen::Args { check: true }.run(sh)?;
         let args = self.args;

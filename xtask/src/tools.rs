@@ -6,7 +6,7 @@ use xshell::{Cmd, Shell, cmd};
 use crate::workspace::target_dir;
 
 const PACKAGES: &[&str] = &[
-    "clang-19", "clang-22", "clang-tools-19", "clang-tools-22", "g++", "liboffload-22-dev", "libomp-22-dev",
+    "clang-19", "clang-22", "clang-tools-19", "clang-tools-22", "g++", "googletest", "liboffload-22-dev", "libomp-22-dev",
     "lld-19", "lld-22", "llvm-22", "llvm-22-dev", "llvm-22-tools", "valgrind",
 ];
 

@@ -1,0 +1,108 @@
+//! An open GPU. Its commands end before they return.
+
+use std::ffi::c_void;
+use std::ptr::null_mut;
+use std::sync::Arc;
+
+use offload_plugin_api::{
+    Commands, Device, Direction, Image, Launch, LoadOptions, MemoryKind, NativeHandle, Pattern,
+    Program, Queue, Result,
+};
+
+use crate::context::Context;
+use crate::driver::api::*;
+use crate::driver::call;
+use crate::memory::Memory;
+use crate::pins;
+use crate::program::CudaProgram;
+use crate::stream::CudaQueue;
+
+pub struct CudaDevice {
+    context: Arc<Context>,
+    memory: Memory,
+}
+
+impl CudaDevice {
+    pub fn new(context: Context) -> Self {
+        let context = Arc::new(context);
+        Self { memory: Memory::new(context.clone()), context }
+    }
+}
+
+impl Commands for CudaDevice {
+    unsafe fn copy(
+        &self,
+        direction: Direction,
+        to: *mut u8,
+        from: *const u8,
+        bytes: usize,
+    ) -> Result<()> {
+        // SAFETY: the caller's promise.
+        self.context.enter()?.run(|stream| unsafe { stream.copy(direction, to, from, bytes) })
+    }
+
+    unsafe fn fill(&self, to: *mut u8, pattern: Pattern, count: usize) -> Result<()> {
+        // SAFETY: the caller's promise.
+        self.context.enter()?.run(|stream| unsafe { stream.fill(to, pattern, count) })
+    }
+
+    unsafe fn launch(&self, kernel: *mut c_void, launch: &Launch<'_>) -> Result<()> {
+        // SAFETY: the caller's promise.
+        self.context.enter()?.run(|stream| unsafe { stream.launch(kernel, launch) })
+    }
+}
+
+impl Device for CudaDevice {
+    unsafe fn load(&self, image: Image<'_>, options: &LoadOptions) -> Result<Box<dyn Program>> {
+        // SAFETY: the caller's promise.
+        Ok(Box::new(unsafe { CudaProgram::load(&self.context, image.bytes(), options) }?))
+    }
+
+    fn allocate(&self, kind: MemoryKind, bytes: usize, alignment: usize) -> Result<*mut u8> {
+        self.memory.allocate(kind, bytes, alignment)
+    }
+
+    unsafe fn free(&self, kind: MemoryKind, address: *mut u8) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { self.memory.free(kind, address) }
+    }
+
+    fn create_queue(&self) -> Result<Option<Box<dyn Queue>>> {
+        Ok(Some(Box::new(CudaQueue::new(&self.context)?)))
+    }
+
+    unsafe fn copy_from(
+        &self,
+        to: *mut u8,
+        source: &Self,
+        from: *const u8,
+        bytes: usize,
+    ) -> Result<()> {
+        let (current, to, from) = (self.context.enter()?, to as Address, from as Address);
+        let (ours, theirs) = (self.context.handle, source.context.handle);
+        current.reach_for(&source.context);
+        // SAFETY: the caller's promise.
+        current.run(|stream| unsafe {
+            call!(current.driver, cuMemcpyPeerAsync(to, ours, from, theirs, bytes, stream.handle))
+        })
+    }
+
+    unsafe fn pin(&self, host: *mut u8, bytes: usize) -> Result<*mut u8> {
+        // SAFETY: the caller's promise.
+        unsafe { pins::pin(&self.context, host, bytes) }
+    }
+
+    unsafe fn unpin(&self, host: *mut u8) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { pins::unpin(host) }
+    }
+
+    fn native_handle(&self, which: NativeHandle) -> *mut c_void {
+        match which {
+            // A `CUdevice` is a number, and OpenMP's interop objects hold it as a pointer.
+            NativeHandle::Device => std::ptr::without_provenance_mut(self.context.device as usize),
+            NativeHandle::Context => self.context.handle.0,
+            _ => null_mut(),
+        }
+    }
+}
