@@ -120,6 +120,15 @@ impl Attributes {
         &self.lists.items()[id.index()]
     }
 
+    /// Whether any attribute, in use or not, passes a test.
+    pub fn any(&self, test: impl Fn(&Attribute) -> bool) -> bool {
+        self.groups
+            .items()
+            .iter()
+            .flat_map(|group| &group.attributes)
+            .any(test)
+    }
+
     /// The types that a list's attributes name.
     pub fn types(&self, list: AttributesId) -> impl Iterator<Item = TypeId> {
         let attributes = self

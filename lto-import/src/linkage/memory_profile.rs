@@ -18,6 +18,9 @@ pub struct Origin {
 pub fn has_memory_profile(module: &Module) -> bool {
     let kinds =
         [&b"memprof"[..], b"callsite"].map(|name| module.metadata_kinds.find(&name.to_vec()));
+    let may_have_hints = module
+        .attributes
+        .any(|attribute| attribute.has_key("memprof"));
     let is_hint = |list| {
         module
             .attributes
@@ -33,9 +36,10 @@ pub fn has_memory_profile(module: &Module) -> bool {
             body.attachments
                 .iter()
                 .any(|(_, attachment)| kinds.contains(&Some(attachment.kind)))
-                || body.records().any(|(start, operands)| {
-                    is_call(start.payload()) && is_hint(operands[0].as_attributes())
-                })
+                || may_have_hints
+                    && body.records().any(|(start, operands)| {
+                        is_call(start.payload()) && is_hint(operands[0].as_attributes())
+                    })
         })
 }
 
