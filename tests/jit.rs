@@ -23,8 +23,7 @@ impl Folder {
     fn compile(&self, name: &str, flags: &str, source: &str) {
         std::fs::write(self.0.path().join(name), source).unwrap();
         let mut gcc = Command::new("gcc");
-        gcc.args(["-Wall", "-Wextra", "-Werror", name])
-            .args(flags.split(' '));
+        gcc.args(["-Wall", "-Wextra", "-Werror", name]).args(flags.split(' '));
         assert!(gcc.current_dir(&self.0).status().unwrap().success());
     }
 
@@ -35,11 +34,7 @@ impl Folder {
     }
 
     fn jit(&self, args: &[&str]) -> (Option<i32>, String, String) {
-        let Output {
-            status,
-            stdout,
-            stderr,
-        } = self.command(args).output().unwrap();
+        let Output { status, stdout, stderr } = self.command(args).output().unwrap();
         let [stdout, stderr] = [stdout, stderr].map(|bytes| String::from_utf8(bytes).unwrap());
         (status.code(), stdout, stderr)
     }
@@ -87,10 +82,7 @@ fn cpp_needs_no_flags_and_an_uncaught_exception_terminates() {
             if (argc > 1) throw std::runtime_error("unlucky");
         }"#;
     folder.compile("main.cpp", "-c", source);
-    assert_eq!(
-        folder.jit(&["main.o"]),
-        (Some(0), "5".into(), String::new())
-    );
+    assert_eq!(folder.jit(&["main.o"]), (Some(0), "5".into(), String::new()));
     let output = folder.command(&["main.o", "--", "throw"]).output().unwrap();
     assert_eq!(output.status.signal(), Some(6));
     assert!(String::from_utf8_lossy(&output.stderr).contains("what():  unlucky"));
@@ -99,31 +91,17 @@ fn cpp_needs_no_flags_and_an_uncaught_exception_terminates() {
 #[test]
 fn libraries_supply_symbols_and_errors_name_their_cause() {
     let Some(folder) = Folder::new() else { return };
-    folder.compile(
-        "answer.c",
-        "-shared -fPIC -o libanswer.so",
-        "int answer(void) { return 42; }",
-    );
-    folder.compile(
-        "main.c",
-        "-c -fPIC",
-        "int answer(void); int main(void) { return answer(); }",
-    );
+    folder.compile("answer.c", "-shared -fPIC -o libanswer.so", "int answer(void) { return 42; }");
+    folder.compile("main.c", "-c -fPIC", "int answer(void); int main(void) { return answer(); }");
     folder.compile("data.c", "-c -fPIC", "int data;");
-    assert_eq!(
-        folder.jit(&["--load", "libanswer.so", "main.o"]).0,
-        Some(42)
-    );
+    assert_eq!(folder.jit(&["--load", "libanswer.so", "main.o"]).0, Some(42));
     for (args, message) in [
         (&["main.o"][..], "main.o: undefined symbol `answer`"),
         (&["data.o"], "data.o: there is no `main`"),
         (&["absent.o"], "cannot read absent.o"),
         (&["main.c"], "main.c: this is not an ELF object"),
         (&["libanswer.so"], "not a relocatable object"),
-        (
-            &["--load", "libabsent.so", "main.o"],
-            "cannot load libabsent.so",
-        ),
+        (&["--load", "libabsent.so", "main.o"], "cannot load libabsent.so"),
     ] {
         let (status, _, stderr) = folder.jit(args);
         assert!(status == Some(1) && stderr.contains(message), "{stderr}");
@@ -139,13 +117,5 @@ fn a_closed_pipe_ends_the_program() {
         "#include <unistd.h>\nint main(void) { while (write(1, \"y\", 1) == 1) {} }",
     );
     let (_, writer) = std::io::pipe().unwrap();
-    assert_eq!(
-        folder
-            .command(&["main.o"])
-            .stdout(writer)
-            .status()
-            .unwrap()
-            .signal(),
-        Some(13)
-    );
+    assert_eq!(folder.command(&["main.o"]).stdout(writer).status().unwrap().signal(), Some(13));
 }

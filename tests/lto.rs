@@ -14,24 +14,16 @@ struct Project {
 impl Project {
     /// `main.o` calls `answer` in `lib.o`. Both are thin-linked.
     fn new(flags: &str) -> Option<Self> {
-        let llvm: PathBuf = std::env::var_os("LLVM_22_BIN")
-            .unwrap_or_else(|| "/usr/lib/llvm-22/bin".into())
-            .into();
+        let llvm: PathBuf =
+            std::env::var_os("LLVM_22_BIN").unwrap_or_else(|| "/usr/lib/llvm-22/bin".into()).into();
         if !llvm.join("clang").exists() {
-            assert!(
-                std::env::var_os("CI").is_none(),
-                "{} has no clang",
-                llvm.display()
-            );
+            assert!(std::env::var_os("CI").is_none(), "{} has no clang", llvm.display());
             // The test harness would swallow `eprintln!`.
             let mut stderr = std::io::stderr();
             writeln!(stderr, "skipped: {} has no clang", llvm.display()).unwrap();
             return None;
         }
-        let project = Self {
-            folder: tempfile::tempdir().unwrap(),
-            llvm,
-        };
+        let project = Self { folder: tempfile::tempdir().unwrap(), llvm };
         project.write(
             "main.c",
             b"int answer(void); int (*volatile call)(void) = answer;
@@ -69,10 +61,7 @@ impl Project {
     }
 
     fn offload(&self, arguments: &str) -> Output {
-        self.run(
-            env!("CARGO_BIN_EXE_offload").as_ref(),
-            &format!("lto {arguments}"),
-        )
+        self.run(env!("CARGO_BIN_EXE_offload").as_ref(), &format!("lto {arguments}"))
     }
 
     #[track_caller]
@@ -104,17 +93,11 @@ fn import_writes_the_module_and_its_statistics() {
     };
     let (_, stats) = succeeded(project.offload(&format!("{IMPORT} -o post.bc --stats")));
     assert!(stats.contains(" 1  functions taken"), "{stats}");
-    assert!(
-        project
-            .llvm("llvm-dis post.bc -o -")
-            .contains("define available_externally")
-    );
+    assert!(project.llvm("llvm-dis post.bc -o -").contains("define available_externally"));
     assert!(project.offload(&format!("{IMPORT} -o -")).stdout == project.read("post.bc"));
     // A module that is named differently than in the link is found by its hash.
     assert!(
-        project
-            .offload("import ./main.o --index main.o.thinlto.bc -o -")
-            .stdout
+        project.offload("import ./main.o --index main.o.thinlto.bc -o -").stdout
             == project.read("post.bc")
     );
 }
@@ -125,14 +108,8 @@ fn a_bad_file_gives_status_1_and_no_output() {
         return;
     };
     let (import, good) = (format!("{IMPORT} -o post.bc"), project.read("lib.o"));
-    project.assert_fails(
-        &format!("{IMPORT} -o absent/post.bc"),
-        "absent/post.bc: cannot write",
-    );
-    project.assert_fails(
-        "import main.o --index absent -o post.bc",
-        "absent: cannot read",
-    );
+    project.assert_fails(&format!("{IMPORT} -o absent/post.bc"), "absent/post.bc: cannot write");
+    project.assert_fails("import main.o --index absent -o post.bc", "absent: cannot read");
     project.write("lib.o", &good[..good.len() / 2]);
     project.assert_fails(&import, "lib.o: at byte 0x");
     project.llvm("clang -O0 -flto=thin -c lib.c");
@@ -151,11 +128,7 @@ fn a_module_that_needs_its_index_is_written_only_with_keep_index() {
     };
     project.assert_fails(&format!("{IMPORT} -o post.bc"), "main.o: it has type tests");
     succeeded(project.offload(&format!("{IMPORT} -o post.bc --keep-index")));
-    assert!(
-        project
-            .llvm("llvm-dis post.bc -o -")
-            .contains("@llvm.type.test")
-    );
+    assert!(project.llvm("llvm-dis post.bc -o -").contains("@llvm.type.test"));
 }
 
 #[test]
@@ -164,23 +137,11 @@ fn plan_lists_what_comes_from_where() {
         return;
     };
     let plan = |arguments| succeeded(project.offload(&format!("plan {arguments}"))).0;
-    assert_eq!(
-        plan("main.o --index main.o.thinlto.bc --names"),
-        "lib.o\n  function  answer\n"
-    );
-    assert_eq!(
-        plan("lib.o --index lib.o.thinlto.bc"),
-        "lib.o imports nothing\n"
-    );
+    assert_eq!(plan("main.o --index main.o.thinlto.bc --names"), "lib.o\n  function  answer\n");
+    assert_eq!(plan("lib.o --index lib.o.thinlto.bc"), "lib.o imports nothing\n");
     // LLVM prints the GUID too.
     let summary = project.llvm("llvm-dis lib.o -o -");
-    let guid = summary
-        .split("; guid = ")
-        .nth(1)
-        .unwrap()
-        .lines()
-        .next()
-        .unwrap();
+    let guid = summary.split("; guid = ").nth(1).unwrap().lines().next().unwrap();
     std::fs::remove_file(project.path("lib.o")).unwrap();
     let json: serde_json::Value =
         serde_json::from_str(&plan("main.o --index main.o.thinlto.bc --json")).unwrap();

@@ -19,10 +19,7 @@ fn import(module: &str, mut shared: &SharedSource<FileSource>) -> Result<()> {
     let imported = Importer::new().import(module, &index, &mut shared)?;
     std::fs::write(format!("{module}.post.bc"), imported.bitcode())?;
     let stats = imported.stats();
-    println!(
-        "{module}: {} functions from {} modules",
-        stats.functions, stats.sources
-    );
+    println!("{module}: {} functions from {} modules", stats.functions, stats.sources);
     if let Some(need) = imported.index_need() {
         println!("{module}: compile it with its own index, as it has {need}");
     }
@@ -37,8 +34,6 @@ fn main() -> Result<()> {
     let cores = std::thread::available_parallelism()?.get();
     std::thread::scope(|scope| {
         let threads: Vec<_> = (0..cores).map(|_| scope.spawn(work)).collect();
-        threads
-            .into_iter()
-            .try_for_each(|thread| thread.join().expect("no thread panics"))
+        threads.into_iter().try_for_each(|thread| thread.join().expect("no thread panics"))
     })
 }

@@ -111,9 +111,7 @@ pub(crate) use {bail, fault};
 
 /// The entry that a file refers to by number.
 pub(crate) fn entry<'a, T>(table: &'a [T], number: u32, what: &str) -> Result<&'a T> {
-    table
-        .get(number as usize)
-        .ok_or_else(|| fault!(Damaged, "there is no {what} number {number}"))
+    table.get(number as usize).ok_or_else(|| fault!(Damaged, "there is no {what} number {number}"))
 }
 
 /// Bytes from a file, for a message or a report.

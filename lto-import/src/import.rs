@@ -39,10 +39,7 @@ impl Default for Importer {
 impl Importer {
     /// The default options.
     pub fn new() -> Self {
-        Self {
-            relocation_model: None,
-            verify_hashes: true,
-        }
+        Self { relocation_model: None, verify_hashes: true }
     }
 
     /// Sets the model of the compile that will follow. By default the module's flags give it.
@@ -88,8 +85,7 @@ impl Importer {
             }
         }
         let own_name = rules.map_or(module, |rules| &index.modules[rules.module].0);
-        job.finish(own_name, index)
-            .map_err(|fault| fault.in_file(module))
+        job.finish(own_name, index).map_err(|fault| fault.in_file(module))
     }
 
     pub(crate) fn open<T>(
@@ -169,10 +165,7 @@ impl Job {
         if self.stats.sources == 0 {
             mover::nominate_structs(&mut self.module);
         }
-        let rules = Rules {
-            module: planned.position,
-            ..rules
-        };
+        let rules = Rules { module: planned.position, ..rules };
         let mut numbers = planned.locate(rules.index, source)?;
         // Functions, then variables, then aliases, each in the order of the source.
         numbers.sort_by_key(|&number| {
@@ -183,23 +176,14 @@ impl Job {
         let selection =
             |_: &Module, number| rules.imported(source, number, wanted.contains(&number));
         let mut maps = Maps::new(source, &mut self.module);
-        let mut mover = Mover::new(
-            &mut self.module,
-            &mut maps,
-            source,
-            &selection,
-            Mode::Import,
-        );
+        let mut mover = Mover::new(&mut self.module, &mut maps, source, &selection, Mode::Import);
         for number in numbers {
             mover.take(number)?;
             self.stats.count(source.global(number).kind);
         }
         let warnings = mover.finish()?;
-        self.warnings.extend(
-            warnings
-                .iter()
-                .map(|warning| format!("{}: {warning}", planned.name())),
-        );
+        self.warnings
+            .extend(warnings.iter().map(|warning| format!("{}: {warning}", planned.name())));
         self.stats.count_source(source.file());
         let origin = Origin {
             module: self.module.pool.intern(planned.name().as_bytes()),
@@ -210,15 +194,7 @@ impl Job {
     }
 
     fn finish(self, own_name: &str, index: &Index) -> Result<Imported> {
-        let (
-            Self {
-                mut module,
-                origins,
-                mut stats,
-                warnings,
-            },
-            facts,
-        ) = (self, index.facts);
+        let (Self { mut module, origins, mut stats, warnings }, facts) = (self, index.facts);
         stats.internalized += linkage::internalize_marked_variables(&mut module);
         linkage::resolve_public_type_tests(&mut module, facts.whole_program_visibility)?;
         let has_memory_profile = facts.has_memory_profile || linkage::has_memory_profile(&module);
@@ -226,22 +202,12 @@ impl Job {
             linkage::mark_origins(&mut module, own_name, &origins);
         }
         let needs = [
-            (
-                IndexNeed::TypeTests,
-                facts.has_cfi_functions || linkage::has_type_tests(&module),
-            ),
+            (IndexNeed::TypeTests, facts.has_cfi_functions || linkage::has_type_tests(&module)),
             (IndexNeed::MemoryProfile, has_memory_profile),
             (IndexNeed::StackSafety, facts.has_parameter_accesses),
             (IndexNeed::SampleProfile, facts.has_block_count),
         ];
-        let index_need = needs
-            .into_iter()
-            .find_map(|(need, applies)| applies.then_some(need));
-        Ok(Imported {
-            bitcode: write(&module)?,
-            index_need,
-            stats,
-            warnings,
-        })
+        let index_need = needs.into_iter().find_map(|(need, applies)| applies.then_some(need));
+        Ok(Imported { bitcode: write(&module)?, index_need, stats, warnings })
     }
 }

@@ -15,10 +15,7 @@ pub const ZERO_BYTES: u64 = 1 << 30;
 #[inline]
 pub fn item(number: u64) -> Result<u32> {
     if number >= ITEMS as u64 {
-        bail!(
-            Limit,
-            "{number} is over the limit of {ITEMS} items of a kind"
-        );
+        bail!(Limit, "{number} is over the limit of {ITEMS} items of a kind");
     }
     Ok(number as u32)
 }

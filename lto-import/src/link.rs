@@ -56,9 +56,8 @@ impl Importer {
         libraries: &[impl AsRef<str>],
         source: &mut dyn Source,
     ) -> Result<Linked, Error> {
-        let mut destination = self.open(source, module, Wanted::Only, |reader| {
-            mover::load(reader, Mode::Copy)
-        })?;
+        let mut destination =
+            self.open(source, module, Wanted::Only, |reader| mover::load(reader, Mode::Copy))?;
         mover::nominate_structs(&mut destination);
         let mut linker = Linker {
             module: destination,
@@ -76,15 +75,10 @@ impl Importer {
             && !wanted.is_empty()
         {
             for (library, numbers) in wanted {
-                self.open(
-                    source,
-                    libraries[library].as_ref(),
-                    Wanted::Only,
-                    |reader| {
-                        linker.visit(library, reader, |mover| take_all(mover, reader, &numbers))?;
-                        linker.check_defined(reader, &numbers)
-                    },
-                )?;
+                self.open(source, libraries[library].as_ref(), Wanted::Only, |reader| {
+                    linker.visit(library, reader, |mover| take_all(mover, reader, &numbers))?;
+                    linker.check_defined(reader, &numbers)
+                })?;
             }
         }
         let (mut stats, mut warnings) = (Stats::default(), Vec::new());
@@ -98,26 +92,16 @@ impl Importer {
             }
         }
         let bitcode = write(&linker.module).map_err(|fault| fault.in_file(module))?;
-        let undefined = linker
-            .undefined()
-            .map(|name| text(name).into_owned())
-            .collect();
-        Ok(Linked {
-            bitcode,
-            undefined,
-            stats,
-            warnings,
-        })
+        let undefined = linker.undefined().map(|name| text(name).into_owned()).collect();
+        Ok(Linked { bitcode, undefined, stats, warnings })
     }
 }
 
 impl Linker {
     fn add_library(&mut self, reader: Reader<'_>) {
         let library = self.libraries.len();
-        self.libraries.push(Library {
-            fingerprint: self.hasher.hash_one(reader.file()),
-            maps: None,
-        });
+        self.libraries
+            .push(Library { fingerprint: self.hasher.hash_one(reader.file()), maps: None });
         for (global, number) in reader.globals.iter().zip(0..) {
             let linkage = global.binding.linkage();
             let is_offered = !linkage.is_local()
@@ -131,11 +115,8 @@ impl Linker {
     }
 
     fn undefined(&self) -> impl Iterator<Item = &[u8]> {
-        let declarations = self
-            .module
-            .globals()
-            .into_iter()
-            .filter(|&id| self.module[id].is_declaration());
+        let declarations =
+            self.module.globals().into_iter().filter(|&id| self.module[id].is_declaration());
         declarations
             .map(|id| self.module.name(id))
             .filter(|name| !name.is_empty() && !name.starts_with(b"llvm."))
@@ -145,14 +126,9 @@ impl Linker {
     fn wanted(&self) -> BTreeMap<usize, Vec<u32>> {
         let mut wanted: BTreeMap<usize, Vec<u32>> = BTreeMap::new();
         for provider in self.undefined().filter_map(|name| self.providers.get(name)) {
-            wanted
-                .entry(provider.library)
-                .or_default()
-                .push(provider.number);
+            wanted.entry(provider.library).or_default().push(provider.number);
         }
-        wanted
-            .values_mut()
-            .for_each(|numbers| numbers.sort_unstable());
+        wanted.values_mut().for_each(|numbers| numbers.sort_unstable());
         wanted
     }
 
@@ -177,31 +153,17 @@ impl Linker {
             Ok(Symbol::unchanged(
                 reader,
                 number,
-                if is_taken {
-                    Take::Definition
-                } else {
-                    Take::Declaration
-                },
+                if is_taken { Take::Definition } else { Take::Declaration },
             ))
         };
         let maps = maps.get_or_insert_with(|| Maps::new(reader, &mut self.module));
-        work(Mover::new(
-            &mut self.module,
-            maps,
-            reader,
-            &selection,
-            Mode::Link,
-        ))
+        work(Mover::new(&mut self.module, maps, reader, &selection, Mode::Link))
     }
 
     /// Each round must define what it asked for, or the rounds would not end.
     fn check_defined(&self, reader: Reader<'_>, numbers: &[u32]) -> Result<()> {
         for name in numbers.iter().map(|&number| reader.name(number)) {
-            if self
-                .module
-                .find(name)
-                .is_some_and(|id| self.module[id].is_declaration())
-            {
+            if self.module.find(name).is_some_and(|id| self.module[id].is_declaration()) {
                 bail!(Damaged, "`{}` cannot be taken from it", text(name));
             }
         }
@@ -214,20 +176,15 @@ fn take_all(mut mover: Mover<'_, '_>, reader: Reader<'_>, numbers: &[u32]) -> Re
     numbers.iter().try_for_each(|&number| mover.take(number))?;
     let mut comdats: BTreeMap<u32, Vec<u32>> = BTreeMap::new();
     for number in 0..reader.globals.len() as u32 {
-        if let Some(comdat) = reader
-            .global(reader.object(number)?)
-            .reference(Property::Comdat)
-        {
+        if let Some(comdat) = reader.global(reader.object(number)?).reference(Property::Comdat) {
             comdats.entry(comdat).or_default().push(number);
         }
     }
     loop {
         let is_begun =
             |_: &u32, members: &mut Vec<u32>| members.iter().any(|&member| mover.has_taken(member));
-        let members: Vec<_> = comdats
-            .extract_if(.., is_begun)
-            .flat_map(|comdat| comdat.1)
-            .collect();
+        let members: Vec<_> =
+            comdats.extract_if(.., is_begun).flat_map(|comdat| comdat.1).collect();
         members.iter().try_for_each(|&member| mover.take(member))?;
         if !mover.take_appending_arrays()? && members.is_empty() {
             return Ok(());

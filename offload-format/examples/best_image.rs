@@ -15,10 +15,7 @@ fn rank(path: &str, device: Target<'_>) -> Result<Vec<(u32, String)>, Error> {
             && let Some(score) = image.target().fit(image.image_kind(), device)
         {
             let (kind, arch) = (image.image_kind(), image.target().arch());
-            fits.push((
-                score,
-                format!("{kind} for {arch:?}, {} bytes", image.bytes().len()),
-            ));
+            fits.push((score, format!("{kind} for {arch:?}, {} bytes", image.bytes().len())));
         }
         Ok::<(), Error>(())
     })?;

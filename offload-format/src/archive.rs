@@ -63,14 +63,10 @@ impl<'a> ArchiveBuilder<'a> {
             Ok(_) => ("/", 4),
             Err(_) => ("/SYM64/", 8),
         };
-        let offsets = self
-            .symbol_members
-            .iter()
-            .map(|offset| first_member(width) + offset);
+        let offsets = self.symbol_members.iter().map(|offset| first_member(width) + offset);
         let words = [count as u64].into_iter().chain(offsets);
-        let mut index: Vec<u8> = words
-            .flat_map(|word| word.to_be_bytes().into_iter().skip(8 - width))
-            .collect();
+        let mut index: Vec<u8> =
+            words.flat_map(|word| word.to_be_bytes().into_iter().skip(8 - width)).collect();
         index.extend(&self.symbols);
 
         out.write_all(b"!<arch>\n")?;
@@ -96,12 +92,7 @@ fn stored_size(size: usize) -> u64 {
 }
 
 fn write_member(out: &mut impl Write, name: &str, bytes: &[u8]) -> io::Result<()> {
-    let header = format!(
-        "{name:<16}{0:<12}{0:<6}{0:<6}{1:<8}{2:<10}`\n",
-        0,
-        644,
-        bytes.len()
-    );
+    let header = format!("{name:<16}{0:<12}{0:<6}{0:<6}{1:<8}{2:<10}`\n", 0, 644, bytes.len());
     out.write_all(header.as_bytes())?;
     out.write_all(bytes)?;
     out.write_all(&b"\n"[..bytes.len() % 2])
@@ -114,9 +105,7 @@ fn defined_symbols(bytes: &[u8]) -> Vec<&[u8]> {
     };
     // Names overlap so little in a real file that more than this means it is not one.
     let mut budget = bytes.len().saturating_mul(4);
-    let defined = file
-        .symbols()
-        .filter(|symbol| symbol.is_global() && !symbol.is_undefined());
+    let defined = file.symbols().filter(|symbol| symbol.is_global() && !symbol.is_undefined());
     let names = defined.map(|symbol| {
         let name = symbol.name_bytes().ok()?;
         budget = budget.checked_sub(name.len())?;

@@ -54,12 +54,7 @@ impl Error {
 
     #[cold]
     pub(crate) fn new(kind: ErrorKind, cause: impl fmt::Display) -> Self {
-        Self(Box::new(Details {
-            kind,
-            source_name: None,
-            offset: None,
-            cause: cause.to_string(),
-        }))
+        Self(Box::new(Details { kind, source_name: None, offset: None, cause: cause.to_string() }))
     }
 
     #[cold]

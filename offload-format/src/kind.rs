@@ -98,19 +98,13 @@ impl OffloadKind {
 
     /// Turns [`Self::LEGACY_HIP`] into [`Self::HIP`], and leaves any other kind alone.
     pub fn canonical(self) -> Self {
-        if self == Self::LEGACY_HIP {
-            Self::HIP
-        } else {
-            self
-        }
+        if self == Self::LEGACY_HIP { Self::HIP } else { self }
     }
 
     /// The kind that prints as `name`.
     pub fn from_name(name: &str) -> Option<Self> {
         let known = OFFLOAD_KINDS.iter().find(|row| row.1 == name);
-        known
-            .map(|row| row.0)
-            .or_else(|| name.parse().ok().map(Self))
+        known.map(|row| row.0).or_else(|| name.parse().ok().map(Self))
     }
 }
 

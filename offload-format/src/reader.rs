@@ -43,10 +43,7 @@ impl<'a> Region<'a> {
     /// All that follows the first `count` bytes, which may be nothing.
     pub fn skip(self, count: usize) -> Self {
         let count = count.min(self.bytes.len());
-        Self {
-            bytes: &self.bytes[count..],
-            base: self.base + count as u64,
-        }
+        Self { bytes: &self.bytes[count..], base: self.base + count as u64 }
     }
 
     pub fn skip_zeros(self) -> Self {
@@ -55,10 +52,7 @@ impl<'a> Region<'a> {
 
     pub fn get(self, start: u64, size: u64) -> Option<Self> {
         let rest = self.bytes.get(usize::try_from(start).ok()?..)?;
-        Some(Self {
-            bytes: rest.get(..usize::try_from(size).ok()?)?,
-            base: self.base + start,
-        })
+        Some(Self { bytes: rest.get(..usize::try_from(size).ok()?)?, base: self.base + start })
     }
 
     /// The `count` items of `stride` bytes at `start`. The error blames the field that is wrong.
@@ -96,18 +90,12 @@ impl<'a> Region<'a> {
     pub fn field<const N: usize>(self, offset: usize) -> Field {
         let mut value = [0; 8];
         value[..N].copy_from_slice(&self.bytes[offset..offset + N]);
-        Field {
-            value: u64::from_le_bytes(value),
-            at: self.base + offset as u64,
-        }
+        Field { value: u64::from_le_bytes(value), at: self.base + offset as u64 }
     }
 
     /// The whole records of `size` bytes that this region consists of.
     pub fn records(self, size: usize) -> impl ExactSizeIterator<Item = Self> + Clone {
         let records = self.bytes.chunks_exact(size).enumerate();
-        records.map(move |(index, bytes)| Self {
-            bytes,
-            base: self.base + (index * size) as u64,
-        })
+        records.map(move |(index, bytes)| Self { bytes, base: self.base + (index * size) as u64 })
     }
 }

@@ -35,11 +35,7 @@ impl Layout {
         let legacy_requires = first.field::<8>(16).value == 0
             && first.field::<4>(24).value == requires
             && first.field::<4>(12).value != requires;
-        if first.field::<8>(0).value != 0 || legacy_requires {
-            Self::Legacy
-        } else {
-            Self::V1
-        }
+        if first.field::<8>(0).value != 0 || legacy_requires { Self::Legacy } else { Self::V1 }
     }
 }
 
@@ -135,16 +131,10 @@ impl<'a> EntryTable<'a> {
         if length % size != 0 {
             let cause =
                 format_args!("an entry table of {length} bytes is not made of {size}-byte entries");
-            return Err(Error::at(
-                (length - length % size) as u64,
-                ErrorKind::Malformed,
-                cause,
-            ));
+            return Err(Error::at((length - length % size) as u64, ErrorKind::Malformed, cause));
         }
         if layout == Layout::V1 {
-            Region::new(bytes)
-                .records(size)
-                .try_for_each(check_version)?;
+            Region::new(bytes).records(size).try_for_each(check_version)?;
         }
         Ok(Self { bytes, layout })
     }

@@ -19,10 +19,7 @@ fn a_field_that_points_past_the_end() {
         let mut bad = good.clone();
         bad[offset..offset + 8].copy_from_slice(&0x7fff_ffffu64.to_le_bytes());
         s.write("bad.bin", [good.clone(), bad].concat());
-        let cause = format!(
-            "bad.bin: byte {}: {cause} out of bounds",
-            good.len() + offset
-        );
+        let cause = format!("bad.bin: byte {}: {cause} out of bounds", good.len() + offset);
         for line in [
             "offload inspect good.bin bad.bin",
             "offload inspect --json bad.bin",
@@ -47,15 +44,8 @@ fn a_write_that_fails_or_is_killed_leaves_the_old_output() {
     let before = s.names(".");
     for (trap, code) in [("trap '' XFSZ", Some(1)), ("ulimit -c 0", None)] {
         let script = format!("{trap}; ulimit -f 8; exec \"$0\" pack -o old {SM_80} {GFX90A}");
-        let output = s
-            .command("/bin/sh -c")
-            .args([&script, OFFLOAD])
-            .output()
-            .unwrap();
-        assert_eq!(
-            (output.status.code(), s.read("old")),
-            (code, b"precious".to_vec())
-        );
+        let output = s.command("/bin/sh -c").args([&script, OFFLOAD]).output().unwrap();
+        assert_eq!((output.status.code(), s.read("old")), (code, b"precious".to_vec()));
         // Where a file cannot be made without a name, a kill leaves its temporary name behind.
         assert!(code.is_none() || s.names(".") == before);
     }
@@ -64,26 +54,16 @@ fn a_write_that_fails_or_is_killed_leaves_the_old_output() {
 fn hostile() -> Sandbox {
     let s = Sandbox::new();
     let long = "é".repeat(70_000);
-    let targets = [
-        ("/../../up", "../.."),
-        ("\x1b[2J\x07\n", "\u{9b}31m\u{202e}\x7f"),
-        (&long, &long),
-    ];
+    let targets =
+        [("/../../up", "../.."), ("\x1b[2J\x07\n", "\u{9b}31m\u{202e}\x7f"), (&long, &long)];
     let entries = targets.map(|(triple, arch)| {
         let entry =
             NewEntry::new(ImageKind::OBJECT, OffloadKind::HIP).target(Target::new(triple, arch));
         (entry.string(b"\x1b\x9b", "\x1b]0;title\x07"), A)
     });
     let mut archive = ArchiveBuilder::new();
-    archive
-        .add(
-            "\x1b[1m\u{202e}.o",
-            OffloadBinary::build(Version::V2, entries).unwrap(),
-        )
-        .unwrap();
-    archive
-        .write_to(std::fs::File::create(s.path("k.a")).unwrap())
-        .unwrap();
+    archive.add("\x1b[1m\u{202e}.o", OffloadBinary::build(Version::V2, entries).unwrap()).unwrap();
+    archive.write_to(std::fs::File::create(s.path("k.a")).unwrap()).unwrap();
     s
 }
 
@@ -100,10 +80,7 @@ fn names_send_no_control_codes() {
         s.stdout("offload inspect k.a"),
         s.stdout("offload inspect --json k.a"),
         s.stdout("offload extract k.a --out-dir out"),
-        s.fail(
-            "offload extract k.a --image=file=x,arch=none",
-            "no image matches",
-        ),
+        s.fail("offload extract k.a --image=file=x,arch=none", "no image matches"),
         s.fail("offload inspect cut.a", "archive member out of bounds"),
         s.fail("offload inspect inner.a", "version 9"),
     ] {
@@ -118,12 +95,7 @@ fn names_send_no_control_codes() {
 #[test]
 fn names_stay_in_the_output_folder() {
     let s = hostile();
-    let first = s
-        .stdout("offload extract k.a --out-dir x/y/z")
-        .lines()
-        .next()
-        .unwrap()
-        .to_owned();
+    let first = s.stdout("offload extract k.a --out-dir x/y/z").lines().next().unwrap().to_owned();
     assert_eq!(
         (s.names("x"), s.names("x/y"), s.names("x/y/z").len()),
         (vec!["y".into()], vec!["z".into()], 3)
@@ -134,8 +106,5 @@ fn names_stay_in_the_output_folder() {
     std::fs::remove_file(s.path(&first)).unwrap();
     symlink(s.path("outside"), s.path(&first)).unwrap();
     s.run("offload extract k.a --out-dir x/y/z");
-    assert_eq!(
-        (s.read("outside"), s.read(&first)),
-        (b"precious".to_vec(), A.to_vec())
-    );
+    assert_eq!((s.read("outside"), s.read(&first)), (b"precious".to_vec(), A.to_vec()));
 }

@@ -12,9 +12,7 @@ use crate::sandbox::{A, B, GFX90A, OFFLOAD, SM_80, Sandbox, succeed};
 
 fn packed() -> Sandbox {
     let s = Sandbox::new();
-    s.run(&format!(
-        "offload pack -o k.bin {SM_80} {GFX90A},feature=+a,feature=+b"
-    ));
+    s.run(&format!("offload pack -o k.bin {SM_80} {GFX90A},feature=+a,feature=+b"));
     s
 }
 
@@ -35,16 +33,8 @@ empty.a: no offload images
 #[test]
 fn version_2_is_one_binary_for_all_images() {
     let s = Sandbox::new();
-    s.run(&format!(
-        "offload pack --format-version 2 -o k.bin {SM_80} {GFX90A}"
-    ));
-    assert_eq!(
-        OffloadBinary::parse(&s.read("k.bin"))
-            .unwrap()
-            .entries()
-            .len(),
-        2
-    );
+    s.run(&format!("offload pack --format-version 2 -o k.bin {SM_80} {GFX90A}"));
+    assert_eq!(OffloadBinary::parse(&s.read("k.bin")).unwrap().entries().len(), 2);
     let expected = json!({
         "source": "k.bin", "format": "offload-binary", "version": 2, "image_kind": "cubin",
         "offload_kind": "openmp", "triple": "nvptx64-nvidia-cuda", "arch": "sm_80", "size": 14,
@@ -66,20 +56,14 @@ fn a_metadata_entry_is_listed_but_not_extracted() {
     s.write("k.bin", OffloadBinary::build(Version::V2, entries).unwrap());
     assert_eq!(s.json("k.bin")[0]["strings"], json!({"raw": [97, 0, 255]}));
     assert_eq!(s.column("k.bin", "image_kind"), ["none", "99"]);
-    assert_eq!(
-        s.stdout("offload extract k.bin --out-dir out"),
-        "out/k.1.bin\n"
-    );
+    assert_eq!(s.stdout("offload extract k.bin --out-dir out"), "out/k.1.bin\n");
 }
 
 #[test]
 fn out_dir_takes_everything_or_the_matches() {
     let s = packed();
     s.run("offload extract k.bin --out-dir new/all");
-    let names = [
-        "k-amdgcn-amd-amdhsa-gfx90a:xnack+.1.o",
-        "k-nvptx64-nvidia-cuda-sm_80.0.cubin",
-    ];
+    let names = ["k-amdgcn-amd-amdhsa-gfx90a:xnack+.1.o", "k-nvptx64-nvidia-cuda-sm_80.0.cubin"];
     assert_eq!(s.names("new/all"), names);
     assert_eq!(s.read(&format!("new/all/{}", names[0])), B);
     s.run("offload extract k.bin --out-dir some --image=kind=hip --image=feature=+a,feature=+b");
@@ -94,10 +78,7 @@ fn no_match_or_several_is_an_error_that_lists_the_images() {
         s.fail(line, "no image matches --image=file=y,arch=sm_90"),
         s.fail("offload extract k.bin --image=file=x", "2 images match"),
     ] {
-        assert!(
-            message.contains("  sm_80  ") && message.contains("gfx90a:xnack+"),
-            "{message}"
-        );
+        assert!(message.contains("  sm_80  ") && message.contains("gfx90a:xnack+"), "{message}");
     }
 }
 
@@ -107,35 +88,14 @@ fn mistakes_in_arguments_are_named() {
     for (line, cause) in [
         ("pack -o x --image=triple=t", "file=FILE is required"),
         ("pack -o x --image=file=b.o", "triple=TRIPLE is required"),
-        (
-            "pack -o x --image=file=b.o,triple=t,kind=opencl",
-            "`opencl` is not",
-        ),
-        (
-            "pack -o x --image=file=b.o,triple=t,sm_80",
-            "`sm_80` is not KEY=VALUE",
-        ),
-        (
-            "pack -o x --image=file=gone.o,triple=t",
-            "cannot read gone.o",
-        ),
+        ("pack -o x --image=file=b.o,triple=t,kind=opencl", "`opencl` is not"),
+        ("pack -o x --image=file=b.o,triple=t,sm_80", "`sm_80` is not KEY=VALUE"),
+        ("pack -o x --image=file=gone.o,triple=t", "cannot read gone.o"),
         ("pack -o x --image=file=ours,triple=t", "cannot read ours"),
-        (
-            "pack -o ours --image=file=b.o,triple=t",
-            "cannot write ours",
-        ),
-        (
-            "pack -o gone/x --image=file=b.o,triple=t",
-            "cannot write gone/x",
-        ),
-        (
-            "extract k.bin --archive --image=kind=hip",
-            "--archive needs file=OUT",
-        ),
-        (
-            "extract k.bin --image=file=x,kind=hip --image=file=./x,kind=openmp",
-            "the same file",
-        ),
+        ("pack -o ours --image=file=b.o,triple=t", "cannot write ours"),
+        ("pack -o gone/x --image=file=b.o,triple=t", "cannot write gone/x"),
+        ("extract k.bin --archive --image=kind=hip", "--archive needs file=OUT"),
+        ("extract k.bin --image=file=x,kind=hip --image=file=./x,kind=openmp", "the same file"),
         (
             "extract k.bin --image=file=x,kind=hip --image=file=ours,kind=openmp",
             "cannot write ours",
@@ -150,28 +110,17 @@ fn mistakes_in_arguments_are_named() {
 fn standard_input_and_output() {
     let s = packed();
     let pipe = |line, input: &[u8]| {
-        let mut child = s
-            .command(line)
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .spawn()
-            .unwrap();
+        let mut child =
+            s.command(line).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         child.stdin.take().unwrap().write_all(input).unwrap();
         child.wait_with_output().unwrap().stdout
     };
     let binary = pipe("offload pack -o - --image=file=-,triple=t", b"BC\xc0\xde");
     assert_eq!(
-        OffloadBinary::parse(&binary)
-            .unwrap()
-            .entry(0)
-            .unwrap()
-            .image_kind(),
+        OffloadBinary::parse(&binary).unwrap().entry(0).unwrap().image_kind(),
         ImageKind::BITCODE
     );
-    assert_eq!(
-        pipe("offload extract - --image=file=-", &binary),
-        b"BC\xc0\xde"
-    );
+    assert_eq!(pipe("offload extract - --image=file=-", &binary), b"BC\xc0\xde");
 }
 
 #[test]
@@ -182,10 +131,7 @@ fn an_output_keeps_its_link_and_mode_and_may_be_the_input() {
     s.run("offload extract k.bin --image=file=link,kind=hip");
     assert!(s.path("link").is_symlink());
     assert_eq!(
-        (
-            s.read("k.bin"),
-            s.path("k.bin").metadata().unwrap().permissions().mode() & 0o777
-        ),
+        (s.read("k.bin"), s.path("k.bin").metadata().unwrap().permissions().mode() & 0o777),
         (B.to_vec(), 0o640)
     );
 }
@@ -194,10 +140,7 @@ fn an_output_keeps_its_link_and_mode_and_may_be_the_input() {
 fn a_large_image_is_copied_exactly_in_little_memory() {
     let s = Sandbox::new();
     // The period is prime, so a chunk in the wrong place would show.
-    let image = (0..100_003u32)
-        .map(|i| (i % 251) as u8)
-        .collect::<Vec<_>>()
-        .repeat(500);
+    let image = (0..100_003u32).map(|i| (i % 251) as u8).collect::<Vec<_>>().repeat(500);
     s.write("big.o", &image);
     for arguments in [
         "pack -o k.bin --format-version 2 --image=file=b.o,file=big.o,file=a.cubin,triple=t",

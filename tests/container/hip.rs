@@ -15,9 +15,7 @@ fn bundle(s: &Sandbox, [first, second]: [&str; 2], compressed_version: Option<&s
          --input=host --input=a.cubin --input=b.o --output=bundle"
     ));
     if let Some(version) = compressed_version {
-        command
-            .arg("--compress")
-            .env("COMPRESSED_BUNDLE_FORMAT_VERSION", version);
+        command.arg("--compress").env("COMPRESSED_BUNDLE_FORMAT_VERSION", version);
     }
     succeed(&mut command);
     s.read("bundle")
@@ -26,10 +24,7 @@ fn bundle(s: &Sandbox, [first, second]: [&str; 2], compressed_version: Option<&s
 /// Makes `hip.o`, with the bundles aligned as a linker would leave them.
 fn add_to_object(s: &Sandbox, bundles: &[Vec<u8>]) {
     let padded = |bundle: &Vec<u8>| [bundle.clone(), vec![0; 4096 - bundle.len() % 4096]].concat();
-    s.write(
-        "section",
-        bundles.iter().flat_map(padded).collect::<Vec<_>>(),
-    );
+    s.write("section", bundles.iter().flat_map(padded).collect::<Vec<_>>());
     s.write("host.c", "int host;");
     s.run("clang -c host.c");
     s.run("llvm-objcopy --add-section .hip_fatbin=section host.o hip.o");
@@ -45,22 +40,12 @@ fn the_right_bytes_for_the_right_architecture() {
     for version in [None, Some("2"), Some("3")] {
         add_to_object(&s, &[bundle(&s, ["gfx906", "gfx90a:xnack+"], version)]);
         for tool in ["offload extract", "ours/llvm-offload-binary"] {
+            assert_eq!(s.run(&format!("{tool} hip.o --image=file=-,arch=gfx906")).stdout, A);
             assert_eq!(
-                s.run(&format!("{tool} hip.o --image=file=-,arch=gfx906"))
-                    .stdout,
-                A
-            );
-            assert_eq!(
-                s.run(&format!(
-                    "{tool} hip.o --image=file=-,arch=gfx90a:xnack+,kind=hip"
-                ))
-                .stdout,
+                s.run(&format!("{tool} hip.o --image=file=-,arch=gfx90a:xnack+,kind=hip")).stdout,
                 B
             );
-            s.fail(
-                &format!("{tool} hip.o --image=file=x,arch=gfx942"),
-                "no image matches",
-            );
+            s.fail(&format!("{tool} hip.o --image=file=x,arch=gfx942"), "no image matches");
         }
         let written = s.stdout("offload extract hip.o --out-dir out --image=arch=gfx906");
         assert_eq!(written, "out/hip-amdgcn-amd-amdhsa-gfx906.0.bin\n");
@@ -83,14 +68,7 @@ fn several_bundles_in_one_section() {
     for file in ["hip.o", "raw"] {
         assert_eq!(
             s.column(file, "arch"),
-            [
-                "gfx906",
-                "gfx908",
-                "gfx942",
-                "gfx906",
-                "gfx1100",
-                "gfx12-generic"
-            ]
+            ["gfx906", "gfx908", "gfx942", "gfx906", "gfx1100", "gfx12-generic"]
         );
     }
     let formats: Vec<_> = s
@@ -101,11 +79,7 @@ fn several_bundles_in_one_section() {
         .collect();
     assert_eq!(
         formats,
-        [
-            r#""compressed-bundle" 3"#,
-            r#""compressed-bundle" 2"#,
-            r#""bundle" null"#
-        ]
+        [r#""compressed-bundle" 3"#, r#""compressed-bundle" 2"#, r#""bundle" null"#]
     );
     s.run("offload extract hip.o --archive --image=file=out.a,arch=gfx906");
     assert_eq!(s.run("llvm-ar p out.a").stdout, [A, B].concat());
@@ -151,24 +125,14 @@ fn what_clang_compiles() {
         ("", "bundle", "object"),
         ("--offload-compress", "compressed-bundle", "object"),
         ("-fgpu-rdc --no-offload-new-driver", "bundle", "bitcode"),
-        (
-            "-fgpu-rdc --offload-new-driver",
-            "offload-binary",
-            "bitcode",
-        ),
+        ("-fgpu-rdc --offload-new-driver", "offload-binary", "bitcode"),
     ] {
         s.run(&format!("{compile} {flags}"));
         let found = ["format", "image_kind", "offload_kind", "triple", "arch"]
             .map(|key| s.column("k.o", key));
         assert_eq!(
             found,
-            [
-                [format],
-                [kind],
-                ["hip"],
-                ["amdgcn-amd-amdhsa"],
-                ["gfx942:xnack-"]
-            ],
+            [[format], [kind], ["hip"], ["amdgcn-amd-amdhsa"], ["gfx942:xnack-"]],
             "{flags}"
         );
         s.run("offload extract k.o --image=file=device");

@@ -18,17 +18,14 @@ fn embed(s: &Sandbox, triple: &str, out: &str) {
 /// Puts `k.bin` in a section that the linker keeps.
 fn assemble(s: &Sandbox, triple: &str, section: &str, out: &str) {
     s.write("host.s", format!(".section {section}\n.incbin \"k.bin\"\n"));
-    s.run(&format!(
-        "llvm-mc -triple={triple} -filetype=obj host.s -o {out}"
-    ));
+    s.run(&format!("llvm-mc -triple={triple} -filetype=obj host.s -o {out}"));
 }
 
 #[track_caller]
 fn assert_holds_both(s: &Sandbox, file: &str) {
     assert_eq!(s.column(file, "arch"), ["sm_80", "gfx90a:xnack+"], "{file}");
     assert_eq!(
-        s.run(&format!("offload extract {file} --image=file=-,kind=hip"))
-            .stdout,
+        s.run(&format!("offload extract {file} --image=file=-,kind=hip")).stdout,
         B,
         "{file}"
     );
@@ -50,10 +47,7 @@ fn elf_and_coff_objects() {
     s.run("ld.lld -r x86_64-linux-gnu --allow-multiple-definition x86_64-linux-gnu -o twice.o");
     assert_eq!(s.json("twice.o").len(), 4);
     s.run("clang -c host.c -o plain.o");
-    s.fail(
-        "offload extract plain.o --out-dir out",
-        "plain.o: no offload images",
-    );
+    s.fail("offload extract plain.o --out-dir out", "plain.o: no offload images");
 }
 
 #[test]
@@ -94,20 +88,14 @@ fn archives() {
         ));
         assert_holds_both(&s, &format!("{format}.a"));
     }
-    assert_eq!(
-        s.column("bsd.a", "source")[0],
-        "bsd.a(a-member-with-a-long-name.o)"
-    );
+    assert_eq!(s.column("bsd.a", "source")[0], "bsd.a(a-member-with-a-long-name.o)");
 
     s.run("llvm-ar rc --thin lib/thin.a host.c a-member-with-a-long-name.o");
     assert_holds_both(&s, "lib/thin.a");
     s.run("offload extract lib/thin.a --archive --image=file=out.a,kind=hip");
     assert_eq!(s.run("llvm-ar p out.a").stdout, B);
     std::fs::remove_file(s.path("a-member-with-a-long-name.o")).unwrap();
-    s.fail(
-        "offload inspect lib/thin.a",
-        "cannot read the member lib/../a-member",
-    );
+    s.fail("offload inspect lib/thin.a", "cannot read the member lib/../a-member");
 }
 
 #[test]
@@ -116,7 +104,9 @@ fn bitcode_objects_and_archives_of_them() {
     s.run("clang -c -flto host.c -o plain.o");
     assert_eq!(s.stdout("offload inspect --json plain.o"), "[]\n");
     for (mode, object) in [("full", "full.o"), ("thin", "thin.o")] {
-        s.run(&format!("clang -c -flto={mode} -Xclang -fembed-offload-object=k.bin host.c -o {object}"));
+        s.run(&format!(
+            "clang -c -flto={mode} -Xclang -fembed-offload-object=k.bin host.c -o {object}"
+        ));
         assert_holds_both(&s, object);
     }
     s.run("llvm-ar rc lto.a plain.o thin.o");

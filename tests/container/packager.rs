@@ -20,10 +20,7 @@ fn each_reads_what_the_other_writes() {
     assert_eq!(listing("ours.bin"), listing("theirs.bin"));
     // The order of the strings is that of a hash table in LLVM, so only the sizes can agree.
     assert_eq!(s.read("ours.bin").len(), s.read("theirs.bin").len());
-    assert_eq!(
-        s.column("theirs.bin", "image_kind"),
-        ["cubin", "object", "bitcode", "none"]
-    );
+    assert_eq!(s.column("theirs.bin", "image_kind"), ["cubin", "object", "bitcode", "none"]);
 
     for reader in ["llvm-offload-binary ours.bin", "offload extract theirs.bin"] {
         s.write("x", "");
@@ -31,11 +28,7 @@ fn each_reads_what_the_other_writes() {
         s.run(&format!(
             "{reader} --image=file=x,arch=sm_80 --image=file=y,kind=hip,feature=+a,feature=+b"
         ));
-        assert_eq!(
-            (s.read("x"), s.read("y")),
-            (A.to_vec(), B.to_vec()),
-            "{reader}"
-        );
+        assert_eq!((s.read("x"), s.read("y")), (A.to_vec(), B.to_vec()), "{reader}");
     }
 }
 
@@ -84,11 +77,7 @@ fn the_same_arguments_give_the_same_files() {
         "@gone",
     ] {
         let outcome = |s: &Sandbox, tool| {
-            let status = s
-                .command(&format!("{tool} {arguments}"))
-                .output()
-                .unwrap()
-                .status;
+            let status = s.command(&format!("{tool} {arguments}")).output().unwrap().status;
             let files = s.names(".").into_iter().filter(|name| name != "ours");
             (
                 status.code(),
@@ -133,15 +122,9 @@ fn an_archive_of_images_has_an_index() {
     ));
     s.run("llvm-offload-binary k.bin --archive --image=file=theirs.a,triple=t");
     s.run("offload extract k.bin --archive --image=file=ours.a,triple=t");
-    assert_eq!(
-        s.run("llvm-ar p ours.a").stdout,
-        s.run("llvm-ar p theirs.a").stdout
-    );
+    assert_eq!(s.run("llvm-ar p ours.a").stdout, s.run("llvm-ar p theirs.a").stdout);
     let index = s.stdout("llvm-nm --print-armap ours.a");
-    assert!(
-        index.starts_with("Archive map\none in k-t.0.o\ntwo in k-t.2.o\n\n"),
-        "{index}"
-    );
+    assert!(index.starts_with("Archive map\none in k-t.0.o\ntwo in k-t.2.o\n\n"), "{index}");
 }
 
 const PROGRAM: &str = r#"

@@ -22,10 +22,7 @@ pub struct Sandbox {
 
 impl Sandbox {
     pub fn new() -> Self {
-        let sandbox = Self {
-            folder: tempfile::tempdir().unwrap(),
-            llvm: None,
-        };
+        let sandbox = Self { folder: tempfile::tempdir().unwrap(), llvm: None };
         sandbox.write("a.cubin", A);
         sandbox.write("b.o", B);
         fs::create_dir(sandbox.path("ours")).unwrap();
@@ -40,30 +37,15 @@ impl Sandbox {
         let output = Command::new("llvm-config-22").arg("--bindir").output().ok();
         let llvm =
             output.map(|output| PathBuf::from(String::from_utf8_lossy(&output.stdout).trim()));
-        let tools = [
-            "clang",
-            "clang-offload-bundler",
-            "ld.lld",
-            "llvm-offload-binary",
-        ];
+        let tools = ["clang", "clang-offload-bundler", "ld.lld", "llvm-offload-binary"];
         let llvm = llvm.filter(|folder| tools.iter().all(|tool| folder.join(tool).exists()));
         if llvm.is_none() {
-            assert!(
-                std::env::var_os("CI").is_none(),
-                "LLVM 22 with {tools:?} is missing"
-            );
+            assert!(std::env::var_os("CI").is_none(), "LLVM 22 with {tools:?} is missing");
             let test = std::thread::current();
-            let _ = writeln!(
-                std::io::stderr(),
-                "skipped {}: no LLVM 22",
-                test.name().unwrap()
-            );
+            let _ = writeln!(std::io::stderr(), "skipped {}: no LLVM 22", test.name().unwrap());
             return None;
         }
-        Some(Self {
-            llvm,
-            ..Self::new()
-        })
+        Some(Self { llvm, ..Self::new() })
     }
 
     pub fn path(&self, name: impl AsRef<Path>) -> PathBuf {
@@ -82,9 +64,8 @@ impl Sandbox {
     /// The sorted names in a folder.
     pub fn names(&self, folder: &str) -> Vec<String> {
         let entries = fs::read_dir(self.path(folder)).unwrap();
-        let mut names: Vec<_> = entries
-            .map(|entry| entry.unwrap().file_name().into_string().unwrap())
-            .collect();
+        let mut names: Vec<_> =
+            entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect();
         names.sort();
         names
     }
@@ -137,20 +118,13 @@ impl Sandbox {
     /// One key of each image that `inspect` finds.
     #[track_caller]
     pub fn column(&self, files: &str, key: &str) -> Vec<String> {
-        self.json(files)
-            .iter()
-            .map(|image| image[key].as_str().unwrap().to_owned())
-            .collect()
+        self.json(files).iter().map(|image| image[key].as_str().unwrap().to_owned()).collect()
     }
 }
 
 #[track_caller]
 pub fn succeed(command: &mut Command) -> Output {
     let output = command.output().unwrap();
-    assert!(
-        output.status.success(),
-        "{command:?}: {}",
-        String::from_utf8_lossy(&output.stderr)
-    );
+    assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
     output
 }

@@ -34,13 +34,17 @@ fn run_passes_on_arguments_status_and_signals() {
 
 fn run_names_a_missing_program() {
     let run = finish(&mut offload(&["run", "./no-such-program"]));
-    run.expect(run.status.code() == Some(127) && run.stderr.contains("cannot run ./no-such-program"), "status 127");
+    run.expect(
+        run.status.code() == Some(127) && run.stderr.contains("cannot run ./no-such-program"),
+        "status 127",
+    );
 }
 
 fn run_wins_over_an_rpath() {
     let dir = scratch();
     let rpath = format!("-Wl,--disable-new-dtags,-rpath,{}", Compiler::Clang22.lib().display());
-    finish(&mut on_ours(&[], &Compiler::Clang22.build_support("watched.c", &dir, &[&rpath]))).expect_passed_on_ours();
+    finish(&mut on_ours(&[], &Compiler::Clang22.build_support("watched.c", &dir, &[&rpath])))
+        .expect_passed_on_ours();
 }
 
 fn run_works_from_an_unpacked_folder() {
@@ -51,7 +55,11 @@ fn run_works_from_an_unpacked_folder() {
     std::fs::hard_link(OFFLOAD, bin.join("offload")).unwrap();
     let run = || finish(Command::new(bin.join("offload")).arg("run").arg(&program));
     let without = run();
-    without.expect(without.status.code() == Some(1) && without.stderr.contains("the OpenMP library is neither"), "a clear error");
+    without.expect(
+        without.status.code() == Some(1)
+            && without.stderr.contains("the OpenMP library is neither"),
+        "a clear error",
+    );
 
     std::fs::hard_link(LIBRARY, lib.join("libomptarget.so.22.1")).unwrap();
     std::os::unix::fs::symlink("libomptarget.so.22.1", lib.join("libomptarget.so.19.1")).unwrap();
@@ -76,27 +84,48 @@ fn disabled_offloading_opens_no_plugin() {
     let dir = scratch();
     let program = dir.path().join("program");
     Compiler::Clang22.build(&folder("programs/devices.c"), &program, OFFLOAD_FLAGS);
-    let settings = [("OMP_TARGET_OFFLOAD", "disabled"), ("OFFLOAD_PLUGIN_PATH", "/no/such"), ("OFFLOAD_HOST_DEVICES", "bad")];
+    let settings = [
+        ("OMP_TARGET_OFFLOAD", "disabled"),
+        ("OFFLOAD_PLUGIN_PATH", "/no/such"),
+        ("OFFLOAD_HOST_DEVICES", "bad"),
+    ];
     let run = finish(on_ours(&[], &program).arg("none").envs(settings));
     run.expect_passed_on_ours().expect(run.stderr.is_empty(), "no word of either plugin");
 }
 
 fn devices_lists_devices_and_skipped_plugins() {
     let dir = scratch();
-    Compiler::Clang22.build(&folder("support/raw_image.c"), &dir.path().join("other.so"), ["-shared", "-fPIC"]);
-    let list = |args| finish(offload(args).env("OFFLOAD_PLUGIN_PATH", dir.path()).env("OFFLOAD_HOST_DEVICES", "2"));
-    let listed: Value = serde_json::from_str(&list(&["devices", "--json"]).expect_success().stdout).unwrap();
-    let hosts = listed["devices"].as_array().unwrap().iter().filter(|device| device["plugin"] == "host");
+    Compiler::Clang22.build(
+        &folder("support/raw_image.c"),
+        &dir.path().join("other.so"),
+        ["-shared", "-fPIC"],
+    );
+    let list = |args| {
+        finish(
+            offload(args).env("OFFLOAD_PLUGIN_PATH", dir.path()).env("OFFLOAD_HOST_DEVICES", "2"),
+        )
+    };
+    let listed: Value =
+        serde_json::from_str(&list(&["devices", "--json"]).expect_success().stdout).unwrap();
+    let hosts =
+        listed["devices"].as_array().unwrap().iter().filter(|device| device["plugin"] == "host");
     assert_eq!(hosts.map(|device| &device["uid"]).collect::<Vec<_>>(), ["host-0", "host-1"]);
     let reason = "it does not export offload_plugin_entry";
-    assert_eq!(listed["skipped_plugins"][0], json!({ "plugin": dir.path().join("other.so"), "reason": reason }));
+    assert_eq!(
+        listed["skipped_plugins"][0],
+        json!({ "plugin": dir.path().join("other.so"), "reason": reason })
+    );
     let table = list(&["devices"]);
-    table.expect(table.stdout.matches("Host CPU").count() == 2 && table.stdout.contains(reason), "both devices and the reason");
+    table.expect(
+        table.stdout.matches("Host CPU").count() == 2 && table.stdout.contains(reason),
+        "both devices and the reason",
+    );
 }
 
 fn build_kit_kernels(dir: &Path) -> (PathBuf, PathBuf) {
     let (source, image) = (dir.join("kernels.c"), dir.join("kernels.image"));
-    std::fs::write(&source, finish(&mut offload(&["check-plugin", "--print-kernels"])).stdout).unwrap();
+    std::fs::write(&source, finish(&mut offload(&["check-plugin", "--print-kernels"])).stdout)
+        .unwrap();
     Compiler::Clang22.build(&source, &image, ["-shared", "-fPIC"]);
     (source, image)
 }
@@ -105,35 +134,70 @@ fn a_plugin_in_c_passes_the_kit_and_runs_a_program() {
     let (dir, api) = (scratch(), folder("../../offload-plugin-api"));
     let include = format!("-I{}/include", api.display());
     for (name, version) in [("a_wrong.so", "-DVERSION=7"), ("b_right.so", "-DVERSION=1")] {
-        Compiler::Clang22.build(&api.join("tests/fixtures/plugin.c"), &dir.path().join(name), ["-shared", "-fPIC", &include, version]);
+        Compiler::Clang22.build(
+            &api.join("tests/fixtures/plugin.c"),
+            &dir.path().join(name),
+            ["-shared", "-fPIC", &include, version],
+        );
     }
     let (_, image) = build_kit_kernels(dir.path());
-    let kit = finish(offload(&["check-plugin", "example", "--image"]).arg(image).env("OFFLOAD_PLUGIN_PATH", dir.path()));
-    kit.expect_success().expect(kit.stdout.contains("ok       device 0: queued launches"), "kernels to run");
+    let kit = finish(
+        offload(&["check-plugin", "example", "--image"])
+            .arg(image)
+            .env("OFFLOAD_PLUGIN_PATH", dir.path()),
+    );
+    kit.expect_success()
+        .expect(kit.stdout.contains("ok       device 0: queued launches"), "kernels to run");
 
     let (source, program) = (folder("programs/structures.c"), dir.path().join("program"));
     Compiler::Clang22.build(&source, &program, OFFLOAD_FLAGS);
-    finish(on_ours(&[], &program).env("OFFLOAD_PLUGIN_PATH", dir.path()).env("OFFLOAD_HOST_DEVICES", "0"))
-        .expect_passed_on_ours()
-        .expect_message(&source, "warning: skipped the plugin ... a_wrong.so: it has plugin ABI version 7");
+    finish(
+        on_ours(&[], &program)
+            .env("OFFLOAD_PLUGIN_PATH", dir.path())
+            .env("OFFLOAD_HOST_DEVICES", "0"),
+    )
+    .expect_passed_on_ours()
+    .expect_message(
+        &source,
+        "warning: skipped the plugin ... a_wrong.so: it has plugin ABI version 7",
+    );
 }
 
 fn check_plugin_runs_the_kit() {
     let dir = scratch();
     let (source, image) = build_kit_kernels(dir.path());
     let right = finish(offload(&["check-plugin", "host", "--image"]).arg(&image));
-    right.expect_success().expect(right.stdout.lines().all(|line| line.starts_with("ok")), "no skipped check");
+    right
+        .expect_success()
+        .expect(right.stdout.lines().all(|line| line.starts_with("ok")), "no skipped check");
     let wrong = finish(offload(&["check-plugin", "host", "--image"]).arg(&source));
-    wrong.expect(wrong.status.code() == Some(1) && wrong.stdout.contains("FAILED   device 0: image fit"), "failed checks");
+    wrong.expect(
+        wrong.status.code() == Some(1) && wrong.stdout.contains("FAILED   device 0: image fit"),
+        "failed checks",
+    );
 }
 
 fn every_export_of_llvm_is_there_and_documented() {
     let exports = |library: &Path| -> BTreeSet<String> {
-        let listing = finish(Command::new("nm").args(["--dynamic", "--defined-only", "--format=just-symbols"]).arg(library));
-        listing.expect_success().stdout.lines().filter(|&symbol| symbol != "VERS1.0").map(String::from).collect()
+        let listing = finish(
+            Command::new("nm")
+                .args(["--dynamic", "--defined-only", "--format=just-symbols"])
+                .arg(library),
+        );
+        listing
+            .expect_success()
+            .stdout
+            .lines()
+            .filter(|&symbol| symbol != "VERS1.0")
+            .map(String::from)
+            .collect()
     };
-    let (ours, llvm) = (exports(LIBRARY.as_ref()), exports(&Compiler::Clang22.lib().join("libomptarget.so.22.1")));
-    assert_eq!(ours.symmetric_difference(&llvm).collect::<Vec<_>>(), ["__tgt_get_num_devices@@VERS1.0"]);
+    let (ours, llvm) =
+        (exports(LIBRARY.as_ref()), exports(&Compiler::Clang22.lib().join("libomptarget.so.22.1")));
+    assert_eq!(
+        ours.symmetric_difference(&llvm).collect::<Vec<_>>(),
+        ["__tgt_get_num_devices@@VERS1.0"]
+    );
     let page = std::fs::read_to_string(folder("../../docs/libomptarget.md")).unwrap();
     for symbol in ours.iter().map(|symbol| symbol.trim_end_matches("@@VERS1.0")) {
         assert!(page.contains(&format!("`{symbol}`")), "docs/libomptarget.md lacks {symbol}");

@@ -40,7 +40,11 @@ impl Directives {
     }
 
     pub fn words(&self, key: &str) -> Vec<&str> {
-        self.0.iter().filter(|pair| pair.0 == key).flat_map(|pair| pair.1.split_whitespace()).collect()
+        self.0
+            .iter()
+            .filter(|pair| pair.0 == key)
+            .flat_map(|pair| pair.1.split_whitespace())
+            .collect()
     }
 
     pub fn has(&self, key: &str, value: &str) -> bool {
@@ -48,18 +52,30 @@ impl Directives {
     }
 
     pub fn runs(&self) -> Vec<Run> {
-        let runs: Vec<_> = self.all(&["RUN", "RUN-22", "RUN-OURS"]).map(|(key, value)| Run::parse(key, value)).collect();
+        let runs: Vec<_> = self
+            .all(&["RUN", "RUN-22", "RUN-OURS"])
+            .map(|(key, value)| Run::parse(key, value))
+            .collect();
         if runs.is_empty() { vec![Run::parse("RUN", "")] } else { runs }
     }
 }
 
 impl Run {
     fn parse(key: &str, text: &str) -> Self {
-        let (command, message) = text.split_once("=>").or(text.split_once("~>")).unwrap_or((text, ""));
+        let (command, message) =
+            text.split_once("=>").or(text.split_once("~>")).unwrap_or((text, ""));
         let words = command.split_whitespace();
         Self {
-            llvm_since: match key { "RUN" => 0, "RUN-22" => 22, _ => u32::MAX },
-            env: words.clone().filter_map(|word| word.split_once('=')).map(|(name, value)| (name.into(), value.into())).collect(),
+            llvm_since: match key {
+                "RUN" => 0,
+                "RUN-22" => 22,
+                _ => u32::MAX,
+            },
+            env: words
+                .clone()
+                .filter_map(|word| word.split_once('='))
+                .map(|(name, value)| (name.into(), value.into()))
+                .collect(),
             args: words.filter(|word| !word.contains('=')).map(String::from).collect(),
             aborts: text.contains("=>"),
             message: message.trim().into(),

@@ -28,7 +28,9 @@ impl Compiler {
     pub fn lib(self) -> PathBuf {
         match self {
             Self::Clang22 => "/usr/lib/llvm-22/lib".into(),
-            Self::Clang19 => Path::new(env!("CARGO_TARGET_TMPDIR")).with_file_name("tools/llvm-19/lib"),
+            Self::Clang19 => {
+                Path::new(env!("CARGO_TARGET_TMPDIR")).with_file_name("tools/llvm-19/lib")
+            }
         }
     }
 
@@ -37,17 +39,32 @@ impl Compiler {
     }
 
     pub fn missing_part(self) -> Option<String> {
-        let parts = [self.tool("clang"), self.tool("clang-linker-wrapper"), self.lib().join("libomptarget.so")];
+        let parts = [
+            self.tool("clang"),
+            self.tool("clang-linker-wrapper"),
+            self.lib().join("libomptarget.so"),
+        ];
         parts.iter().find(|part| !part.exists()).map(|part| part.display().to_string())
     }
 
-    pub fn build<S: AsRef<OsStr>>(self, source: &Path, output: &Path, flags: impl IntoIterator<Item = S>) {
+    pub fn build<S: AsRef<OsStr>>(
+        self,
+        source: &Path,
+        output: &Path,
+        flags: impl IntoIterator<Item = S>,
+    ) {
         let is_cpp = source.extension() == Some("cpp".as_ref());
         let mut command = Command::new(self.tool(if is_cpp { "clang++" } else { "clang" }));
         // Debian's valgrind cannot read clang's DWARF 5.
-        command.args(["-O1", "-gdwarf-4", "-Wall", "-Wextra", "-Werror", "-I"]).arg(folder("support"));
+        command
+            .args(["-O1", "-gdwarf-4", "-Wall", "-Wextra", "-Werror", "-I"])
+            .arg(folder("support"));
         if self == Self::Clang19 {
-            command.arg("-isystem").arg(self.lib().join("clang/19/include")).arg("-L").arg(self.lib());
+            command
+                .arg("-isystem")
+                .arg(self.lib().join("clang/19/include"))
+                .arg("-L")
+                .arg(self.lib());
         }
         finish(command.arg(source).args(flags).arg("-o").arg(output)).expect_success();
     }
@@ -97,13 +114,22 @@ pub struct Finished {
 pub fn finish(command: &mut Command) -> Finished {
     let output = command.output().unwrap_or_else(|error| panic!("{command:?}: {error}"));
     let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
-    Finished { command: format!("{command:?}"), status: output.status, stdout: text(&output.stdout), stderr: text(&output.stderr) }
+    Finished {
+        command: format!("{command:?}"),
+        status: output.status,
+        stdout: text(&output.stdout),
+        stderr: text(&output.stderr),
+    }
 }
 
 impl Finished {
     #[track_caller]
     pub fn expect(&self, holds: bool, what: &str) -> &Self {
-        assert!(holds, "expected {what} from {}\n{}\n{}{}", self.command, self.status, self.stdout, self.stderr);
+        assert!(
+            holds,
+            "expected {what} from {}\n{}\n{}{}",
+            self.command, self.status, self.stdout, self.stderr
+        );
         self
     }
 
@@ -114,14 +140,20 @@ impl Finished {
 
     #[track_caller]
     pub fn expect_passed_on_ours(&self) -> &Self {
-        self.expect_success().expect(self.stdout.contains("passed without libLLVM"), "a pass without libLLVM")
+        self.expect_success()
+            .expect(self.stdout.contains("passed without libLLVM"), "a pass without libLLVM")
     }
 
     /// Looks for one line of standard error that matches; see `directives` for the syntax.
     #[track_caller]
     pub fn expect_message(&self, source: &Path, pattern: &str) -> &Self {
         let pattern = with_lines(source, pattern);
-        let matches = |line: &str| pattern.split(" ... ").try_fold(line, |rest, part| Some(rest.split_once(part)?.1)).is_some();
+        let matches = |line: &str| {
+            pattern
+                .split(" ... ")
+                .try_fold(line, |rest, part| Some(rest.split_once(part)?.1))
+                .is_some()
+        };
         self.expect(self.stderr.lines().any(matches), &format!("the message `{pattern}`"))
     }
 }
@@ -129,6 +161,11 @@ impl Finished {
 /// Replaces each `@name` with the file, line and column of the directive marked so.
 pub fn with_lines(source: &Path, pattern: &str) -> String {
     let text = std::fs::read_to_string(source).unwrap();
-    let marks = text.lines().zip(1..).filter_map(|(line, number)| Some((line.strip_prefix('#')?.split_once("// @")?.1, number)));
-    marks.fold(pattern.into(), |pattern: String, (name, line)| pattern.replace(&format!("@{name}"), &format!("{}:{line}:1", source.display())))
+    let marks = text
+        .lines()
+        .zip(1..)
+        .filter_map(|(line, number)| Some((line.strip_prefix('#')?.split_once("// @")?.1, number)));
+    marks.fold(pattern.into(), |pattern: String, (name, line)| {
+        pattern.replace(&format!("@{name}"), &format!("{}:{line}:1", source.display()))
+    })
 }

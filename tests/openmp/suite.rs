@@ -10,21 +10,30 @@ use crate::directives::Directives;
 use crate::harness::{Compiler, OFFLOAD_FLAGS, finish, folder, on_ours, scratch};
 
 pub fn trials() -> Vec<Trial> {
-    let mut sources: Vec<_> = folder("programs").read_dir().unwrap().map(|entry| entry.unwrap().path()).collect();
+    let mut sources: Vec<_> =
+        folder("programs").read_dir().unwrap().map(|entry| entry.unwrap().path()).collect();
     sources.sort();
     let mut trials = Vec::new();
     for source in sources {
         for compiler in [Compiler::Clang22, Compiler::Clang19] {
             let directives = Directives::parse(&std::fs::read_to_string(&source).unwrap());
             if compiler == Compiler::Clang22 || !directives.has("NEEDS", "clang 22") {
-                let name = format!("suite::{}::clang_{}", source.file_stem().unwrap().display(), compiler as u32);
+                let name = format!(
+                    "suite::{}::clang_{}",
+                    source.file_stem().unwrap().display(),
+                    compiler as u32
+                );
                 let source = source.clone();
-                trials.push(crate::trial(name, compiler, move || test(&source, &directives, compiler)));
+                trials.push(crate::trial(name, compiler, move || {
+                    test(&source, &directives, compiler)
+                }));
             }
         }
     }
     for name in ["mappers.c", "structures.c", "libraries.c", "routines.c"] {
-        trials.push(crate::trial(format!("valgrind::{name}"), Compiler::Clang22, move || under_valgrind(&folder("programs").join(name))));
+        trials.push(crate::trial(format!("valgrind::{name}"), Compiler::Clang22, move || {
+            under_valgrind(&folder("programs").join(name))
+        }));
     }
     trials
 }
@@ -35,27 +44,54 @@ fn under_valgrind(source: &Path) {
         assert!(std::env::var_os("CI").is_none(), "valgrind is missing");
         return eprintln!("skipped: valgrind is missing");
     }
-    let (dir, directives) = (scratch(), Directives::parse(&std::fs::read_to_string(source).unwrap()));
+    let (dir, directives) =
+        (scratch(), Directives::parse(&std::fs::read_to_string(source).unwrap()));
     let (program, libraries) = build(source, &directives, Compiler::Clang22, dir.path());
-    for run in directives.runs().iter().filter(|run| !run.args.iter().any(|arg| arg == "many" || arg == "cycles")) {
+    for run in directives
+        .runs()
+        .iter()
+        .filter(|run| !run.args.iter().any(|arg| arg == "many" || arg == "cycles"))
+    {
         let mut valgrind = on_ours(&[], "valgrind".as_ref());
-        valgrind.args(["--quiet", "--error-exitcode=9", "--leak-check=full", "--errors-for-leak-kinds=definite", "--show-leak-kinds=definite"]);
+        valgrind.args([
+            "--quiet",
+            "--error-exitcode=9",
+            "--leak-check=full",
+            "--errors-for-leak-kinds=definite",
+            "--show-leak-kinds=definite",
+        ]);
         finish(valgrind.arg(&program).args(&libraries).args(&run.args)).expect_passed_on_ours();
     }
 }
 
 /// Returns the program and its libraries.
-fn build(source: &Path, directives: &Directives, compiler: Compiler, dir: &Path) -> (PathBuf, Vec<PathBuf>) {
-    let libraries = directives.all(&["LIBRARY", "PLAIN-LIBRARY"]).enumerate().map(|(index, (key, value))| {
-        let (mut words, library) = (value.split_whitespace(), dir.join(format!("library{index}.so")));
-        let offload_flags = OFFLOAD_FLAGS.into_iter().filter(|_| key == "LIBRARY");
-        let source = folder("support").join(words.next().unwrap());
-        compiler.build(&source, &library, offload_flags.chain(["-shared", "-fPIC"]).chain(words));
-        library
-    });
+fn build(
+    source: &Path,
+    directives: &Directives,
+    compiler: Compiler,
+    dir: &Path,
+) -> (PathBuf, Vec<PathBuf>) {
+    let libraries =
+        directives.all(&["LIBRARY", "PLAIN-LIBRARY"]).enumerate().map(|(index, (key, value))| {
+            let (mut words, library) =
+                (value.split_whitespace(), dir.join(format!("library{index}.so")));
+            let offload_flags = OFFLOAD_FLAGS.into_iter().filter(|_| key == "LIBRARY");
+            let source = folder("support").join(words.next().unwrap());
+            compiler.build(
+                &source,
+                &library,
+                offload_flags.chain(["-shared", "-fPIC"]).chain(words),
+            );
+            library
+        });
     let libraries = libraries.collect();
-    let mut flags: Vec<PathBuf> = directives.words("SOURCES").iter().map(|name| folder("support").join(name)).collect();
-    let offload_flags = if directives.has("NO-DEVICE-CODE", "") { ["-fopenmp", "-lomptarget"] } else { OFFLOAD_FLAGS };
+    let mut flags: Vec<PathBuf> =
+        directives.words("SOURCES").iter().map(|name| folder("support").join(name)).collect();
+    let offload_flags = if directives.has("NO-DEVICE-CODE", "") {
+        ["-fopenmp", "-lomptarget"]
+    } else {
+        OFFLOAD_FLAGS
+    };
     flags.extend(offload_flags.iter().chain(&directives.words("FLAGS")).map(PathBuf::from));
     let program = dir.join("program");
     compiler.build(source, &program, flags);
@@ -68,7 +104,13 @@ fn test(source: &Path, directives: &Directives, compiler: Compiler) {
     for run in directives.runs() {
         let start = |mut command: Command| {
             // LLVM leaves its images in the temporary folder.
-            finish(command.args(&libraries).args(&run.args).envs(run.env.clone()).env("TMPDIR", dir.path()))
+            finish(
+                command
+                    .args(&libraries)
+                    .args(&run.args)
+                    .envs(run.env.clone())
+                    .env("TMPDIR", dir.path()),
+            )
         };
         let ours = start(on_ours(&[], &program));
         if !run.message.is_empty() {
@@ -78,7 +120,10 @@ fn test(source: &Path, directives: &Directives, compiler: Compiler) {
             ours.expect(ours.status.signal() == Some(6), "an abort");
         } else {
             ours.expect_passed_on_ours();
-            ours.expect(!run.message.is_empty() || !ours.stderr.contains("offload: warning"), "no warning");
+            ours.expect(
+                !run.message.is_empty() || !ours.stderr.contains("offload: warning"),
+                "no warning",
+            );
             // The checker finds no error in a correct program.
             start(on_ours(&["--check"], &program)).expect_passed_on_ours();
         }

@@ -9,7 +9,10 @@ use xshell::Shell;
 use crate::workspace::root;
 
 /// A crate's folder, the source of its C API, and its header.
-pub const HEADERS: &[(&str, &str, &str)] = &[("offload-plugin-api", "src/abi.rs", "include/offload_plugin.h"), ("jit-mm", "src/llvm.rs", "include/jit_mm.h")];
+pub const HEADERS: &[(&str, &str, &str)] = &[
+    ("offload-plugin-api", "src/abi.rs", "include/offload_plugin.h"),
+    ("jit-mm", "src/llvm.rs", "include/jit_mm.h"),
+];
 
 const OMPTARGET: &str = "offload-runtime/omptarget";
 
@@ -28,7 +31,11 @@ impl Args {
         }
         files.retain(|(path, text)| sh.read_file(path).ok().as_ref() != Some(text));
         let stale: Vec<_> = files.iter().map(|(path, _)| path.as_str()).collect();
-        ensure!(!self.check || stale.is_empty(), "stale, so run `cargo xtask codegen`: {}", stale.join(", "));
+        ensure!(
+            !self.check || stale.is_empty(),
+            "stale, so run `cargo xtask codegen`: {}",
+            stale.join(", ")
+        );
         for (path, text) in &files {
             sh.write_file(path, text)?;
             println!("wrote {path}");
@@ -38,10 +45,14 @@ impl Args {
 }
 
 fn c_header(folder: &Path, source: &str) -> Result<String> {
-    let config = cbindgen::Config::from_file(folder.join("cbindgen.toml")).map_err(anyhow::Error::msg)?;
-    let bindings = cbindgen::Builder::new().with_config(config).with_src(folder.join(source)).generate();
+    let config =
+        cbindgen::Config::from_file(folder.join("cbindgen.toml")).map_err(anyhow::Error::msg)?;
+    let bindings =
+        cbindgen::Builder::new().with_config(config).with_src(folder.join(source)).generate();
     let mut header = Vec::new();
-    bindings.with_context(|| format!("cannot generate a header for {}", folder.display()))?.write(&mut header);
+    bindings
+        .with_context(|| format!("cannot generate a header for {}", folder.display()))?
+        .write(&mut header);
     Ok(String::from_utf8(header)?)
 }
 
@@ -51,14 +62,20 @@ fn export_list(sh: &Shell) -> Result<String> {
     let mut symbols = BTreeSet::new();
     for path in sh.read_dir(format!("{OMPTARGET}/src/abi"))? {
         let source = sh.read_file(path)?;
-        let code: Vec<_> = source.lines().filter(|line| !line.trim_start().starts_with("//")).collect();
+        let code: Vec<_> =
+            source.lines().filter(|line| !line.trim_start().starts_with("//")).collect();
         let code = code.join("\n");
-        let functions = code.split("#[unsafe(no_mangle)]").skip(1).filter_map(|item| Some(item.split_once(" fn ")?.1));
+        let functions = code
+            .split("#[unsafe(no_mangle)]")
+            .skip(1)
+            .filter_map(|item| Some(item.split_once(" fn ")?.1));
         for text in functions.chain(code.split(" export ").skip(1)) {
             let name = text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').next();
             symbols.extend(name.filter(|name| !name.is_empty()).map(String::from));
         }
     }
     let lines: String = symbols.iter().map(|symbol| format!("    {symbol};\n")).collect();
-    Ok(format!("/* Generated from src/abi/ by `cargo xtask codegen`. Do not edit. */\nVERS1.0 {{\n  global:\n{lines}  local:\n    *;\n}};\n"))
+    Ok(format!(
+        "/* Generated from src/abi/ by `cargo xtask codegen`. Do not edit. */\nVERS1.0 {{\n  global:\n{lines}  local:\n    *;\n}};\n"
+    ))
 }

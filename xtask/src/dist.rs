@@ -14,7 +14,10 @@ pub fn build(sh: &Shell) -> Result<PathBuf> {
     let [bin, lib, include] = ["bin", "lib", "include"].map(|name| sh.create_dir(dist.join(name)));
     let (lib, include) = (lib?, include?);
     sh.copy_file(&offload, bin?)?;
-    sh.copy_file(offload.with_file_name("libomptarget-offload-kit"), lib.join("libomptarget.so.22.1"))?;
+    sh.copy_file(
+        offload.with_file_name("libomptarget-offload-kit"),
+        lib.join("libomptarget.so.22.1"),
+    )?;
     // One file under both names, so that libraries from both compilers share one runtime.
     std::os::unix::fs::symlink("libomptarget.so.22.1", lib.join("libomptarget.so.19.1"))?;
     for (folder, _, header) in codegen::HEADERS {

@@ -8,9 +8,9 @@ mod gpu_test;
 mod measure;
 mod stress;
 mod test;
-mod tools;
 mod test_aarch64;
 mod test_lto;
+mod tools;
 mod workspace;
 
 use anyhow::Result;

@@ -26,6 +26,7 @@ impl Args {
         }
         codegen::Args { check: true }.run(sh)?;
         let args = self.args;
-        Ok(cmd!(sh, "cargo test --workspace --all-features --locked --no-fail-fast {args...}").run()?)
+        Ok(cmd!(sh, "cargo test --workspace --all-features --locked --no-fail-fast {args...}")
+            .run()?)
     }
 }

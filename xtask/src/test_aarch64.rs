@@ -26,11 +26,7 @@ pub struct Args {
 
 impl Args {
     pub fn run(self, sh: &Shell) -> Result<()> {
-        for tool in [
-            "qemu-aarch64",
-            "aarch64-linux-gnu-gcc",
-            "aarch64-linux-gnu-g++",
-        ] {
+        for tool in ["qemu-aarch64", "aarch64-linux-gnu-gcc", "aarch64-linux-gnu-g++"] {
             cmd!(sh, "{tool} --version")
                 .read()
                 .with_context(|| format!("{tool} is missing; install {PACKAGES}"))?;
@@ -52,9 +48,7 @@ impl Args {
 
         let rustlib = Path::new(&cmd!(sh, "rustc --print sysroot").read()?).join("lib/rustlib");
         if self.rust_src.is_some() || !rustlib.join(TARGET).exists() {
-            let source = self
-                .rust_src
-                .unwrap_or_else(|| rustlib.join("src/rust/library"));
+            let source = self.rust_src.unwrap_or_else(|| rustlib.join("src/rust/library"));
             ensure!(
                 source.join("std").exists(),
                 "{} has no standard library; run `rustup target add {TARGET}`, or pass --rust-src",

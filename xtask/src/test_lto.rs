@@ -52,10 +52,7 @@ impl Args {
 fn is_identical(tools: &Tools, offload: &Path, built: &Built, module: &str) -> Result<bool> {
     let folder = &built.folder;
     corpus::run(&mut corpus::import(offload, folder, module))?;
-    tools.run(
-        folder,
-        &format!("opt -passes=verify -disable-output {module}.post.bc"),
-    )?;
+    tools.run(folder, &format!("opt -passes=verify -disable-output {module}.post.bc"))?;
     let index = corpus::EMPTY_INDEX;
     tools.run(folder, &format!("clang -O2 -c -x ir {module}.post.bc -fthinlto-index={index} -mllvm -thinlto-assume-merged -o {module}.ours"))?;
     let reference = folder.join(format!("{module}.clang"));

@@ -6,8 +6,20 @@ use xshell::{Cmd, Shell, cmd};
 use crate::workspace::target_dir;
 
 const PACKAGES: &[&str] = &[
-    "clang-19", "clang-22", "clang-tools-19", "clang-tools-22", "g++", "googletest", "liboffload-22-dev", "libomp-22-dev",
-    "lld-19", "lld-22", "llvm-22", "llvm-22-dev", "llvm-22-tools", "valgrind",
+    "clang-19",
+    "clang-22",
+    "clang-tools-19",
+    "clang-tools-22",
+    "g++",
+    "googletest",
+    "liboffload-22-dev",
+    "libomp-22-dev",
+    "lld-19",
+    "lld-22",
+    "llvm-22",
+    "llvm-22-dev",
+    "llvm-22-tools",
+    "valgrind",
 ];
 
 /// These conflict with LLVM 22's, so they are unpacked into `target/tools/llvm-19`.
@@ -15,15 +27,19 @@ const UNPACKED: &[&str] = &["libomp-19-dev", "libomp5-19"];
 
 pub fn install(sh: &Shell) -> Result<()> {
     let is_installed = |package: &&str| {
-        let status = cmd!(sh, "dpkg-query --show {package}").arg("--showformat=${db:Status-Status}");
+        let status =
+            cmd!(sh, "dpkg-query --show {package}").arg("--showformat=${db:Status-Status}");
         status.quiet().ignore_stderr().read().is_ok_and(|status| status == "installed")
     };
-    let missing: Vec<_> = PACKAGES.iter().copied().filter(|package| !is_installed(package)).collect();
+    let missing: Vec<_> =
+        PACKAGES.iter().copied().filter(|package| !is_installed(package)).collect();
     let llvm_19 = target_dir().join("tools/llvm-19");
     if missing.is_empty() && llvm_19.exists() {
         return Ok(());
     }
-    apt_get(sh).arg("update").run().context("installing the tools needs apt-get; elsewhere, install LLVM 22 and clang 19 by hand")?;
+    apt_get(sh).arg("update").run().context(
+        "installing the tools needs apt-get; elsewhere, install LLVM 22 and clang 19 by hand",
+    )?;
     if !missing.is_empty() {
         apt_get(sh).args(["install", "--yes", "--no-install-recommends"]).args(missing).run()?;
     }

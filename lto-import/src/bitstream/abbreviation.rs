@@ -74,10 +74,7 @@ impl Abbreviation {
         let count = bits.vbr(5)?;
         let limit = limits::ABBREVIATION_OPERANDS;
         if count > limit {
-            bail!(
-                Limit,
-                "an abbreviation has {count} operands; the limit is {limit}"
-            );
+            bail!(Limit, "an abbreviation has {count} operands; the limit is {limit}");
         }
         let mut scalars = Vec::with_capacity(count as usize);
         let (mut array, mut blob) = (false, false);
@@ -109,11 +106,7 @@ impl Abbreviation {
             bail!(Damaged, "an abbreviation has no record code");
         }
         let code = scalars.remove(0);
-        Ok(Self {
-            code,
-            scalars,
-            tail,
-        })
+        Ok(Self { code, scalars, tail })
     }
 
     pub(super) fn write_definition(&self, out: &mut Writer) {

@@ -106,9 +106,7 @@ pub(super) struct Syntax {
 impl Syntax {
     #[inline]
     fn abbreviation(&self, id: u64, bits: &Bits<'_>) -> Result<&Arc<Abbreviation>> {
-        let found = self
-            .abbreviations
-            .get(id.wrapping_sub(FIRST_ABBREVIATION) as usize);
+        let found = self.abbreviations.get(id.wrapping_sub(FIRST_ABBREVIATION) as usize);
         found.ok_or_else(|| fault!(Damaged, "abbreviation {id} is undefined").at(bits.position()))
     }
 

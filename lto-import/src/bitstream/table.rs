@@ -15,11 +15,7 @@ impl Table {
     /// Keeps the abbreviations of a block that was read to its end.
     pub fn new(block: Block<'_>, positions: Vec<u64>) -> Self {
         let (syntax, end) = block.into_syntax();
-        Self {
-            syntax,
-            end,
-            positions,
-        }
+        Self { syntax, end, positions }
     }
 
     /// Finds every record of a block.

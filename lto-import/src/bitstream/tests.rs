@@ -45,22 +45,11 @@ fn fit(scalar: Scalar, value: u64) -> u64 {
 
 fn record() -> impl Strategy<Value = Item> {
     let scalar = prop_oneof![element(), number().prop_map(Scalar::Literal)];
-    let tail = prop_oneof![
-        Just(Tail::None),
-        Just(Tail::Blob),
-        element().prop_map(Tail::Array)
-    ];
-    let parts = (
-        any::<u32>(),
-        vec((scalar, number()), 0..6),
-        tail,
-        vec(number(), 0..20),
-    );
+    let tail = prop_oneof![Just(Tail::None), Just(Tail::Blob), element().prop_map(Tail::Array)];
+    let parts = (any::<u32>(), vec((scalar, number()), 0..6), tail, vec(number(), 0..20));
     let abbreviated = parts.prop_map(|(code, scalars, tail, rest)| {
-        let (scalars, values) = scalars
-            .into_iter()
-            .map(|(scalar, value)| (scalar, fit(scalar, value)))
-            .unzip();
+        let (scalars, values) =
+            scalars.into_iter().map(|(scalar, value)| (scalar, fit(scalar, value))).unzip();
         let rest = rest.into_iter().filter_map(|value| match tail {
             Tail::None => None,
             Tail::Blob => Some(value & 0xff),
@@ -68,11 +57,7 @@ fn record() -> impl Strategy<Value = Item> {
         });
         Item::Abbreviated(
             code,
-            Abbreviation {
-                code: Scalar::Vbr(7),
-                scalars,
-                tail,
-            },
+            Abbreviation { code: Scalar::Vbr(7), scalars, tail },
             values,
             rest.collect(),
         )
@@ -124,18 +109,12 @@ fn encode(item: &Item) -> (Vec<u8>, Vec<Seen>) {
 }
 
 fn seen_record(file: &[u8], record: &Record) -> Seen {
-    Seen::Record(
-        record.code,
-        record.operands.clone(),
-        file[record.blob.clone()].to_vec(),
-    )
+    Seen::Record(record.code, record.operands.clone(), file[record.blob.clone()].to_vec())
 }
 
 fn read(file: &[u8], extent: &Extent, seen: &mut Vec<Seen>) -> Result<()> {
-    let (mut block, mut record) = (
-        Block::enter(file, extent, &BlockInfo::default()),
-        Record::default(),
-    );
+    let (mut block, mut record) =
+        (Block::enter(file, extent, &BlockInfo::default()), Record::default());
     seen.push(Seen::Enter(extent.id));
     while let Some(entry) = block.next(&mut record)? {
         match entry {
@@ -149,11 +128,7 @@ fn read(file: &[u8], extent: &Extent, seen: &mut Vec<Seen>) -> Result<()> {
 
 fn decode(file: &[u8]) -> Result<Vec<Seen>> {
     let mut seen = Vec::new();
-    read(
-        file,
-        &Extent::read_top_level(&mut Bits::new(file, 0))?,
-        &mut seen,
-    )?;
+    read(file, &Extent::read_top_level(&mut Bits::new(file, 0))?, &mut seen)?;
     Ok(seen)
 }
 

@@ -53,8 +53,7 @@ impl Writer {
         self.pending |= value << self.pending_width;
         self.pending_width += width;
         if self.pending_width >= 32 {
-            self.bytes
-                .extend_from_slice(&(self.pending as u32).to_le_bytes());
+            self.bytes.extend_from_slice(&(self.pending as u32).to_le_bytes());
             self.pending >>= 32;
             self.pending_width -= 32;
         }
@@ -83,11 +82,7 @@ impl Writer {
         self.vbr(width.into(), 4);
         self.align();
         self.fixed(0, 32);
-        let inner = Scope {
-            width,
-            start: self.bytes.len(),
-            next_abbreviation: FIRST_ABBREVIATION,
-        };
+        let inner = Scope { width, start: self.bytes.len(), next_abbreviation: FIRST_ABBREVIATION };
         self.outer.push(std::mem::replace(&mut self.scope, inner));
     }
 
@@ -132,8 +127,7 @@ impl Writer {
             pending_width += before_last + 6;
             // The word is always appended, and taken back if it was not full.
             let (length, full) = (self.bytes.len(), pending_width & 32);
-            self.bytes
-                .extend_from_slice(&(pending as u32).to_le_bytes());
+            self.bytes.extend_from_slice(&(pending as u32).to_le_bytes());
             self.bytes.truncate(length + full as usize / 8);
             pending >>= full;
             pending_width -= full;
@@ -161,14 +155,12 @@ impl Writer {
             Tail::None => {}
             Tail::Array(element) => {
                 self.vbr(tail.len() as u64, 6);
-                tail.iter()
-                    .for_each(|&value| self.scalar(element, value.into()));
+                tail.iter().for_each(|&value| self.scalar(element, value.into()));
             }
             Tail::Blob => {
                 self.vbr(tail.len() as u64, 6);
                 self.align();
-                self.bytes
-                    .extend(tail.iter().map(|&byte| byte.into() as u8));
+                self.bytes.extend(tail.iter().map(|&byte| byte.into() as u8));
                 self.bytes.resize(self.bytes.len().next_multiple_of(4), 0);
             }
         }

@@ -141,10 +141,7 @@ impl Linkage {
     ];
 
     pub fn from_module_code(code: u32) -> Option<Self> {
-        Self::CODES
-            .iter()
-            .find(|entry| entry.1 == code)
-            .map(|entry| entry.0)
+        Self::CODES.iter().find(|entry| entry.1 == code).map(|entry| entry.0)
     }
 
     pub fn from_summary_code(code: u64) -> Option<Self> {
@@ -161,10 +158,7 @@ impl Linkage {
 
     /// Whether the linker may choose a definition that behaves differently.
     pub fn is_interposable(self) -> bool {
-        matches!(
-            self,
-            Self::WeakAny | Self::LinkOnceAny | Self::Common | Self::ExternalWeak
-        )
+        matches!(self, Self::WeakAny | Self::LinkOnceAny | Self::Common | Self::ExternalWeak)
     }
 }
 
@@ -177,8 +171,6 @@ pub enum Visibility {
 
 impl Visibility {
     pub fn from_code(code: u32) -> Option<Self> {
-        [Self::Default, Self::Hidden, Self::Protected]
-            .get(code as usize)
-            .copied()
+        [Self::Default, Self::Hidden, Self::Protected].get(code as usize).copied()
     }
 }

@@ -89,10 +89,7 @@ pub fn schema(code: u32) -> Option<Schema> {
 
 /// Whether the record is one of the `DI` nodes that start with the distinct bit.
 pub fn is_specialized(code: u32) -> bool {
-    !matches!(
-        code,
-        STRING | VALUE | TUPLE | DISTINCT_TUPLE | ARGUMENT_LIST
-    )
+    !matches!(code, STRING | VALUE | TUPLE | DISTINCT_TUPLE | ARGUMENT_LIST)
 }
 
 pub fn is_type(code: u32) -> bool {

@@ -23,10 +23,7 @@ impl Attribute {
         let all = *operands;
         let layout = *operands.split_off_first().ok_or_else(cut_short)?;
         let mut string = || -> Result<Vec<u8>> {
-            let length = operands
-                .iter()
-                .position(|&byte| byte == 0)
-                .ok_or_else(cut_short)?;
+            let length = operands.iter().position(|&byte| byte == 0).ok_or_else(cut_short)?;
             let string = operands[..length].iter().map(|&byte| byte as u8).collect();
             *operands = &operands[length + 1..];
             Ok(string)
@@ -65,11 +62,7 @@ impl Attribute {
             Self::Ranges(operands) => out.extend(operands),
             Self::Text(key, value) => {
                 let has_value = !value.is_empty();
-                out.push(if has_value {
-                    form::KEY_AND_VALUE
-                } else {
-                    form::KEY
-                });
+                out.push(if has_value { form::KEY_AND_VALUE } else { form::KEY });
                 for string in &[key, value][..1 + usize::from(has_value)] {
                     out.extend(string.iter().map(|&byte| u64::from(byte)).chain([0]));
                 }
@@ -122,19 +115,12 @@ impl Attributes {
 
     /// Whether any attribute, in use or not, passes a test.
     pub fn any(&self, test: impl Fn(&Attribute) -> bool) -> bool {
-        self.groups
-            .items()
-            .iter()
-            .flat_map(|group| &group.attributes)
-            .any(test)
+        self.groups.items().iter().flat_map(|group| &group.attributes).any(test)
     }
 
     /// The types that a list's attributes name.
     pub fn types(&self, list: AttributesId) -> impl Iterator<Item = TypeId> {
-        let attributes = self
-            .list(list)
-            .iter()
-            .flat_map(|&id| &self.group(id).attributes);
+        let attributes = self.list(list).iter().flat_map(|&id| &self.group(id).attributes);
         attributes.filter_map(|attribute| match attribute {
             Attribute::Type(_, id) => Some(*id),
             _ => None,

@@ -45,17 +45,11 @@ impl Module {
             Some(8) => Behavior::Min,
             _ => bail!(Damaged, "a module flag has an unknown behavior"),
         };
-        Ok(Flag {
-            node,
-            behavior,
-            key,
-            value,
-        })
+        Ok(Flag { node, behavior, key, value })
     }
 
     /// The integer that a metadata operand wraps.
     pub fn as_integer(&self, op: Op) -> Option<i64> {
-        self.constants
-            .as_integer(self.metadata.as_constant(op)?, &self.pool)
+        self.constants.as_integer(self.metadata.as_constant(op)?, &self.pool)
     }
 }

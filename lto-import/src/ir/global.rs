@@ -197,25 +197,13 @@ impl Global {
 
     /// A declaration that takes the place of an alias or an ifunc with these traits.
     pub fn stand_in(name: StringId, value_type: TypeId, is_function: bool, traits: Traits) -> Self {
-        let Traits {
-            address_space,
-            thread_local,
-            ..
-        } = traits;
-        let kind = if is_function {
-            GlobalKind::Function
-        } else {
-            GlobalKind::Variable
-        };
+        let Traits { address_space, thread_local, .. } = traits;
+        let kind = if is_function { GlobalKind::Function } else { GlobalKind::Variable };
         Self::declaration(
             kind,
             name,
             value_type,
-            Traits {
-                address_space,
-                thread_local,
-                ..Traits::default()
-            },
+            Traits { address_space, thread_local, ..Traits::default() },
         )
     }
 

@@ -127,10 +127,7 @@ impl Metadata {
 
     /// Whether it is a node proper, which can be attached or listed.
     pub fn is_node(&self, id: NodeId) -> bool {
-        !matches!(
-            self.code(id),
-            code::STRING | code::VALUE | code::ARGUMENT_LIST
-        )
+        !matches!(self.code(id), code::STRING | code::VALUE | code::ARGUMENT_LIST)
     }
 
     /// Whether it can appear only in the body of a function.

@@ -45,10 +45,7 @@ pub struct Header {
 
 impl Header {
     pub fn architecture(&self) -> &[u8] {
-        self.triple
-            .split(|&byte| byte == b'-')
-            .next()
-            .unwrap_or_default()
+        self.triple.split(|&byte| byte == b'-').next().unwrap_or_default()
     }
 
     pub fn is_nvptx(&self) -> bool {
@@ -58,11 +55,7 @@ impl Header {
     /// Whether a part of the triple starts with one of these.
     pub fn targets(&self, prefixes: &[&str]) -> bool {
         let mut parts = self.triple.split(|&byte| byte == b'-');
-        parts.any(|part| {
-            prefixes
-                .iter()
-                .any(|prefix| part.starts_with(prefix.as_bytes()))
-        })
+        parts.any(|part| prefixes.iter().any(|prefix| part.starts_with(prefix.as_bytes())))
     }
 }
 
@@ -140,11 +133,7 @@ impl Module {
         let id = GlobalId(self.slots.len() as u32);
         let pointer = self.types.pointer(global.traits.address_space);
         let (name, address) = (global.name, self.constants.address_of(id, pointer));
-        self.slots.push(Slot {
-            global,
-            address,
-            position: None,
-        });
+        self.slots.push(Slot { global, address, position: None });
         self.move_to_end(id);
         self.claim_name(id, name);
         id
@@ -165,11 +154,7 @@ impl Module {
 
     fn claim_name(&mut self, id: GlobalId, wanted: StringId) {
         let taken = self.by_name.contains_key(&wanted);
-        let name = if taken {
-            self.unused_name(wanted)
-        } else {
-            wanted
-        };
+        let name = if taken { self.unused_name(wanted) } else { wanted };
         self[id].name = name;
         if !self.pool.string(name).is_empty() {
             self.by_name.insert(name, id);
@@ -248,8 +233,6 @@ impl Module {
             self.constants.len(),
             self.metadata.len(),
         ];
-        counts
-            .iter()
-            .try_for_each(|&count| limits::item(count as u64).map(drop))
+        counts.iter().try_for_each(|&count| limits::item(count as u64).map(drop))
     }
 }

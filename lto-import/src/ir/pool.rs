@@ -16,11 +16,7 @@ pub struct Interner<T> {
 
 impl<T> Default for Interner<T> {
     fn default() -> Self {
-        Self {
-            items: Vec::new(),
-            table: HashTable::new(),
-            hasher: DefaultHashBuilder::default(),
-        }
+        Self { items: Vec::new(), table: HashTable::new(), hasher: DefaultHashBuilder::default() }
     }
 }
 
@@ -73,10 +69,7 @@ impl Pool {
     }
 
     pub fn string(&self, id: StringId) -> &[u8] {
-        let start = id
-            .index()
-            .checked_sub(1)
-            .map_or(0, |previous| self.ends[previous]);
+        let start = id.index().checked_sub(1).map_or(0, |previous| self.ends[previous]);
         &self.bytes[start..self.ends[id.index()]]
     }
 
@@ -95,8 +88,7 @@ impl Pool {
             let id = StringId(self.ends.len() as u32);
             self.bytes.extend_from_slice(string);
             self.ends.push(self.bytes.len());
-            self.table
-                .insert_unique(spread(hash), (hash, id), |entry| spread(entry.0));
+            self.table.insert_unique(spread(hash), (hash, id), |entry| spread(entry.0));
             id
         })
     }

@@ -51,11 +51,7 @@ impl Records {
     fn store(&mut self, code: u32, ops: &[Op]) -> Span {
         let (start, length) = (self.ops.len(), ops.len() as u32);
         self.ops.extend_from_slice(ops);
-        Span {
-            start,
-            length,
-            code,
-        }
+        Span { start, length, code }
     }
 
     /// Adds a record that is equal to no other.
@@ -79,8 +75,7 @@ impl Records {
             return number;
         }
         let number = self.push(code, ops);
-        self.table
-            .insert_unique(spread(hash), (hash, number), |entry| spread(entry.0));
+        self.table.insert_unique(spread(hash), (hash, number), |entry| spread(entry.0));
         number
     }
 }

@@ -18,12 +18,7 @@ pub struct Type {
 
 impl Type {
     pub fn new(code: u32, number: u64, children: Vec<TypeId>) -> Self {
-        Self {
-            code,
-            numbers: vec![number],
-            children,
-            name: Vec::new(),
-        }
+        Self { code, numbers: vec![number], children, name: Vec::new() }
     }
 
     /// Whether the type differs from others with the same contents.

@@ -11,21 +11,12 @@ use crate::ir::{ConstantId, Global, GlobalId, Kind, Module, NodeId, Op};
 /// Returns how many definitions it dropped. A declaration stays where something still uses it.
 pub(super) fn strip(module: &mut Module, decisions: &Decisions) -> usize {
     let mut dead = module.globals();
-    dead.retain(|&id| {
-        decisions
-            .current(id)
-            .is_some_and(|summary| !summary.is_live)
-    });
-    let (aliases, objects): (Vec<_>, Vec<_>) = dead
-        .iter()
-        .partition(|&&id| module[id].kind == GlobalKind::Alias);
+    dead.retain(|&id| decisions.current(id).is_some_and(|summary| !summary.is_live));
+    let (aliases, objects): (Vec<_>, Vec<_>) =
+        dead.iter().partition(|&&id| module[id].kind == GlobalKind::Alias);
     objects.iter().for_each(|&id| drop_definition(module, id));
     // LLVM erases dead aliases last, so until then they keep the declarations of their aliasees.
-    let used = if objects.is_empty() {
-        Vec::new()
-    } else {
-        used_constants(module)
-    };
+    let used = if objects.is_empty() { Vec::new() } else { used_constants(module) };
     for id in aliases {
         let alias = &module[id];
         let is_function = module.types[alias.value_type].code == types::FUNCTION;
@@ -59,9 +50,7 @@ pub(super) fn drop_definition(module: &mut Module, id: GlobalId) {
 pub(super) fn used_constants(module: &Module) -> Vec<bool> {
     let mut used = vec![false; module.constants.len()];
     for id in module.globals() {
-        module[id]
-            .constants()
-            .for_each(|constant| used[constant.index()] = true);
+        module[id].constants().for_each(|constant| used[constant.index()] = true);
         let records = module[id].body.iter().flat_map(|body| body.records());
         for (_, operands) in
             records.filter(|record| record.0.payload() != instruction::DEBUG_SIMPLE_VALUE)
@@ -104,12 +93,7 @@ fn forget_erased_globals(module: &mut Module) {
     for node in nodes.clone() {
         if let Some(constant) = module.metadata.as_constant(node.into()).filter(is_lost) {
             let is_global = module.constants.as_global(constant).is_some();
-            if is_global {
-                &mut lost_globals
-            } else {
-                &mut lost_expressions
-            }
-            .insert(node);
+            if is_global { &mut lost_globals } else { &mut lost_expressions }.insert(node);
             module.metadata.ops_mut(node)[1] = poison_for(module, constant);
         }
     }
@@ -124,9 +108,7 @@ fn forget_erased_globals(module: &mut Module) {
             };
             if module.metadata.is_node(node) && module.metadata.ops(node).iter().any(vanishes) {
                 let mut ops = module.metadata.ops(node).to_vec();
-                ops.iter_mut()
-                    .filter(|op| vanishes(op))
-                    .for_each(|op| *op = Op::NONE);
+                ops.iter_mut().filter(|op| vanishes(op)).for_each(|op| *op = Op::NONE);
                 // It must not merge with a node that never had the operand.
                 let code = make_distinct(code, &mut ops);
                 module.metadata.replace(node, code, &ops);
@@ -151,9 +133,8 @@ pub(super) fn forget_lost_blocks(module: &mut Module) {
     for id in (0..module.constants.len() as u32).map(ConstantId) {
         let constants = &module.constants;
         if constants.code(id) == constant::BLOCK_ADDRESS
-            && let Some(function) = constants.operands(id)[1]
-                .as_constant()
-                .and_then(|part| constants.as_global(part))
+            && let Some(function) =
+                constants.operands(id)[1].as_constant().and_then(|part| constants.as_global(part))
             && module[function].is_declaration()
         {
             let pointer = constants.type_of(id);

@@ -83,17 +83,11 @@ fn is_needed(module: &Module, decisions: &Decisions, id: GlobalId) -> bool {
 /// The reserved symbols, and those in `llvm.used`.
 fn pinned(module: &Module) -> HashSet<GlobalId> {
     let rpc_client = module.header.is_nvptx().then_some("__llvm_rpc_client");
-    let reserved = RESERVED
-        .into_iter()
-        .chain(rpc_client)
-        .filter_map(|name| module.find(name.as_bytes()));
+    let reserved =
+        RESERVED.into_iter().chain(rpc_client).filter_map(|name| module.find(name.as_bytes()));
     let used = module.find(b"llvm.used").and_then(|id| module[id].value);
-    let used = used
-        .into_iter()
-        .flat_map(|list| module.constants.parts(list));
-    reserved
-        .chain(used.filter_map(|element| module.constants.base(element)))
-        .collect()
+    let used = used.into_iter().flat_map(|list| module.constants.parts(list));
+    reserved.chain(used.filter_map(|element| module.constants.base(element))).collect()
 }
 
 /// Marks a variable that the program only reads or only writes. Each module can have its own

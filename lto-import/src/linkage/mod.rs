@@ -40,10 +40,7 @@ pub fn prepare(
     stats: &mut Stats,
 ) -> Result<()> {
     let summaries = guids.iter().map(|&guid| rules.summary(guid)).collect();
-    let mut decisions = Decisions {
-        summaries,
-        promoted: vec![false; guids.len()],
-    };
+    let mut decisions = Decisions { summaries, promoted: vec![false; guids.len()] };
     for id in module.globals() {
         if decisions.summaries[id.index()].is_none()
             && !module[id].is_declaration()
@@ -66,7 +63,5 @@ pub fn prepare(
 
 /// Such globals have no summary.
 fn leads_to_ifunc(module: &Module, id: GlobalId) -> bool {
-    module
-        .object(id)
-        .is_some_and(|object| module[object].kind == GlobalKind::IFunc)
+    module.object(id).is_some_and(|object| module[object].kind == GlobalKind::IFunc)
 }

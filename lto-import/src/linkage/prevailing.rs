@@ -26,12 +26,7 @@ pub(super) fn resolve(module: &mut Module, decisions: &Decisions) -> Result<()> 
         }
         if relink(module, id, summary)? && module[id].is_declaration_for_linker() {
             // A dropped definition has already left its comdat, and LLVM lets that comdat be.
-            lost_comdats.extend(
-                module[id]
-                    .comdat
-                    .take()
-                    .filter(|&name| name == module[id].name),
-            );
+            lost_comdats.extend(module[id].comdat.take().filter(|&name| name == module[id].name));
         }
     }
     if lost_comdats.is_empty() {
@@ -39,11 +34,7 @@ pub(super) fn resolve(module: &mut Module, decisions: &Decisions) -> Result<()> 
     }
     // A comdat whose leader does not prevail takes its other members and their aliases along.
     for id in module.globals() {
-        if module[id]
-            .comdat
-            .take_if(|name| lost_comdats.contains(name))
-            .is_some()
-        {
+        if module[id].comdat.take_if(|name| lost_comdats.contains(name)).is_some() {
             module[id].binding.set_linkage(Linkage::AvailableExternally);
         }
     }
@@ -60,10 +51,7 @@ pub(super) fn resolve(module: &mut Module, decisions: &Decisions) -> Result<()> 
 
 fn propagate_attributes(module: &mut Module, id: GlobalId, summary: Summary) -> Result<()> {
     let mut list = module[id].attributes;
-    for (holds, key) in [
-        (summary.no_recurse, NO_RECURSE),
-        (summary.no_unwind, NO_UNWIND),
-    ] {
+    for (holds, key) in [(summary.no_recurse, NO_RECURSE), (summary.no_unwind, NO_UNWIND)] {
         if holds {
             list = module.attributes.with(list, Attribute::Flag(key));
         }
@@ -104,11 +92,7 @@ fn relink(module: &mut Module, id: GlobalId, summary: Summary) -> Result<bool> {
     if new == Linkage::AvailableExternally && old.is_interposable() {
         // The prevailing copy may behave differently, so this one must not be inlined.
         if global.kind == GlobalKind::Alias {
-            bail!(
-                Unsupported,
-                "an index that discards the weak alias `{}`",
-                text(module.name(id))
-            );
+            bail!(Unsupported, "an index that discards the weak alias `{}`", text(module.name(id)));
         }
         drop_definition(module, id);
         return Ok(true);

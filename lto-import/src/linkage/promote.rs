@@ -119,9 +119,8 @@ pub(super) fn promote(
             && !module[id].is_declaration()
             && let Some(summary) = summary.filter(|summary| summary.read_only || summary.write_only)
         {
-            module[id].attributes = module
-                .attributes
-                .with(module[id].attributes, internalize_mark());
+            module[id].attributes =
+                module.attributes.with(module[id].attributes, internalize_mark());
             if summary.write_only {
                 module[id].value = Some(module.constants.null(module[id].value_type));
             }
@@ -146,21 +145,11 @@ pub(super) fn promote(
         }
     }
     for id in module.globals() {
-        if let Some(&renamed) = module[id]
-            .comdat
-            .and_then(|name| renamed_comdats.get(&name))
-        {
+        if let Some(&renamed) = module[id].comdat.and_then(|name| renamed_comdats.get(&name)) {
             // As in LLVM, the new comdat does not inherit the selection kind.
-            module
-                .comdats
-                .entry(renamed)
-                .or_insert(crate::format::codes::COMDAT_ANY);
+            module.comdats.entry(renamed).or_insert(crate::format::codes::COMDAT_ANY);
             module[id].comdat = Some(renamed);
         }
     }
-    decisions
-        .promoted
-        .iter()
-        .filter(|&&promoted| promoted)
-        .count()
+    decisions.promoted.iter().filter(|&&promoted| promoted).count()
 }

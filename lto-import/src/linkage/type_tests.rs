@@ -11,17 +11,9 @@ const TYPE_TEST: &[u8] = b"llvm.type.test";
 
 /// Whether the module has calls that only the index can resolve.
 pub fn has_type_tests(module: &Module) -> bool {
-    let names = [
-        TYPE_TEST,
-        b"llvm.type.checked.load",
-        b"llvm.type.checked.load.relative",
-    ];
+    let names = [TYPE_TEST, b"llvm.type.checked.load", b"llvm.type.checked.load.relative"];
     let declared: Vec<_> = names.iter().filter_map(|name| module.find(name)).collect();
-    let used = if declared.is_empty() {
-        Vec::new()
-    } else {
-        used_constants(module)
-    };
+    let used = if declared.is_empty() { Vec::new() } else { used_constants(module) };
     declared.iter().any(|&id| used[module.address(id).index()])
 }
 
@@ -53,10 +45,7 @@ pub fn resolve_public_type_tests(module: &mut Module, whole_program: bool) -> Re
         let Some(mut body) = module[id].body.take() else {
             continue;
         };
-        if body
-            .records()
-            .any(|(start, operands)| calls(start, operands, callee))
-        {
+        if body.records().any(|(start, operands)| calls(start, operands, callee)) {
             rewrite(module, &mut body, callee, replacement)?;
         }
         module[id].body = Some(body);
@@ -72,11 +61,7 @@ enum Replacement {
 
 fn calls(start: Op, operands: &[Op], callee: ConstantId) -> bool {
     start == Op::new(Kind::Result, code::CALL)
-        && operands
-            .iter()
-            .find(|op| op.is_value())
-            .and_then(|op| op.as_constant())
-            == Some(callee)
+        && operands.iter().find(|op| op.is_value()).and_then(|op| op.as_constant()) == Some(callee)
 }
 
 /// An instruction with the records that follow it in a file.
@@ -128,9 +113,8 @@ fn rewrite(
 ) -> Result<()> {
     let (instructions, trailer) = split(body, callee);
     // What becomes of each local value, and of each instruction's attachments.
-    let mut locals: Vec<Op> = (0..body.arguments)
-        .map(|local| Op::new(Kind::Local, local))
-        .collect();
+    let mut locals: Vec<Op> =
+        (0..body.arguments).map(|local| Op::new(Kind::Local, local)).collect();
     let (mut tests, mut places) = (Vec::new(), Vec::new());
     let (mut next_local, mut next_place, mut orphans) = (body.arguments, 0, Vec::new());
     body.code.clear();
@@ -190,10 +174,7 @@ fn plain_call(old: &[Op], callee: ConstantId) -> Result<Vec<Op>> {
             old[0].starts_instruction() && old.get(3).is_some_and(|op| op.kind() == Kind::Type)
         })
     else {
-        bail!(
-            Unsupported,
-            "a type test with operand bundles or fast-math flags"
-        );
+        bail!(Unsupported, "a type test with operand bundles or fast-math flags");
     };
     let flags = Op::new(Kind::Number, code::CALL_HAS_TYPE as u32);
     let callee = Op::encoded(Kind::Constant, Encoding::Relative, callee.0);
@@ -201,10 +182,7 @@ fn plain_call(old: &[Op], callee: ConstantId) -> Result<Vec<Op>> {
 }
 
 fn renumber(table: &mut Metadata, locals: &[Op], op: Op) -> Op {
-    if let Some(new) = op
-        .get(Kind::Local)
-        .and_then(|local| locals.get(local as usize))
-    {
+    if let Some(new) = op.get(Kind::Local).and_then(|local| locals.get(local as usize)) {
         return Op::encoded(new.kind(), op.encoding(), new.payload());
     }
     let Some(node) = op.as_node().filter(|&node| table.is_function_local(node)) else {
@@ -213,8 +191,7 @@ fn renumber(table: &mut Metadata, locals: &[Op], op: Op) -> Op {
     // An argument list holds values, and a value holds no metadata: two levels at most.
     let (code, mut ops) = (table.code(node), table.ops(node).to_vec());
     debug_assert!(matches!(code, metadata::VALUE | metadata::ARGUMENT_LIST));
-    ops.iter_mut()
-        .for_each(|part| *part = renumber(table, locals, *part));
+    ops.iter_mut().for_each(|part| *part = renumber(table, locals, *part));
     let NodeId(new) = table.intern(code, &ops);
     op.with_payload(new)
 }

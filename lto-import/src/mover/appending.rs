@@ -15,23 +15,16 @@ impl Mover<'_, '_> {
         let mut took_any = false;
         for number in self.source.globals_of(GlobalKind::Variable) {
             let array = self.source.global(number);
-            let Some(value) = array
-                .value()
-                .filter(|_| array.binding.linkage() == Linkage::Appending)
+            let Some(value) =
+                array.value().filter(|_| array.binding.linkage() == Linkage::Appending)
             else {
                 continue;
             };
-            let has_keys = matches!(
-                self.source.name(number),
-                b"llvm.global_ctors" | b"llvm.global_dtors"
-            );
+            let has_keys =
+                matches!(self.source.name(number), b"llvm.global_ctors" | b"llvm.global_dtors");
             let mut taken = Vec::new();
             for (place, element) in self.elements(value)?.into_iter().enumerate() {
-                let key = if has_keys {
-                    self.elements(element)?.get(KEY).copied()
-                } else {
-                    None
-                };
+                let key = if has_keys { self.elements(element)?.get(KEY).copied() } else { None };
                 let key = key.filter(|&key| (key as usize) < self.source.globals.len());
                 if key.is_none_or(|key| self.has_taken(key))
                     && self.maps.appended.insert((number, place))
@@ -52,28 +45,16 @@ impl Mover<'_, '_> {
     fn elements(&mut self, value: u32) -> Result<Vec<u32>> {
         let mut ops = Vec::new();
         if value as usize >= self.source.globals.len() {
-            self.source.constant(
-                value,
-                None,
-                &mut self.record,
-                &mut self.module.pool,
-                &mut ops,
-            )?;
+            self.source.constant(value, None, &mut self.record, &mut self.module.pool, &mut ops)?;
         }
-        Ok(ops
-            .iter()
-            .filter_map(|op| Some(op.as_constant()?.0))
-            .collect())
+        Ok(ops.iter().filter_map(|op| Some(op.as_constant()?.0)).collect())
     }
 
     fn append(&mut self, number: u32, taken: &[ConstantId]) -> Result<()> {
         let symbol = Symbol::unchanged(self.source, number, Take::Definition);
         let prototype = self.prototype(number, &symbol)?;
         let element_type = self.module.constants.type_of(taken[0]);
-        let id = self
-            .module
-            .find(&symbol.name)
-            .unwrap_or_else(|| self.module.add(prototype));
+        let id = self.module.find(&symbol.name).unwrap_or_else(|| self.module.add(prototype));
         let module = &mut *self.module;
         let array = &module.types[module[id].value_type];
         if module[id].binding.linkage() != Linkage::Appending
@@ -86,16 +67,10 @@ impl Mover<'_, '_> {
                 self.describe(number)
             );
         }
-        let present = module[id]
-            .value
-            .into_iter()
-            .flat_map(|value| module.constants.parts(value));
+        let present = module[id].value.into_iter().flat_map(|value| module.constants.parts(value));
         let mut record: Vec<Op> = present.chain(taken.iter().copied()).map(Op::from).collect();
-        let longer = module.types.add(Type::new(
-            types::ARRAY,
-            record.len() as u64,
-            vec![element_type],
-        ));
+        let longer =
+            module.types.add(Type::new(types::ARRAY, record.len() as u64, vec![element_type]));
         record.insert(0, longer.into());
         module[id].value_type = longer;
         module[id].value = Some(module.constants.intern(constant::AGGREGATE, &record));

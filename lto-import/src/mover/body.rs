@@ -93,11 +93,8 @@ impl Mover<'_, '_> {
             _ => return Ok(()),
         };
         let is_input = |op: &&Op| op.is_value() || op.as_node().is_some();
-        let early = operands
-            .iter()
-            .filter(is_input)
-            .skip(skipped)
-            .chain(bundles.iter().filter(is_input));
+        let early =
+            operands.iter().filter(is_input).skip(skipped).chain(bundles.iter().filter(is_input));
         early.into_iter().try_for_each(|&op| self.op(op).map(drop))
     }
 }

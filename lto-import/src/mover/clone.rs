@@ -10,15 +10,9 @@ use crate::ir::{Attachment, Body, Metadata, NodeId};
 pub fn separate_metadata(table: &mut Metadata, body: &mut Body, attachments: &mut [Attachment]) {
     let mut attached = attachments.iter().map(|attachment| attachment.node);
     let subprogram = attached.find(|&node| table.code(node) == code::SUBPROGRAM);
-    let mut cloner = Cloner {
-        table,
-        subprogram,
-        copies: HashMap::new(),
-        unfinished: Vec::new(),
-    };
-    for attachment in attachments
-        .iter_mut()
-        .chain(body.attachments.iter_mut().map(|entry| &mut entry.1))
+    let mut cloner = Cloner { table, subprogram, copies: HashMap::new(), unfinished: Vec::new() };
+    for attachment in
+        attachments.iter_mut().chain(body.attachments.iter_mut().map(|entry| &mut entry.1))
     {
         attachment.node = cloner.copy(attachment.node);
     }

@@ -23,12 +23,7 @@ pub(super) fn slot<'a>(
 impl Mover<'_, '_> {
     #[inline]
     fn value_slot(&mut self, number: u32) -> Result<&mut Slot> {
-        slot(
-            &mut self.maps.values,
-            &mut self.current.values,
-            number,
-            "constant",
-        )
+        slot(&mut self.maps.values, &mut self.current.values, number, "constant")
     }
 
     #[inline]

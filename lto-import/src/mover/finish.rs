@@ -55,10 +55,8 @@ impl Mover<'_, '_> {
             if self.mode == Mode::Import && NOT_IMPORTED.contains(&&name[..]) {
                 continue;
             }
-            let mut nodes = numbers
-                .iter()
-                .map(|&number| self.node(number))
-                .collect::<Result<Vec<_>>>()?;
+            let mut nodes =
+                numbers.iter().map(|&number| self.node(number)).collect::<Result<Vec<_>>>()?;
             if name == MODULE_FLAGS {
                 flags.clone_from(&nodes);
             }
@@ -82,11 +80,7 @@ impl Mover<'_, '_> {
             .iter()
             .any(|(name, units)| name == b"llvm.dbg.cu" && !units.is_empty());
         if has_units && flag("Debug Info Version") != DEBUG_INFO_VERSION {
-            bail!(
-                Unsupported,
-                "debug info of version {}",
-                flag("Debug Info Version")
-            );
+            bail!(Unsupported, "debug info of version {}", flag("Debug Info Version"));
         }
         if self.source.header.targets(&["aarch64", "arm", "thumb"])
             && !BRANCH_PROTECTION.iter().any(|key| flag(key) == 2)
@@ -117,20 +111,14 @@ impl Mover<'_, '_> {
                 );
             }
             if theirs.targets(&["apple"]) {
-                bail!(
-                    Unsupported,
-                    "merging the Apple targets {their_triple} and {our_triple}"
-                );
+                bail!(Unsupported, "merging the Apple targets {their_triple} and {our_triple}");
             }
-            warnings.push(format!(
-                "it is for {their_triple}, but the destination is for {our_triple}"
-            ));
+            warnings
+                .push(format!("it is for {their_triple}, but the destination is for {our_triple}"));
         }
         if !theirs.data_layout.is_empty() && ours.data_layout != theirs.data_layout {
             let (ours, theirs) = (text(&ours.data_layout), text(&theirs.data_layout));
-            warnings.push(format!(
-                "its data layout is {theirs}, but the destination's is {ours}"
-            ));
+            warnings.push(format!("its data layout is {theirs}, but the destination's is {ours}"));
         }
         Ok(())
     }
@@ -173,28 +161,16 @@ fn symbol_versions(assembly: &str) -> Result<Vec<(&str, &str)>> {
         return Ok(Vec::new());
     }
     let needs_assembler = [".macro", ".if", ".rep", ".irp", ".include", "/*"];
-    if let Some(construct) = needs_assembler
-        .iter()
-        .find(|construct| assembly.contains(**construct))
+    if let Some(construct) = needs_assembler.iter().find(|construct| assembly.contains(**construct))
     {
-        bail!(
-            Unsupported,
-            "module assembly that has both `.symver` and `{construct}`"
-        );
+        bail!(Unsupported, "module assembly that has both `.symver` and `{construct}`");
     }
     let is_plain = |word: &str| {
-        !word.is_empty()
-            && word
-                .chars()
-                .all(|c| c.is_ascii_alphanumeric() || "_.$@".contains(c))
+        !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "_.$@".contains(c))
     };
     let mut versions: Vec<(&str, &str)> = Vec::new();
     for line in assembly.lines().filter(|line| line.contains(".symver")) {
-        for statement in line
-            .split(';')
-            .map(str::trim)
-            .filter(|statement| !statement.is_empty())
-        {
+        for statement in line.split(';').map(str::trim).filter(|statement| !statement.is_empty()) {
             let operands = statement.strip_prefix(".symver").unwrap_or_default();
             let operands: Vec<_> = operands.split(',').map(str::trim).collect();
             match operands[..] {

@@ -9,19 +9,14 @@ pub fn merge(module: &mut Module, incoming: &[NodeId], warnings: &mut Vec<String
         return Ok(());
     }
     let read = |nodes: &[NodeId]| {
-        nodes
-            .iter()
-            .map(|&node| module.as_flag(node))
-            .collect::<Result<Vec<_>>>()
+        nodes.iter().map(|&node| module.as_flag(node)).collect::<Result<Vec<_>>>()
     };
     let (mut flags, incoming) = (read(module.named_list(MODULE_FLAGS))?, read(incoming)?);
     if flags.is_empty() {
         flags = incoming;
     } else {
         // A minimum that one of the two modules lacks counts as 0 there.
-        for flag in flags
-            .iter_mut()
-            .filter(|flag| !incoming.iter().any(|new| new.key == flag.key))
+        for flag in flags.iter_mut().filter(|flag| !incoming.iter().any(|new| new.key == flag.key))
         {
             *flag = zero_if_minimum(module, *flag)?;
         }
@@ -50,21 +45,14 @@ fn with_value(module: &mut Module, flag: Flag, value: Op, distinct: bool) -> Fla
     } else {
         module.metadata.intern(TUPLE, &ops)
     };
-    Flag {
-        node,
-        value,
-        ..flag
-    }
+    Flag { node, value, ..flag }
 }
 
 fn zero_if_minimum(module: &mut Module, flag: Flag) -> Result<Flag> {
     if flag.behavior != Behavior::Min {
         return Ok(flag);
     }
-    let old = module
-        .metadata
-        .as_constant(flag.value)
-        .ok_or_else(|| malformed(module, flag))?;
+    let old = module.metadata.as_constant(flag.value).ok_or_else(|| malformed(module, flag))?;
     let of = module.constants.type_of(old);
     let zero = module.constants.null(of);
     let zero = module.metadata.constant(of, zero);
@@ -113,17 +101,8 @@ fn combine(module: &mut Module, old: Flag, new: Flag, warnings: &mut Vec<String>
                     .ok_or_else(|| malformed(module, flag))
             };
             let (ours, theirs) = (number(old)?, number(new)?);
-            let takes_new = if ruling.behavior == Min {
-                theirs < ours
-            } else {
-                theirs > ours
-            };
-            Ok(with_value(
-                module,
-                ruling,
-                if takes_new { new.value } else { old.value },
-                false,
-            ))
+            let takes_new = if ruling.behavior == Min { theirs < ours } else { theirs > ours };
+            Ok(with_value(module, ruling, if takes_new { new.value } else { old.value }, false))
         }
         Append | AppendUnique => append(module, old, new),
         _ => Ok(old),
@@ -131,12 +110,8 @@ fn combine(module: &mut Module, old: Flag, new: Flag, warnings: &mut Vec<String>
 }
 
 fn append(module: &mut Module, old: Flag, new: Flag) -> Result<Flag> {
-    let list = |flag: Flag| {
-        module
-            .metadata
-            .as_tuple(flag.value)
-            .ok_or_else(|| malformed(module, flag))
-    };
+    let list =
+        |flag: Flag| module.metadata.as_tuple(flag.value).ok_or_else(|| malformed(module, flag));
     let mut elements = list(old)?.to_vec();
     let mut present: hashbrown::HashSet<_> = elements.iter().copied().collect();
     let added = list(new)?
@@ -148,17 +123,11 @@ fn append(module: &mut Module, old: Flag, new: Flag) -> Result<Flag> {
 }
 
 fn check_requirements(module: &Module, flags: &[Flag]) -> Result<()> {
-    for &requirement in flags
-        .iter()
-        .filter(|flag| flag.behavior == Behavior::Require)
-    {
+    for &requirement in flags.iter().filter(|flag| flag.behavior == Behavior::Require) {
         let Some(&[key, value]) = module.metadata.as_tuple(requirement.value) else {
             return Err(malformed(module, requirement));
         };
-        let key = module
-            .metadata
-            .as_string(key)
-            .ok_or_else(|| malformed(module, requirement))?;
+        let key = module.metadata.as_string(key).ok_or_else(|| malformed(module, requirement))?;
         if !flags.iter().any(|flag| {
             flag.behavior != Behavior::Require && (flag.key, flag.value) == (key, value)
         }) {

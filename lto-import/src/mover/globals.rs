@@ -39,10 +39,8 @@ impl Mover<'_, '_> {
             && !self.module.name(id).starts_with(b"llvm.")
         {
             let list = self.module[id].attributes;
-            self.module[id].attributes = self
-                .module
-                .attributes
-                .without(list, &Attribute::Flag(NO_CALLBACK));
+            self.module[id].attributes =
+                self.module.attributes.without(list, &Attribute::Flag(NO_CALLBACK));
         }
         Ok(Some(id))
     }
@@ -56,10 +54,8 @@ impl Mover<'_, '_> {
             return Ok(None);
         };
         let row = &self.source.global(number).row;
-        let (ours, theirs) = (
-            self.module[id].traits.address_space,
-            Traits::decode(row).address_space,
-        );
+        let (ours, theirs) =
+            (self.module[id].traits.address_space, Traits::decode(row).address_space);
         if ours != theirs && self.sealed {
             return Ok(None);
         } else if ours != theirs {
@@ -142,28 +138,17 @@ impl Mover<'_, '_> {
 
     /// The global without its contents.
     pub(super) fn prototype(&mut self, number: u32, symbol: &Symbol<'_>) -> Result<Global> {
-        let number = if let Take::CloneOf(function) = symbol.take {
-            function
-        } else {
-            number
-        };
+        let number = if let Take::CloneOf(function) = symbol.take { function } else { number };
         let (source, original) = (self.source, self.source.global(number));
         let value_type = self.map_type(original.row[Property::ValueType])?;
         let is_function = self.module.types[value_type].code == types::FUNCTION;
-        let (name, traits) = (
-            self.module.pool.intern(&symbol.name),
-            Traits::decode(&original.row),
-        );
+        let (name, traits) = (self.module.pool.intern(&symbol.name), Traits::decode(&original.row));
         let is_declaration = symbol.take == Take::Declaration;
         if is_declaration && matches!(original.kind, GlobalKind::Alias | GlobalKind::IFunc) {
             return Ok(Global::stand_in(name, value_type, is_function, traits));
         }
         if original.kind == GlobalKind::Function && !is_function {
-            bail!(
-                Damaged,
-                "the type of `{}` is not a function type",
-                self.describe(number)
-            );
+            bail!(Damaged, "the type of `{}` is not a function type", self.describe(number));
         }
 
         let mut global = Global::declaration(original.kind, name, value_type, traits);
@@ -173,9 +158,7 @@ impl Mover<'_, '_> {
         }
         let pool = &mut self.module.pool;
         let mut name_from = |table: &[Vec<u8>], property, what| {
-            let name = original
-                .reference(property)
-                .map(|number| entry(table, number, what));
+            let name = original.reference(property).map(|number| entry(table, number, what));
             Ok::<_, crate::error::Fault>(name.transpose()?.map(|name| pool.intern(name)))
         };
         global.section = name_from(&source.sections, Property::Section, "section")?;
@@ -194,10 +177,7 @@ impl Mover<'_, '_> {
             .map(|list| self.attributes(list))
             .transpose()?;
         if symbol.internalize_later {
-            global.attributes = self
-                .module
-                .attributes
-                .with(global.attributes, internalize_mark());
+            global.attributes = self.module.attributes.with(global.attributes, internalize_mark());
         }
         Ok(global)
     }
@@ -248,18 +228,14 @@ impl Mover<'_, '_> {
 
     pub(super) fn attach_to_global(&mut self, id: GlobalId, number: u32) -> Result<()> {
         let attachments = self.source.layout().metadata.attachments_of(number);
-        self.module[id].attachments = attachments
-            .map(|attachment| self.attachment(attachment))
-            .collect::<Result<_>>()?;
+        self.module[id].attachments =
+            attachments.map(|attachment| self.attachment(attachment)).collect::<Result<_>>()?;
         Ok(())
     }
 
     pub(super) fn attachment(&mut self, attachment: Attachment) -> Result<Attachment> {
         let kind = *entry(&self.maps.metadata_kinds, attachment.kind, "metadata kind")?;
-        Ok(Attachment {
-            kind,
-            node: self.node(attachment.node.0)?,
-        })
+        Ok(Attachment { kind, node: self.node(attachment.node.0)? })
     }
 }
 

@@ -37,12 +37,7 @@ enum Step {
 impl Mover<'_, '_> {
     #[inline]
     pub(super) fn node_slot(&mut self, number: u32) -> Result<&mut Slot> {
-        slot(
-            &mut self.maps.nodes,
-            &mut self.current.nodes,
-            number,
-            "metadata",
-        )
+        slot(&mut self.maps.nodes, &mut self.current.nodes, number, "metadata")
     }
 
     /// `None` for a value that needs a global that is missing, once the mover is sealed.
@@ -68,10 +63,7 @@ impl Mover<'_, '_> {
         }
         while let Some((declaration, definition)) = self.walk.completed.pop() {
             let ops = self.module.metadata.ops(definition).to_vec();
-            self.module
-                .metadata
-                .ops_mut(declaration)
-                .copy_from_slice(&ops);
+            self.module.metadata.ops_mut(declaration).copy_from_slice(&ops);
         }
         Ok(root)
     }
@@ -82,15 +74,8 @@ impl Mover<'_, '_> {
             return Ok(mapped);
         }
         while let Some(top) = self.walk.frames.len().checked_sub(1) {
-            let Frame {
-                number,
-                code,
-                start,
-                next,
-            } = self.walk.frames[top];
-            let Some(skipped) = self.walk.ops[next..]
-                .iter()
-                .position(|op| op.as_node().is_some())
+            let Frame { number, code, start, next } = self.walk.frames[top];
+            let Some(skipped) = self.walk.ops[next..].iter().position(|op| op.as_node().is_some())
             else {
                 self.walk.frames.pop();
                 result = Some(self.leave(number, code, start)?);
@@ -136,10 +121,7 @@ impl Mover<'_, '_> {
     }
 
     fn leave(&mut self, number: u32, code: u32, start: usize) -> Result<NodeId> {
-        let reserved = self
-            .node_slot(number)?
-            .checked_sub(FIRST_MAPPED)
-            .map(NodeId);
+        let reserved = self.node_slot(number)?.checked_sub(FIRST_MAPPED).map(NodeId);
         let (table, ops) = (&mut self.module.metadata, &self.walk.ops[start..]);
         let id = reserved.unwrap_or_else(|| table.intern(code, ops));
         if reserved.is_some() {
@@ -153,9 +135,7 @@ impl Mover<'_, '_> {
     fn read_node(&mut self, number: u32) -> Result<Step> {
         let (locals, pool) = (self.current.locals.as_ref(), &mut self.module.pool);
         if let Some(string) = self.source.metadata_string(number, locals) {
-            return Ok(Step::Done(Some(
-                self.module.metadata.string(pool.intern(string)),
-            )));
+            return Ok(Step::Done(Some(self.module.metadata.string(pool.intern(string)))));
         }
         let start = self.walk.ops.len();
         let code = self.source.metadata_node(
@@ -167,9 +147,7 @@ impl Mover<'_, '_> {
         )?;
         let ops = &mut self.walk.ops[start..];
         if code == code::COMPILE_UNIT && self.mode == Mode::Import {
-            code::UNIT_LISTS
-                .into_iter()
-                .for_each(|list| ops[list] = Op::NONE);
+            code::UNIT_LISTS.into_iter().for_each(|list| ops[list] = Op::NONE);
         }
         let merges_types = matches!(self.mode, Mode::Destination | Mode::Import);
         let identified = match code {
@@ -181,12 +159,7 @@ impl Mover<'_, '_> {
             [of, value] if code == code::VALUE => self.wrapped_value(of, value)?,
             ref ops if is_distinct(code, ops) => Some(self.postpone(code, start)),
             _ => {
-                self.walk.frames.push(Frame {
-                    number,
-                    code,
-                    start,
-                    next: start,
-                });
+                self.walk.frames.push(Frame { number, code, start, next: start });
                 return Ok(Step::Descended);
             }
         };
@@ -208,10 +181,6 @@ impl Mover<'_, '_> {
             value = mapped.into();
         }
         let of = self.map_type(of.payload())?;
-        Ok(Some(
-            self.module
-                .metadata
-                .intern(code::VALUE, &[of.into(), value]),
-        ))
+        Ok(Some(self.module.metadata.intern(code::VALUE, &[of.into(), value])))
     }
 }

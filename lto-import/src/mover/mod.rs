@@ -120,11 +120,7 @@ impl Maps {
 
     pub fn new(source: Reader<'_>, module: &mut Module) -> Self {
         let by_name = |names: &[Vec<u8>], table: &mut Interner<Vec<u8>>| {
-            let number = |name| {
-                table
-                    .find(name)
-                    .unwrap_or_else(|| table.intern(name.clone()))
-            };
+            let number = |name| table.find(name).unwrap_or_else(|| table.intern(name.clone()));
             names.iter().map(number).collect()
         };
         Self {
@@ -257,11 +253,7 @@ pub fn load(source: Reader<'_>, mode: Mode) -> Result<Module> {
     module.header = source.header.clone();
     let selection = |_: &Module, number| {
         let is_declaration = source.global(number).is_declaration();
-        let take = if is_declaration {
-            Take::Declaration
-        } else {
-            Take::Definition
-        };
+        let take = if is_declaration { Take::Declaration } else { Take::Definition };
         Ok(Symbol::unchanged(source, number, take))
     };
     let mut maps = Maps::new(source, &mut module);

@@ -9,17 +9,14 @@ use crate::ir::{NodeId, Op};
 
 impl Mover<'_, '_> {
     fn source_string(&self, op: Op) -> Option<&'_ [u8]> {
-        self.source
-            .metadata_string(op.as_node()?.0, self.current.locals.as_ref())
+        self.source.metadata_string(op.as_node()?.0, self.current.locals.as_ref())
     }
 
     /// Applies the one-definition rule to the composite type at `start`: all types with one
     /// identifier are one distinct node. `None` if the rule does not apply.
     pub(super) fn identified_type(&mut self, start: usize) -> Option<NodeId> {
         let identifier = self.walk.ops[start + of_type::IDENTIFIER].as_node()?;
-        let identifier = self
-            .source
-            .metadata_string(identifier.0, self.current.locals.as_ref())?;
+        let identifier = self.source.metadata_string(identifier.0, self.current.locals.as_ref())?;
         let identifier = self.module.pool.intern(identifier);
         if self.mode == Mode::Import {
             self.reduce_to_declaration(start);
@@ -58,9 +55,7 @@ impl Mover<'_, '_> {
         if !of_type::DECLARABLE_TAGS.contains(&ops[of_type::TAG].payload()) {
             return;
         }
-        of_type::DEFINITION
-            .into_iter()
-            .for_each(|place| ops[place] = Op::NONE);
+        of_type::DEFINITION.into_iter().for_each(|place| ops[place] = Op::NONE);
         if !needs_parameters {
             ops[of_type::TEMPLATE_PARAMETERS] = Op::NONE;
         }
@@ -77,10 +72,7 @@ impl Mover<'_, '_> {
         let mut seen = vec![UNSEEN; table.len()];
         let is_read =
             |&number: &u32| !table.is_indexed || self.maps.nodes[number as usize] != UNSEEN;
-        let roots = (0..table.len() as u32)
-            .filter(is_read)
-            .chain(table.roots())
-            .collect();
+        let roots = (0..table.len() as u32).filter(is_read).chain(table.roots()).collect();
         self.claim_types_from(roots, &mut seen)?;
         for function in std::mem::take(&mut self.functions).into_values() {
             self.current = function;
@@ -113,9 +105,7 @@ impl Mover<'_, '_> {
                 _ => None,
             };
             self.walk.ops = ops;
-            let owner = owner
-                .map(|owner| self.read_for_search(owner.0))
-                .transpose()?;
+            let owner = owner.map(|owner| self.read_for_search(owner.0)).transpose()?;
             let is_member = owner.is_some_and(|code| self.is_identified(code));
             self.walk.ops.clear();
             if is_identified || is_member {
@@ -127,10 +117,7 @@ impl Mover<'_, '_> {
 
     /// Whether a node was copied with all its operands, each of which is then a root of the search.
     fn is_copied_whole(&mut self, number: u32) -> Result<bool> {
-        let copy = self
-            .node_slot(number)?
-            .checked_sub(FIRST_MAPPED)
-            .map(NodeId);
+        let copy = self.node_slot(number)?.checked_sub(FIRST_MAPPED).map(NodeId);
         let code = copy.map(|copy| self.module.metadata.code(copy));
         Ok(code.is_some_and(|code| code != code::COMPOSITE_TYPE && code != code::COMPILE_UNIT))
     }

@@ -36,11 +36,7 @@ impl Mover<'_, '_> {
         if let Some(id) = *entry(&self.maps.attributes, number, "attribute list")? {
             return Ok(id);
         }
-        let groups = self
-            .source
-            .attribute_list(number)?
-            .into_iter()
-            .map(|group| self.group(group));
+        let groups = self.source.attribute_list(number)?.into_iter().map(|group| self.group(group));
         let groups = groups.collect::<Result<_>>()?;
         let id = self.module.attributes.add_list(groups);
         self.maps.attributes[number as usize] = Some(id);
@@ -77,22 +73,11 @@ pub fn nominate_structs(module: &mut Module) {
     for id in module.globals_of(&[Variable, Alias, IFunc, Function]) {
         let global = &module[id];
         search.visit_type(global.value_type);
-        global
-            .attributes
-            .into_iter()
-            .for_each(|list| search.visit(list.into()));
-        global
-            .constants()
-            .for_each(|constant| search.visit(constant.into()));
+        global.attributes.into_iter().for_each(|list| search.visit(list.into()));
+        global.constants().for_each(|constant| search.visit(constant.into()));
         for (_, operands) in global.body.iter().flat_map(|body| body.records()) {
-            operands
-                .iter()
-                .filter(|op| op.is_value())
-                .for_each(|&op| search.visit(op));
-            operands
-                .iter()
-                .filter(|op| !op.is_value())
-                .for_each(|&op| search.visit(op));
+            operands.iter().filter(|op| op.is_value()).for_each(|&op| search.visit(op));
+            operands.iter().filter(|op| !op.is_value()).for_each(|&op| search.visit(op));
         }
     }
     for id in search.found {
@@ -117,19 +102,12 @@ impl Search<'_> {
     fn visit(&mut self, op: Op) {
         if let Some(id) = op.as_type() {
             self.visit_type(id);
-        } else if let Some(id) = op
-            .as_constant()
-            .filter(|id| !self.seen_constants[id.index()])
-        {
+        } else if let Some(id) = op.as_constant().filter(|id| !self.seen_constants[id.index()]) {
             self.visit_constant(id);
-        } else if let Some(list) = op
-            .as_attributes()
-            .filter(|list| first_time(&mut self.seen_attributes, list.index()))
+        } else if let Some(list) =
+            op.as_attributes().filter(|list| first_time(&mut self.seen_attributes, list.index()))
         {
-            self.module
-                .attributes
-                .types(list)
-                .for_each(|id| self.visit_type(id));
+            self.module.attributes.types(list).for_each(|id| self.visit_type(id));
         }
     }
 

@@ -37,10 +37,7 @@ impl Reader<'_> {
         let global = self.global(number);
         let signature = self.type_record(global.row[Property::ValueType])?;
         let (Some(extent), types::FUNCTION) = (&global.body, signature.code) else {
-            bail!(
-                Damaged,
-                "global number {number} is not a function with a body"
-            );
+            bail!(Damaged, "global number {number} is not a function with a body");
         };
         let mut function = Function::default();
         function.locals.scope = self.scope(None);
@@ -59,9 +56,7 @@ impl Reader<'_> {
                     .map_err(|fault| fault.at(inner.position())),
             }?;
         }
-        function
-            .finish()
-            .map_err(|fault| fault.at(extent.position()))
+        function.finish().map_err(|fault| fault.at(extent.position()))
     }
 }
 
@@ -128,9 +123,7 @@ impl Function {
                     bail!(Damaged, "there is no instruction number {instruction}");
                 }
                 for attachment in attachments(pairs) {
-                    self.body
-                        .attachments
-                        .push((instruction as u32, attachment?));
+                    self.body.attachments.push((instruction as u32, attachment?));
                 }
             }
             (block::VALUE_NAMES, code::VALUE_NAME | code::BLOCK_NAME, &[number, ..]) => {
@@ -178,12 +171,7 @@ impl Function {
                 self.terminators
             );
         }
-        let last_local = self
-            .body
-            .code
-            .iter()
-            .filter_map(|op| op.get(Kind::Local))
-            .max();
+        let last_local = self.body.code.iter().filter_map(|op| op.get(Kind::Local)).max();
         if last_local >= Some(scope.arguments + scope.results) {
             bail!(Damaged, "an instruction uses a value that is never defined");
         }

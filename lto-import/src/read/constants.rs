@@ -33,10 +33,7 @@ impl ConstantTable {
             }
         }
         limits::item(heads.len() as u64)?;
-        Ok(Self {
-            records: Table::new(block, positions),
-            heads,
-        })
+        Ok(Self { records: Table::new(block, positions), heads })
     }
 
     pub fn len(&self) -> usize {
@@ -62,13 +59,7 @@ impl Reader<'_> {
 
     pub(super) fn scope(self, locals: Option<&Locals>) -> Scope {
         let module_values = self.module_values();
-        locals.map_or(
-            Scope {
-                module_values,
-                ..Scope::default()
-            },
-            |locals| locals.scope,
-        )
+        locals.map_or(Scope { module_values, ..Scope::default() }, |locals| locals.scope)
     }
 
     /// Appends the type and the operands of a value that is not a global. Returns its code.
@@ -82,11 +73,7 @@ impl Reader<'_> {
     ) -> Result<u32> {
         let (table, number, locals) = match (value.checked_sub(self.module_values()), locals) {
             (Some(number), Some(function)) => (&function.constants, number, locals),
-            _ => (
-                &self.constants,
-                value.wrapping_sub(self.globals.len() as u32),
-                None,
-            ),
+            _ => (&self.constants, value.wrapping_sub(self.globals.len() as u32), None),
         };
         let (of, code) = table.head(number)?;
         out.push(Op::new(Kind::Type, of));

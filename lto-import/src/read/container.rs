@@ -16,9 +16,7 @@ pub struct ModuleExtent {
 impl ModuleExtent {
     pub fn check_version(&self, supported: RangeInclusive<u32>) -> Result<()> {
         let producer = text(&self.producer);
-        let version = producer
-            .strip_prefix("LLVM")
-            .and_then(|rest| rest.split('.').next());
+        let version = producer.strip_prefix("LLVM").and_then(|rest| rest.split('.').next());
         let major = version.and_then(|major| major.parse().ok());
         if major.is_some_and(|major| supported.contains(&major)) {
             return Ok(());
@@ -33,10 +31,7 @@ impl ModuleExtent {
                 "bitcode that names no producer, such as an index; expected a module of {expected}"
             );
         }
-        bail!(
-            Unsupported,
-            "bitcode written by {producer}; expected {expected}"
-        )
+        bail!(Unsupported, "bitcode written by {producer}; expected {expected}")
     }
 }
 
@@ -75,11 +70,7 @@ pub fn modules(file: &[u8]) -> Result<Vec<ModuleExtent>> {
             block::IDENTIFICATION => producer = read_producer(file, &extent)?,
             block::MODULE => {
                 let producer = std::mem::take(&mut producer);
-                modules.push(ModuleExtent {
-                    block: extent,
-                    producer,
-                    strings: 0..0,
-                });
+                modules.push(ModuleExtent { block: extent, producer, strings: 0..0 });
             }
             block::STRING_TABLE => {
                 let mut record = Record::default();

@@ -55,15 +55,7 @@ pub struct Decoder<'a> {
 
 impl<'a> Decoder<'a> {
     pub fn new(scope: Scope, types: &'a [Type], pool: &'a mut Pool, out: &'a mut Vec<Op>) -> Self {
-        Self {
-            name: "",
-            rest: &[],
-            scope,
-            types,
-            pool,
-            out,
-            returns_void: false,
-        }
+        Self { name: "", rest: &[], scope, types, pool, out, returns_void: false }
     }
 
     /// Appends the operands of the record called `name`. Returns whether it is a call to a
@@ -80,11 +72,7 @@ impl<'a> Decoder<'a> {
         let plain = self.plain_prefix(fields);
         self.fields(&fields[plain..])?;
         if !self.rest.is_empty() {
-            bail!(
-                Unsupported,
-                "a {name} record with {} operands",
-                operands.len()
-            );
+            bail!(Unsupported, "a {name} record with {} operands", operands.len());
         }
         Ok(self.returns_void)
     }
@@ -99,11 +87,8 @@ impl<'a> Decoder<'a> {
                 break;
             }
             let is_node = matches!(field, Field::Node) & (operand != 0);
-            let node = Op::encoded(
-                Kind::Metadata,
-                Encoding::Optional,
-                (operand as u32).wrapping_sub(1),
-            );
+            let node =
+                Op::encoded(Kind::Metadata, Encoding::Optional, (operand as u32).wrapping_sub(1));
             self.out.push(select_unpredictable(
                 is_node,
                 node,
@@ -154,8 +139,7 @@ impl<'a> Decoder<'a> {
     #[inline]
     fn relative(&mut self) -> Result<u32> {
         let number = self.distant()?;
-        self.out
-            .push(self.scope.value(number.into(), Encoding::Relative)?);
+        self.out.push(self.scope.value(number.into(), Encoding::Relative)?);
         Ok(number)
     }
 
@@ -169,17 +153,12 @@ impl<'a> Decoder<'a> {
 
     fn relative_metadata(&mut self) -> Result<()> {
         let number = item(self.distant()?.into())?;
-        self.out
-            .push(Op::encoded(Kind::Metadata, Encoding::Relative, number));
+        self.out.push(Op::encoded(Kind::Metadata, Encoding::Relative, number));
         Ok(())
     }
 
     fn call(&mut self) -> Result<()> {
-        let function = entry(
-            self.types,
-            self.reference(Kind::Type, Encoding::Absolute)?,
-            "type",
-        )?;
+        let function = entry(self.types, self.reference(Kind::Type, Encoding::Absolute)?, "type")?;
         let (types::FUNCTION, [result, parameters @ ..]) = (function.code, &function.children[..])
         else {
             bail!(Damaged, "the type of a call is not a function type");
@@ -204,9 +183,7 @@ impl<'a> Decoder<'a> {
         for &field in fields {
             match field {
                 Field::Number => drop(self.number()?),
-                Field::Numbers => self
-                    .out
-                    .push(self.pool.numbers(std::mem::take(&mut self.rest))),
+                Field::Numbers => self.out.push(self.pool.numbers(std::mem::take(&mut self.rest))),
                 Field::BasicBlock => {
                     let block = self.number()?;
                     if block >= self.scope.blocks.into() {
@@ -228,8 +205,7 @@ impl<'a> Decoder<'a> {
                 Field::Signed => {
                     let distance = from_signed(self.take()?);
                     let number = i64::from(self.scope.next_value()).wrapping_sub(distance);
-                    self.out
-                        .push(self.scope.value(number as u64, Encoding::Signed)?);
+                    self.out.push(self.scope.value(number as u64, Encoding::Signed)?);
                 }
                 Field::CallFlags => {
                     let flags = self.number()?;

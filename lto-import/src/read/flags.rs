@@ -9,20 +9,10 @@ impl Reader<'_> {
     /// The value of a module flag, or 0. Damage to a flag is found when the flags are copied.
     pub fn integer_flag(self, key: &str) -> i64 {
         let flags = self.integer_flags.get_or_init(|| {
-            let lists = self
-                .metadata
-                .named
-                .iter()
-                .filter(|list| list.0 == MODULE_FLAGS);
-            lists
-                .flat_map(|list| &list.1)
-                .filter_map(|&flag| self.read_flag(flag))
-                .collect()
+            let lists = self.metadata.named.iter().filter(|list| list.0 == MODULE_FLAGS);
+            lists.flat_map(|list| &list.1).filter_map(|&flag| self.read_flag(flag)).collect()
         });
-        flags
-            .iter()
-            .find(|flag| flag.0 == key.as_bytes())
-            .map_or(0, |flag| flag.1)
+        flags.iter().find(|flag| flag.0 == key.as_bytes()).map_or(0, |flag| flag.1)
     }
 
     fn read_flag(self, flag: u32) -> Option<(Vec<u8>, i64)> {
@@ -37,9 +27,7 @@ impl Reader<'_> {
         };
         let value = operands(value.as_node()?.0, metadata::VALUE)?[1].as_constant()?;
         let mut ops = Vec::new();
-        let code = self
-            .constant(value.0, None, &mut record, &mut pool, &mut ops)
-            .ok()?;
+        let code = self.constant(value.0, None, &mut record, &mut pool, &mut ops).ok()?;
         let key = self.metadata_string(key.as_node()?.0, None)?;
         (code == constant::INTEGER).then(|| (key.to_vec(), from_signed(pool.value(ops[1]))))
     }

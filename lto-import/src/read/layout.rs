@@ -89,11 +89,7 @@ impl Layout {
     pub fn read(file: &[u8], wanted: Wanted) -> Result<Self> {
         let modules = container::modules(file)?;
         if wanted == Wanted::Only && modules.len() > 1 {
-            bail!(
-                Unsupported,
-                "linking a file of {} modules without an index",
-                modules.len()
-            );
+            bail!(Unsupported, "linking a file of {} modules without an index", modules.len());
         }
         for module in &modules {
             module.check_version(LLVM_VERSION..=LLVM_VERSION)?;
@@ -106,19 +102,16 @@ impl Layout {
     }
 
     fn read_module(file: &[u8], module: &ModuleExtent) -> Result<Self> {
-        let mut layout = Self {
-            strings: module.strings.clone(),
-            ..Self::default()
-        };
+        let mut layout = Self { strings: module.strings.clone(), ..Self::default() };
         layout.header.producer = module.producer.clone();
         layout.hashed.start = module.block.bytes.start;
         let mut block = Block::enter(file, &module.block, &BlockInfo::default());
         let (mut record, mut bodies, mut seen) = (Record::default(), Vec::new(), Vec::new());
         while let Some(entry) = block.next(&mut record)? {
             match entry {
-                Entry::Record => layout
-                    .read_record(&record)
-                    .map_err(|fault| fault.at(record.position))?,
+                Entry::Record => {
+                    layout.read_record(&record).map_err(|fault| fault.at(record.position))?
+                }
                 Entry::Block(extent) if extent.id == block::FUNCTION => bodies.push(extent),
                 Entry::Block(extent) if seen.contains(&extent.id) => {
                     return Err(
@@ -135,10 +128,7 @@ impl Layout {
         }
         layout.place_bodies(bodies)?;
         limits::item((layout.globals.len() + layout.constants.len()) as u64)?;
-        let sizes = layout
-            .globals
-            .iter()
-            .map(|global| u64::from(global.row[Property::NameSize]));
+        let sizes = layout.globals.iter().map(|global| u64::from(global.row[Property::NameSize]));
         if sizes.sum::<u64>() > layout.strings.len() as u64 {
             bail!(Damaged, "the names of globals overlap");
         }
@@ -161,22 +151,14 @@ impl Layout {
             (module::COMDAT, &[offset, size, selection @ 1..=5]) => {
                 let (offset, size) = (narrow(offset)?, narrow(size)?);
                 self.check_string(offset, size)?;
-                self.comdats.push(Comdat {
-                    offset,
-                    size,
-                    selection,
-                });
+                self.comdats.push(Comdat { offset, size, selection });
             }
             (module::HASH, &[a, b, c, d, e]) => {
                 self.hash = [a, b, c, d, e].map(|word| word as u32);
                 self.hashed.end = (record.position / 32 * 4) as usize;
             }
             (code, operands) => {
-                bail!(
-                    Unsupported,
-                    "module record {code} with {} operands",
-                    operands.len()
-                )
+                bail!(Unsupported, "module record {code} with {} operands", operands.len())
             }
         }
         Ok(())
@@ -192,11 +174,7 @@ impl Layout {
     fn read_global(&mut self, kind: GlobalKind, operands: &[u64]) -> Result<()> {
         let is_short = kind == GlobalKind::Variable && operands.len() == SHORT_VARIABLE;
         if operands.len() != kind.properties().len() && !is_short {
-            bail!(
-                Unsupported,
-                "a {kind:?} record with {} operands",
-                operands.len()
-            );
+            bail!(Unsupported, "a {kind:?} record with {} operands", operands.len());
         }
         if self.constants.len() > 0 {
             bail!(Damaged, "a global follows the constants");
@@ -208,12 +186,7 @@ impl Layout {
         self.check_string(row[Property::NameOffset], row[Property::NameSize])?;
         self.check_string(row[Property::PartitionOffset], row[Property::PartitionSize])?;
         let binding = Binding::decode(&row)?;
-        self.globals.push(SourceGlobal {
-            kind,
-            binding,
-            row,
-            body: None,
-        });
+        self.globals.push(SourceGlobal { kind, binding, row, body: None });
         Ok(())
     }
 
@@ -256,16 +229,11 @@ impl Reader<'_> {
     /// Checks the module's bytes and names against the hash that it carries, if any.
     pub fn verify_hash(self) -> Result<()> {
         if self.hash == ModuleHash::default()
-            || *self
-                .hash_is_right
-                .get_or_init(|| self.compute_hash() == self.hash)
+            || *self.hash_is_right.get_or_init(|| self.compute_hash() == self.hash)
         {
             return Ok(());
         }
-        bail!(
-            Damaged,
-            "the module's contents do not match the hash that it carries"
-        )
+        bail!(Damaged, "the module's contents do not match the hash that it carries")
     }
 
     fn compute_hash(self) -> ModuleHash {

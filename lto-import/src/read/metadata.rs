@@ -33,9 +33,7 @@ impl MetadataTable {
             result.map_err(|fault| fault.at(position))?;
         }
         table.nodes = Table::new(block, positions);
-        table
-            .global_attachments
-            .sort_by_key(|attachment| attachment.0);
+        table.global_attachments.sort_by_key(|attachment| attachment.0);
         item(table.len() as u64)?;
         Ok(table)
     }
@@ -100,12 +98,9 @@ impl MetadataTable {
     }
 
     pub fn attachments_of(&self, global: u32) -> impl Iterator<Item = Attachment> {
-        let start = self
-            .global_attachments
-            .partition_point(|entry| entry.0 < global);
-        let own = self.global_attachments[start..]
-            .iter()
-            .take_while(move |entry| entry.0 == global);
+        let start = self.global_attachments.partition_point(|entry| entry.0 < global);
+        let own =
+            self.global_attachments[start..].iter().take_while(move |entry| entry.0 == global);
         own.map(|entry| entry.1)
     }
 }
@@ -113,10 +108,7 @@ impl MetadataTable {
 /// Reads pairs of a kind and a node.
 pub(super) fn attachments(pairs: &[u64]) -> impl Iterator<Item = Result<Attachment>> {
     pairs.chunks(2).map(|pair| match *pair {
-        [kind, node] => Ok(Attachment {
-            kind: item(kind)?,
-            node: NodeId(item(node)?),
-        }),
+        [kind, node] => Ok(Attachment { kind: item(kind)?, node: NodeId(item(node)?) }),
         _ => bail!(Damaged, "an attachment has no node"),
     })
 }

@@ -83,10 +83,7 @@ impl<'a> Reader<'a> {
             return Ok(None);
         };
         let comdat = entry(&self.layout.comdats, comdat, "comdat")?;
-        Ok(Some((
-            self.string(comdat.offset, comdat.size),
-            comdat.selection,
-        )))
+        Ok(Some((self.string(comdat.offset, comdat.size), comdat.selection)))
     }
 
     /// The number that summaries know each global by.
@@ -108,24 +105,17 @@ impl<'a> Reader<'a> {
     /// The numbers of the groups in an attribute list.
     pub fn attribute_list(self, number: u32) -> Result<Vec<u32>> {
         let mut record = Record::default();
-        self.attribute_lists
-            .read(self.file, number, "attribute list", &mut record)?;
+        self.attribute_lists.read(self.file, number, "attribute list", &mut record)?;
         if record.code != attribute::LIST {
             bail!(Unsupported, "attribute list record {}", record.code);
         }
-        let groups = record
-            .operands
-            .iter()
-            .map(|group| limits::item(group.wrapping_sub(1)));
-        groups
-            .collect::<Result<_>>()
-            .map_err(|fault| fault.at(record.position))
+        let groups = record.operands.iter().map(|group| limits::item(group.wrapping_sub(1)));
+        groups.collect::<Result<_>>().map_err(|fault| fault.at(record.position))
     }
 
     pub fn attribute_group(self, number: u32) -> Result<Group> {
         let mut record = Record::default();
-        self.attribute_groups
-            .read(self.file, number, "attribute group", &mut record)?;
+        self.attribute_groups.read(self.file, number, "attribute group", &mut record)?;
         let decode = || {
             let (attribute::GROUP, &[id, slot, ref rest @ ..]) =
                 (record.code, &record.operands[..])
@@ -154,12 +144,8 @@ impl<'a> Reader<'a> {
                 None => {
                     let mut ops = Vec::new();
                     let code = self.constant(value, None, &mut record, &mut pool, &mut ops)?;
-                    let derived = [
-                        constant::CAST,
-                        constant::GEP,
-                        constant::GEP_IN_RANGE,
-                        constant::BINARY,
-                    ];
+                    let derived =
+                        [constant::CAST, constant::GEP, constant::GEP_IN_RANGE, constant::BINARY];
                     match ops.iter().find_map(|op| op.as_constant()) {
                         Some(base) if derived.contains(&code) => base.0,
                         _ => bail!(Unsupported, "an alias that is not based on a global"),

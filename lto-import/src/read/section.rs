@@ -71,11 +71,7 @@ struct Scan<'a> {
 
 impl<'a> Scan<'a> {
     fn new(file: &'a [u8], extent: &ModuleExtent) -> Result<Self> {
-        let mut scan = Self {
-            file,
-            strings: &file[extent.strings.clone()],
-            ..Self::default()
-        };
+        let mut scan = Self { file, strings: &file[extent.strings.clone()], ..Self::default() };
         let (mut info, mut record) = (BlockInfo::default(), Record::default());
         let mut block = Block::enter(file, &extent.block, &info);
         while let Some(entry) = block.next(&mut record)? {
@@ -124,14 +120,11 @@ impl<'a> Scan<'a> {
         for operands in &self.variables {
             let get = |wanted| {
                 let mut fields = GlobalKind::Variable.properties().iter().zip(operands);
-                fields
-                    .find(|field| *field.0 == wanted)
-                    .map_or(0, |field| *field.1)
+                fields.find(|field| *field.0 == wanted).map_or(0, |field| *field.1)
             };
-            let (Some(number), Some(value)) = (
-                get(Property::Section).checked_sub(1),
-                get(Property::Initializer).checked_sub(1),
-            ) else {
+            let (Some(number), Some(value)) =
+                (get(Property::Section).checked_sub(1), get(Property::Initializer).checked_sub(1))
+            else {
                 continue;
             };
             if entry(&self.sections, limits::item(number)?, "section")? != section.as_bytes() {
@@ -144,10 +137,7 @@ impl<'a> Scan<'a> {
             };
             let name = text(name).into_owned();
             let Some(bytes) = self.bytes(value)? else {
-                bail!(
-                    Unsupported,
-                    "`{name}` in section {section} is not an array of bytes"
-                );
+                bail!(Unsupported, "`{name}` in section {section} is not an array of bytes");
             };
             found.push(SectionGlobal { name, bytes });
         }
@@ -163,10 +153,8 @@ impl<'a> Scan<'a> {
         let &(types::ARRAY, [length, element]) = entry(&self.types, of, "type")? else {
             return Ok(None);
         };
-        let is_byte = matches!(
-            entry(&self.types, limits::item(element)?, "type")?,
-            (types::INTEGER, [8, _])
-        );
+        let is_byte =
+            matches!(entry(&self.types, limits::item(element)?, "type")?, (types::INTEGER, [8, _]));
         let mut bytes = match code {
             constant::STRING | constant::C_STRING => self.constants.bytes(self.file, number)?,
             constant::NULL | constant::UNDEF | constant::POISON if is_byte => {

@@ -46,14 +46,8 @@ fn decode(record: &Record, depths: &[usize]) -> Result<(Type, usize)> {
     let mut depth = 1;
     for &child in children {
         // With opaque pointers no type contains itself, so LLVM writes the parts first.
-        let Some(inner) = usize::try_from(child)
-            .ok()
-            .and_then(|child| depths.get(child))
-        else {
-            bail!(
-                Damaged,
-                "a type refers to type {child}, which is not yet defined"
-            );
+        let Some(inner) = usize::try_from(child).ok().and_then(|child| depths.get(child)) else {
+            bail!(Damaged, "a type refers to type {child}, which is not yet defined");
         };
         depth = depth.max(inner + 1);
     }
@@ -62,13 +56,5 @@ fn decode(record: &Record, depths: &[usize]) -> Result<(Type, usize)> {
     }
     let children = children.iter().map(|&child| TypeId(child as u32)).collect();
     let numbers = [first, last].concat();
-    Ok((
-        Type {
-            code,
-            numbers,
-            children,
-            name: Vec::new(),
-        },
-        depth,
-    ))
+    Ok((Type { code, numbers, children, name: Vec::new() }, depth))
 }

@@ -29,9 +29,7 @@ impl FileSource {
 
     /// Looks for relative paths in `directory`, which for an index is where the linker ran.
     pub fn in_directory(directory: impl Into<PathBuf>) -> Self {
-        Self {
-            directory: directory.into(),
-        }
+        Self { directory: directory.into() }
     }
 
     /// The names of the modules in a library: the path itself, or for an archive each member
@@ -49,10 +47,7 @@ impl FileSource {
             let cache = ReadCache::new(open_file(&path)?);
             let mut names = Vec::new();
             let archive = ArchiveFile::parse(&cache).map_err(damaged)?;
-            let members: Vec<_> = archive
-                .members()
-                .collect::<Result<_, _>>()
-                .map_err(damaged)?;
+            let members: Vec<_> = archive.members().collect::<Result<_, _>>().map_err(damaged)?;
             let length = fs::metadata(&path)?.len();
             for (member, later) in members.iter().zip((0..members.len() as u64).rev()) {
                 if is_bitcode(&read_member(&path, member, Some(4))?) {
@@ -103,11 +98,7 @@ fn split_offset(name: &str) -> Option<(&str, u64)> {
 }
 
 fn file_name(member: &ArchiveMember<'_>) -> String {
-    text(member.name())
-        .rsplit('/')
-        .next()
-        .unwrap_or_default()
-        .to_owned()
+    text(member.name()).rsplit('/').next().unwrap_or_default().to_owned()
 }
 
 /// Where a member's header is in an archive of `length` bytes, if `later` members follow it.
@@ -144,19 +135,13 @@ fn read_member(
 }
 
 fn damaged(cause: impl std::fmt::Display) -> io::Error {
-    io::Error::new(
-        io::ErrorKind::InvalidData,
-        format!("damaged archive: {cause}"),
-    )
+    io::Error::new(io::ErrorKind::InvalidData, format!("damaged archive: {cause}"))
 }
 
 /// A pipe or a device could block, or never end.
 fn open_file(path: &Path) -> io::Result<File> {
     if !fs::metadata(path)?.is_file() {
-        return Err(io::Error::new(
-            io::ErrorKind::InvalidInput,
-            "not a regular file",
-        ));
+        return Err(io::Error::new(io::ErrorKind::InvalidInput, "not a regular file"));
     }
     File::open(path)
 }

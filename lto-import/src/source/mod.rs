@@ -92,9 +92,9 @@ pub(crate) fn with_module<T>(
         Contents::Bytes(_) => {
             Layout::read(file, wanted).and_then(|layout| work(Reader::new(file, &layout)))
         }
-        Contents::Shared(loaded) => loaded
-            .layout(wanted)
-            .and_then(|layout| work(Reader::new(file, layout))),
+        Contents::Shared(loaded) => {
+            loaded.layout(wanted).and_then(|layout| work(Reader::new(file, layout)))
+        }
     };
     result.map_err(|fault| fault.in_file(name))
 }

@@ -38,18 +38,11 @@ pub struct SharedSource<S> {
 impl<S: Source> SharedSource<S> {
     /// Shares the modules of `inner`, which is asked for one at a time.
     pub fn new(inner: S) -> Self {
-        Self {
-            inner: Mutex::new(inner),
-            modules: RwLock::default(),
-        }
+        Self { inner: Mutex::new(inner), modules: RwLock::default() }
     }
 
     fn find(&self, name: &str) -> Option<Arc<Loaded>> {
-        self.modules
-            .read()
-            .unwrap_or_else(PoisonError::into_inner)
-            .get(name)
-            .cloned()
+        self.modules.read().unwrap_or_else(PoisonError::into_inner).get(name).cloned()
     }
 
     fn load(&self, name: &str) -> io::Result<Arc<Loaded>> {
@@ -59,10 +52,7 @@ impl<S: Source> SharedSource<S> {
             return Ok(loaded);
         }
         let bytes = inner.open(name)?.as_ref().to_vec();
-        let loaded = Arc::new(Loaded {
-            bytes,
-            layouts: Default::default(),
-        });
+        let loaded = Arc::new(Loaded { bytes, layouts: Default::default() });
         let mut modules = self.modules.write().unwrap_or_else(PoisonError::into_inner);
         modules.insert(name.to_owned(), Arc::clone(&loaded));
         Ok(loaded)

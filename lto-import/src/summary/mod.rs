@@ -95,18 +95,12 @@ impl Index {
     }
 
     fn summaries_of(&self, guid: u64) -> impl Iterator<Item = &Summary> {
-        let start = self
-            .summaries
-            .partition_point(|summary| summary.guid < guid);
-        self.summaries[start..]
-            .iter()
-            .take_while(move |summary| summary.guid == guid)
+        let start = self.summaries.partition_point(|summary| summary.guid < guid);
+        self.summaries[start..].iter().take_while(move |summary| summary.guid == guid)
     }
 
     pub(crate) fn summary(&self, guid: u64, module: usize) -> Option<Summary> {
-        self.summaries_of(guid)
-            .find(|summary| summary.module == module)
-            .copied()
+        self.summaries_of(guid).find(|summary| summary.module == module).copied()
     }
 
     /// Whether the symbol is known to resolve within the binary being linked.
@@ -130,11 +124,7 @@ impl Index {
                 self.check_hash(position, module)?;
                 Ok(position)
             }
-            _ => bail!(
-                IndexMismatch,
-                "{} lists no module with this name or hash",
-                self.name
-            ),
+            _ => bail!(IndexMismatch, "{} lists no module with this name or hash", self.name),
         }
     }
 

@@ -66,9 +66,7 @@ impl PlannedSource {
         index.check_hash(self.position, module)?;
         let mut numbers = vec![None; self.symbols.len()];
         for (guid, number) in module.guids().iter().zip(0..) {
-            if let Ok(place) = self
-                .symbols
-                .binary_search_by_key(guid, |symbol| symbol.guid)
+            if let Ok(place) = self.symbols.binary_search_by_key(guid, |symbol| symbol.guid)
                 && !module.global(number).is_declaration()
             {
                 numbers[place].get_or_insert(number);
@@ -109,15 +107,9 @@ impl Index {
     pub fn plan(&self, module: &str) -> Result<Plan, Error> {
         match self.position(module) {
             Some(position) => Ok(self.plan_for(position)),
-            None if self.facts.skip_module => Ok(Plan {
-                sources: Vec::new(),
-            }),
-            None => Err(fault!(
-                IndexMismatch,
-                "{} lists no module with this name",
-                self.name
-            )
-            .in_file(module)),
+            None if self.facts.skip_module => Ok(Plan { sources: Vec::new() }),
+            None => Err(fault!(IndexMismatch, "{} lists no module with this name", self.name)
+                .in_file(module)),
         }
     }
 
@@ -136,50 +128,30 @@ impl Index {
         })?;
         let mut plan = self.plan_for(own);
         for planned in &mut plan.sources {
-            with_module(
-                source,
-                &planned.name.clone(),
-                Wanted::WithSummary,
-                |reader| {
-                    let numbers = planned.locate(self, reader)?;
-                    for (symbol, number) in planned.symbols.iter_mut().zip(numbers) {
-                        symbol.name = Some(text(reader.name(number)).into_owned());
-                    }
-                    Ok(())
-                },
-            )?;
+            with_module(source, &planned.name.clone(), Wanted::WithSummary, |reader| {
+                let numbers = planned.locate(self, reader)?;
+                for (symbol, number) in planned.symbols.iter_mut().zip(numbers) {
+                    symbol.name = Some(text(reader.name(number)).into_owned());
+                }
+                Ok(())
+            })?;
         }
         Ok(plan)
     }
 
     pub(crate) fn plan_for(&self, own: usize) -> Plan {
         let mut symbols = vec![None; self.modules.len()];
-        for summary in self
-            .summaries
-            .iter()
-            .filter(|summary| summary.module != own)
-        {
+        for summary in self.summaries.iter().filter(|summary| summary.module != own) {
             // LLVM merges a module's flags and compile units even if it offers only declarations.
             let list: &mut Vec<_> = symbols[summary.module].get_or_insert_default();
             if !summary.is_declaration_only {
-                list.push(PlannedSymbol {
-                    guid: summary.guid,
-                    kind: summary.kind,
-                    name: None,
-                });
+                list.push(PlannedSymbol { guid: summary.guid, kind: summary.kind, name: None });
             }
         }
-        let sources = symbols
-            .into_iter()
-            .enumerate()
-            .filter_map(|(position, symbols)| {
-                let name = self.modules[position].0.clone();
-                Some(PlannedSource {
-                    name,
-                    symbols: symbols?,
-                    position,
-                })
-            });
+        let sources = symbols.into_iter().enumerate().filter_map(|(position, symbols)| {
+            let name = self.modules[position].0.clone();
+            Some(PlannedSource { name, symbols: symbols?, position })
+        });
         let mut sources: Vec<_> = sources.collect();
         sources.sort_by(|a, b| a.name.cmp(&b.name));
         Plan { sources }

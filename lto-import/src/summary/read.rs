@@ -56,10 +56,7 @@ struct Parser {
 
 pub fn index(name: &str, file: &[u8]) -> Result<Index> {
     if file.is_empty() {
-        bail!(
-            Unsupported,
-            "an empty index, which asks for a compile without ThinLTO"
-        );
+        bail!(Unsupported, "an empty index, which asks for a compile without ThinLTO");
     }
     let [extent] = &container::modules(file)?[..] else {
         bail!(Damaged, "not an index: it holds several modules");
@@ -75,10 +72,7 @@ pub fn index(name: &str, file: &[u8]) -> Result<Index> {
             {
                 inner
             }
-            _ => bail!(
-                Damaged,
-                "a module, not an index written by --thinlto-index-only"
-            ),
+            _ => bail!(Damaged, "a module, not an index written by --thinlto-index-only"),
         };
         let mut block = Block::enter(file, &inner, &info);
         while block.next_record(&mut record)? {
@@ -92,19 +86,9 @@ pub fn index(name: &str, file: &[u8]) -> Result<Index> {
     if !parser.has_version {
         bail!(Damaged, "the index has no summaries");
     }
-    let Parser {
-        facts,
-        modules,
-        mut summaries,
-        ..
-    } = parser;
+    let Parser { facts, modules, mut summaries, .. } = parser;
     summaries.sort_by_key(|summary| summary.guid);
-    Ok(Index {
-        name: name.to_owned(),
-        facts,
-        modules,
-        summaries,
-    })
+    Ok(Index { name: name.to_owned(), facts, modules, summaries })
 }
 
 impl Parser {
@@ -154,8 +138,7 @@ impl Parser {
                 });
             }
             (ALIAS, &[value, module, flags, _aliasee]) => {
-                self.summaries
-                    .push(self.summary(SymbolKind::Alias, value, module, flags)?);
+                self.summaries.push(self.summary(SymbolKind::Alias, value, module, flags)?);
             }
             (CFI_DEFINITIONS | CFI_DECLARATIONS, _) => self.facts.has_cfi_functions = true,
             (PROFILED_CALL | PROFILED_ALLOCATION | PLAIN_PROFILED_ALLOCATION, _) => {
@@ -166,11 +149,9 @@ impl Parser {
             // Only the thin link, or a pass after the import, reads these.
             (ORIGINAL_NAME | FIRST_TYPE_TEST..=LAST_TYPE_TEST | TYPE_ID, _) => {}
             (STACK_IDS | CONTEXT_IDS | CONTEXT_TREE, _) => {}
-            (code, operands) => bail!(
-                Unsupported,
-                "summary record {code} with {} operands",
-                operands.len()
-            ),
+            (code, operands) => {
+                bail!(Unsupported, "summary record {code} with {} operands", operands.len())
+            }
         }
         Ok(())
     }

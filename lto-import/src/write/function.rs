@@ -8,8 +8,7 @@ use crate::ir::{Attachment, Body, Kind, NodeId, Op, Subject};
 impl Emitter<'_> {
     pub(super) fn function(&mut self, body: &Body, own_attachments: &[Attachment]) {
         self.out.enter(block::FUNCTION, PLAIN_ID_WIDTH);
-        self.out
-            .record(instruction::BLOCK_COUNT, &[body.blocks.into()]);
+        self.out.record(instruction::BLOCK_COUNT, &[body.blocks.into()]);
         self.next_value = self.first_local() + body.arguments;
         self.local_metadata(body);
         for (start, operands) in body.records() {
@@ -38,11 +37,8 @@ impl Emitter<'_> {
         });
         self.optional_block(block::USE_ORDERS, !body.use_orders.is_empty(), |this| {
             for &(subject, order) in &body.use_orders {
-                let (code, subject) = split(
-                    subject,
-                    instruction::VALUE_USE_ORDER,
-                    instruction::BLOCK_USE_ORDER,
-                );
+                let (code, subject) =
+                    split(subject, instruction::VALUE_USE_ORDER, instruction::BLOCK_USE_ORDER);
                 this.record(code, &[order, subject]);
             }
         });
@@ -68,28 +64,17 @@ impl Emitter<'_> {
             }
             // An argument list follows its values.
             let parts = table.ops(node).iter().filter_map(|op| op.as_node());
-            for id in parts
-                .filter(|&part| table.is_function_local(part))
-                .chain([node])
-            {
+            for id in parts.filter(|&part| table.is_function_local(part)).chain([node]) {
                 // The number may be left from another function.
                 let number = self.numbering.metadata.number(id.index()) as usize;
-                if number
-                    .checked_sub(first)
-                    .and_then(|place| locals.get(place))
-                    != Some(&id)
-                {
-                    self.numbering
-                        .metadata
-                        .set_number(id.index(), (first + locals.len()) as u32);
+                if number.checked_sub(first).and_then(|place| locals.get(place)) != Some(&id) {
+                    self.numbering.metadata.set_number(id.index(), (first + locals.len()) as u32);
                     locals.push(id);
                 }
             }
         }
         self.optional_block(block::METADATA, !locals.is_empty(), |this| {
-            locals
-                .iter()
-                .for_each(|&id| this.record(table.code(id), table.ops(id)));
+            locals.iter().for_each(|&id| this.record(table.code(id), table.ops(id)));
         });
     }
 }

@@ -20,41 +20,21 @@ struct Shared {
 impl Emitter<'_> {
     pub(super) fn globals(&mut self) -> Result<()> {
         let (source, mut shared) = (self.module, Shared::default());
-        let globals: Vec<_> = self
-            .numbering
-            .globals
-            .iter()
-            .map(|&id| &source[id])
-            .collect();
-        let rows: Vec<_> = globals
-            .iter()
-            .map(|global| self.row(global, &mut shared))
-            .collect();
+        let globals: Vec<_> = self.numbering.globals.iter().map(|&id| &source[id]).collect();
+        let rows: Vec<_> = globals.iter().map(|global| self.row(global, &mut shared)).collect();
         for &name in shared.comdats.items() {
             let (offset, size) = self.place(name, &mut shared.offsets);
-            self.out.record(
-                module::COMDAT,
-                &[offset.into(), size.into(), source.comdats[&name]],
-            );
+            self.out.record(module::COMDAT, &[offset.into(), size.into(), source.comdats[&name]]);
         }
-        for (code, names) in [
-            (module::SECTION_NAME, shared.sections),
-            (module::GC_NAME, shared.gcs),
-        ] {
-            names
-                .items()
-                .iter()
-                .for_each(|&name| self.record(code, &[name.into()]));
+        for (code, names) in
+            [(module::SECTION_NAME, shared.sections), (module::GC_NAME, shared.gcs)]
+        {
+            names.items().iter().for_each(|&name| self.record(code, &[name.into()]));
         }
         for (global, row) in globals.iter().zip(rows) {
             self.operands.clear();
-            self.operands.extend(
-                global
-                    .kind
-                    .properties()
-                    .iter()
-                    .map(|&property| u64::from(row[property])),
-            );
+            self.operands
+                .extend(global.kind.properties().iter().map(|&property| u64::from(row[property])));
             self.out.record(global.kind.code(), &self.operands);
         }
         if u32::try_from(self.string_table.len()).is_err() {
@@ -94,16 +74,12 @@ impl Emitter<'_> {
         let from_one =
             |id: Option<ConstantId>| id.map_or(0, |id| numbering.values.number(id.index()) + 1);
         row[Property::ValueType] = numbering.types.number(global.value_type.index());
-        row[Property::Attributes] = global
-            .attributes
-            .map_or(0, |id| numbering.attributes.number(id.index()) + 1);
+        row[Property::Attributes] =
+            global.attributes.map_or(0, |id| numbering.attributes.number(id.index()) + 1);
         row[Property::IsDeclaration] = global.body.is_none().into();
         row[Property::Initializer] = from_one(global.value);
         row[Property::Target] = from_one(global.value).saturating_sub(1);
-        for (property, constant) in FUNCTION_CONSTANTS
-            .into_iter()
-            .zip(global.function_constants)
-        {
+        for (property, constant) in FUNCTION_CONSTANTS.into_iter().zip(global.function_constants) {
             row[property] = from_one(constant);
         }
         row

@@ -48,19 +48,14 @@ pub fn write(module: &Module) -> Result<Vec<u8>> {
 
 /// A record that is some scalars and then a blob.
 fn blob_layout(code: u32, scalars: Vec<Scalar>) -> Abbreviation {
-    Abbreviation {
-        code: Scalar::Literal(code.into()),
-        scalars,
-        tail: Tail::Blob,
-    }
+    Abbreviation { code: Scalar::Literal(code.into()), scalars, tail: Tail::Blob }
 }
 
 impl Emitter<'_> {
     fn file(&mut self) -> Result<()> {
         self.out.fixed(u32::from_le_bytes(MAGIC).into(), 32);
         self.out.enter(block::IDENTIFICATION, PLAIN_ID_WIDTH);
-        self.out
-            .text_record(identification::PRODUCER, &[], &self.module.header.producer);
+        self.out.text_record(identification::PRODUCER, &[], &self.module.header.producer);
         self.out.record(identification::EPOCH, &[0]);
         self.out.leave();
 
@@ -83,8 +78,7 @@ impl Emitter<'_> {
 
         self.out.enter(block::STRING_TABLE, ID_WIDTH);
         let blob = self.out.define(blob_layout(SOLE_RECORD, Vec::new()));
-        self.out
-            .abbreviated(&blob, SOLE_RECORD, &[], &self.string_table);
+        self.out.abbreviated(&blob, SOLE_RECORD, &[], &self.string_table);
         self.out.leave();
         Ok(())
     }
@@ -101,8 +95,7 @@ impl Emitter<'_> {
             }
         }
         // Without this record, even an empty one, a reader would use the name of the file.
-        self.out
-            .text_record(module::SOURCE_FILENAME, &[], &header.source_filename);
+        self.out.text_record(module::SOURCE_FILENAME, &[], &header.source_filename);
     }
 
     /// The number of the first argument of any function.
@@ -134,9 +127,7 @@ impl Emitter<'_> {
                 }
                 Kind::Bytes => {
                     out.extend(
-                        pool.string(StringId(op.payload()))
-                            .iter()
-                            .map(|&byte| u64::from(byte)),
+                        pool.string(StringId(op.payload())).iter().map(|&byte| u64::from(byte)),
                     );
                     continue;
                 }

@@ -16,10 +16,7 @@ pub struct Sequence<T> {
 
 impl<T> Sequence<T> {
     fn new(table_size: usize) -> Self {
-        Self {
-            order: Vec::new(),
-            numbers: vec![UNSEEN; table_size],
-        }
+        Self { order: Vec::new(), numbers: vec![UNSEEN; table_size] }
     }
 
     #[inline]
@@ -71,8 +68,7 @@ impl<'a> Numbering<'a> {
             path: Vec::new(),
         };
         for &id in &this.globals {
-            this.values
-                .push(module.address(id).index(), module.address(id));
+            this.values.push(module.address(id).index(), module.address(id));
         }
         for index in 0..this.globals.len() {
             this.visit_global(this.globals[index]);
@@ -88,22 +84,12 @@ impl<'a> Numbering<'a> {
     fn visit_global(&mut self, id: GlobalId) {
         let global = &self.module[id];
         self.visit(global.value_type.into());
-        global
-            .attributes
-            .into_iter()
-            .for_each(|list| self.visit(list.into()));
-        global
-            .constants()
-            .for_each(|constant| self.visit(constant.into()));
-        global
-            .attachments
-            .iter()
-            .for_each(|attachment| self.visit(attachment.node.into()));
+        global.attributes.into_iter().for_each(|list| self.visit(list.into()));
+        global.constants().for_each(|constant| self.visit(constant.into()));
+        global.attachments.iter().for_each(|attachment| self.visit(attachment.node.into()));
         if let Some(body) = &global.body {
             body.code.iter().for_each(|&op| self.visit(op));
-            body.attachments
-                .iter()
-                .for_each(|(_, attachment)| self.visit(attachment.node.into()));
+            body.attachments.iter().for_each(|(_, attachment)| self.visit(attachment.node.into()));
         }
     }
 
@@ -139,10 +125,7 @@ impl<'a> Numbering<'a> {
                 self.groups.push(group.index(), group);
             }
         }
-        self.module
-            .attributes
-            .types(id)
-            .for_each(|named| self.visit(named.into()));
+        self.module.attributes.types(id).for_each(|named| self.visit(named.into()));
     }
 
     /// Lists uniqued nodes after their operands, so that a reader can unique each at once.
@@ -186,11 +169,7 @@ impl<'a> Numbering<'a> {
         while let Some(&id) = self.values.order.get(next) {
             next += 1;
             if let Some(erased) = constants.as_global(id) {
-                bail!(
-                    Damaged,
-                    "`{}` is dead but still in use",
-                    text(module.name(erased))
-                );
+                bail!(Damaged, "`{}` is dead but still in use", text(module.name(erased)));
             }
             if constants.code(id) == constant::BLOCK_ADDRESS {
                 check_block_address(module, id)?;
@@ -228,18 +207,12 @@ impl<'a> Numbering<'a> {
 
 fn check_block_address(module: &Module, id: ConstantId) -> Result<()> {
     let constants = &module.constants;
-    let function = constants
-        .parts(id)
-        .next()
-        .and_then(|part| constants.as_global(part));
+    let function = constants.parts(id).next().and_then(|part| constants.as_global(part));
     let body = function.and_then(|function| module[function].body.as_ref());
     let block = module.pool.value(constants.operands(id)[2]);
     if body.is_none_or(|body| block >= body.blocks.into()) {
         let name = text(function.map_or(b"", |function| module.name(function)));
-        bail!(
-            Unsupported,
-            "the address of a basic block of `{name}`, which is not in this module"
-        );
+        bail!(Unsupported, "the address of a basic block of `{name}`, which is not in this module");
     }
     Ok(())
 }

@@ -17,18 +17,10 @@ impl Emitter<'_> {
                 self.out.text_record(types::NAME, &[], &written.name);
             }
             let (first, last) = written.numbers.split_at(written.numbers.len().min(1));
-            let children = written
-                .children
-                .iter()
-                .map(|child| u64::from(numbers.number(child.index())));
+            let children =
+                written.children.iter().map(|child| u64::from(numbers.number(child.index())));
             self.operands.clear();
-            self.operands.extend(
-                first
-                    .iter()
-                    .copied()
-                    .chain(children)
-                    .chain(last.iter().copied()),
-            );
+            self.operands.extend(first.iter().copied().chain(children).chain(last.iter().copied()));
             self.out.record(written.code, &self.operands);
         }
         self.out.leave();
@@ -57,8 +49,7 @@ impl Emitter<'_> {
                 .list(id)
                 .iter()
                 .map(|group| u64::from(numbering.groups.number(group.index())) + 1);
-            self.out
-                .record(attribute::LIST, &groups.collect::<Vec<_>>());
+            self.out.record(attribute::LIST, &groups.collect::<Vec<_>>());
         }
         self.out.leave();
     }
@@ -123,11 +114,7 @@ impl Emitter<'_> {
             let global = &module[self.numbering.globals[number]];
             if global.body.is_none() && !global.attachments.is_empty() {
                 let attachments = global.attachments.iter().copied();
-                self.attachments(
-                    metadata::GLOBAL_ATTACHMENT,
-                    Some(number as u32),
-                    attachments,
-                );
+                self.attachments(metadata::GLOBAL_ATTACHMENT, Some(number as u32), attachments);
             }
         }
         self.out.leave();
@@ -143,19 +130,12 @@ impl Emitter<'_> {
             return 0;
         }
         let mut lengths = Writer::new();
-        strings
-            .iter()
-            .for_each(|string| lengths.vbr(string.len() as u64, 6));
+        strings.iter().for_each(|string| lengths.vbr(string.len() as u64, 6));
         let mut blob = lengths.finish();
         let scalars = [strings.len() as u64, blob.len() as u64];
-        strings
-            .iter()
-            .for_each(|string| blob.extend_from_slice(string));
-        let layout = self
-            .out
-            .define(blob_layout(metadata::STRINGS, vec![Scalar::Vbr(6); 2]));
-        self.out
-            .abbreviated(&layout, metadata::STRINGS, &scalars, &blob);
+        strings.iter().for_each(|string| blob.extend_from_slice(string));
+        let layout = self.out.define(blob_layout(metadata::STRINGS, vec![Scalar::Vbr(6); 2]));
+        self.out.abbreviated(&layout, metadata::STRINGS, &scalars, &blob);
         strings.len()
     }
 

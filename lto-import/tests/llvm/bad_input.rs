@@ -10,26 +10,16 @@ use crate::sources::program;
 
 #[track_caller]
 fn assert_refused<T>(result: Result<T, Error>, kind: ErrorKind, file: &str, cause: &str) {
-    let Err(error) = result else {
-        panic!("accepted; expected `{cause}`")
-    };
+    let Err(error) = result else { panic!("accepted; expected `{cause}`") };
     assert_eq!(error.kind(), kind, "{error}");
-    assert!(
-        error.file().ends_with(file) && error.to_string().contains(cause),
-        "{error}"
-    );
+    assert!(error.file().ends_with(file) && error.to_string().contains(cause), "{error}");
 }
 
 #[test]
 fn a_bad_source_is_named_with_the_cause() {
     let Some(project) = program() else { return };
     project.run("llvm-as b.ll -o b.o");
-    assert_refused(
-        project.import("main.o"),
-        ErrorKind::NoSummary,
-        "b.o",
-        "no ThinLTO summary",
-    );
+    assert_refused(project.import("main.o"), ErrorKind::NoSummary, "b.o", "no ThinLTO summary");
     project.assemble("b", "define void @b() {\n ret void\n}");
     assert_refused(
         project.import("main.o"),
@@ -38,19 +28,9 @@ fn a_bad_source_is_named_with_the_cause() {
         "changed since the thin link",
     );
     project.write("b.o", "\x7fELF");
-    assert_refused(
-        project.import("main.o"),
-        ErrorKind::Damaged,
-        "b.o",
-        "not LLVM bitcode",
-    );
+    assert_refused(project.import("main.o"), ErrorKind::Damaged, "b.o", "not LLVM bitcode");
     std::fs::remove_file(project.path().join("b.o")).unwrap();
-    assert_refused(
-        project.import("main.o"),
-        ErrorKind::Io,
-        "b.o",
-        "No such file",
-    );
+    assert_refused(project.import("main.o"), ErrorKind::Io, "b.o", "No such file");
 }
 
 #[test]
@@ -64,24 +44,14 @@ fn a_wrong_index_is_refused() {
         "a.o",
         "written for another module",
     );
-    assert_refused(
-        import("a.o", "b.o"),
-        ErrorKind::IndexMismatch,
-        "a.o",
-        "lists no module",
-    );
+    assert_refused(import("a.o", "b.o"), ErrorKind::IndexMismatch, "a.o", "lists no module");
     assert_refused(
         Index::read(project.path().join("a.o")),
         ErrorKind::Damaged,
         "a.o",
         "not an index",
     );
-    assert_refused(
-        Index::parse("i", b""),
-        ErrorKind::Unsupported,
-        "i",
-        "an empty index",
-    );
+    assert_refused(Index::parse("i", b""), ErrorKind::Unsupported, "i", "an empty index");
 }
 
 #[test]
@@ -91,16 +61,8 @@ fn another_version_is_refused_by_name() {
     };
     project.write("b.c", "void b(void) {}");
     project.run(&format!("{}/clang -O2 -flto=thin -c b.c", old.display()));
-    assert_refused(
-        project.import("main.o"),
-        ErrorKind::Unsupported,
-        "b.o",
-        "written by LLVM19",
-    );
-    project.run(&format!(
-        "{}/ld.lld --thinlto-index-only -shared b.o",
-        old.display()
-    ));
+    assert_refused(project.import("main.o"), ErrorKind::Unsupported, "b.o", "written by LLVM19");
+    project.run(&format!("{}/ld.lld --thinlto-index-only -shared b.o", old.display()));
     assert_refused(
         Index::read(project.path().join("b.o.thinlto.bc")),
         ErrorKind::Unsupported,
@@ -123,11 +85,7 @@ fn what_cannot_be_merged_is_refused() {
         ),
     );
     for (ir, kind, cause) in [
-        (
-            flag(2),
-            ErrorKind::Conflict,
-            "`abi` is 2, but the destination's is 1",
-        ),
+        (flag(2), ErrorKind::Conflict, "`abi` is 2, but the destination's is 1"),
         (
             "module asm \".macro m\\0A.symver a, a@V\\0A.endm\"\n".into(),
             ErrorKind::Unsupported,
@@ -145,11 +103,7 @@ struct Replaced<'a>(lto_import::FileSource, &'a str, &'a [u8]);
 
 impl Source for Replaced<'_> {
     fn open(&mut self, name: &str) -> io::Result<OpenModule<'_>> {
-        if name == self.1 {
-            Ok(OpenModule::new(self.2))
-        } else {
-            self.0.open(name)
-        }
+        if name == self.1 { Ok(OpenModule::new(self.2)) } else { self.0.open(name) }
     }
 }
 
@@ -160,11 +114,7 @@ fn damaged(file: &[u8], step: usize) -> impl Iterator<Item = Vec<u8>> {
         copy[place] ^= 1 << (place % 7);
         copy
     });
-    flipped.chain(
-        (0..file.len())
-            .step_by(step * 16)
-            .map(|length| file[..length].to_vec()),
-    )
+    flipped.chain((0..file.len()).step_by(step * 16).map(|length| file[..length].to_vec()))
 }
 
 #[test]
@@ -188,24 +138,16 @@ fn damage_to_a_module_is_reported_or_changes_nothing() {
 #[test]
 fn damage_without_a_hash_to_catch_it_causes_no_panic() {
     let Some(project) = program() else { return };
-    project.run(&format!(
-        "llvm-as {} -o everything.bc",
-        input("inputs/everything.ll")
-    ));
-    let results = damaged(&project.read("everything.bc"), 5)
-        .collect::<Vec<_>>()
-        .into_iter()
-        .map(|bytes| {
+    project.run(&format!("llvm-as {} -o everything.bc", input("inputs/everything.ll")));
+    let results =
+        damaged(&project.read("everything.bc"), 5).collect::<Vec<_>>().into_iter().map(|bytes| {
             Importer::new().link_needed(
                 "bad",
                 &[""; 0],
                 &mut Replaced(project.files(), "bad", &bytes),
             )
         });
-    let errors: Vec<_> = results
-        .filter_map(Result::err)
-        .map(|error| error.to_string())
-        .collect();
+    let errors: Vec<_> = results.filter_map(Result::err).map(|error| error.to_string()).collect();
     for cause in [
         "unsupported: instruction record",
         "unsupported: constant record",
@@ -220,11 +162,7 @@ fn damage_without_a_hash_to_catch_it_causes_no_panic() {
     }
     let bytes = project.read("main.o.thinlto.bc");
     let imports = damaged(&bytes, 1).map(|bytes| {
-        Importer::new().import(
-            "main.o",
-            &Index::parse("index", &bytes)?,
-            &mut project.files(),
-        )
+        Importer::new().import("main.o", &Index::parse("index", &bytes)?, &mut project.files())
     });
     assert!(imports.filter(Result::is_err).count() > 100);
 }
@@ -247,19 +185,10 @@ fn long_metadata_chains_take_no_stack() {
     }
     let small_stack = std::thread::Builder::new().stack_size(256 << 10);
     let result = std::thread::scope(|scope| {
-        small_stack
-            .spawn_scoped(scope, || copy(&project, &ir))
-            .unwrap()
-            .join()
+        small_stack.spawn_scoped(scope, || copy(&project, &ir)).unwrap().join()
     });
     project.write("copy.bc", result.unwrap().unwrap().bitcode());
-    assert_eq!(
-        project
-            .run("llvm-bcanalyzer -dump copy.bc")
-            .matches("NODE op0")
-            .count(),
-        100_001
-    );
+    assert_eq!(project.run("llvm-bcanalyzer -dump copy.bc").matches("NODE op0").count(), 100_001);
 }
 
 #[test]
@@ -267,13 +196,8 @@ fn nesting_has_a_limit() {
     let Some(project) = Project::new() else {
         return;
     };
-    let array = |depth| {
-        format!(
-            "@g = external global {}i8{}",
-            "[1 x ".repeat(depth),
-            "]".repeat(depth)
-        )
-    };
+    let array =
+        |depth| format!("@g = external global {}i8{}", "[1 x ".repeat(depth), "]".repeat(depth));
     let sum = |depth| {
         format!(
             "@g = global i64 {}ptrtoint (ptr @g to i64){}",

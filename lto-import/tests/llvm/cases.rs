@@ -11,11 +11,8 @@
 use crate::project::{Project, input};
 
 fn directives<'a>(text: &'a str, name: &'a str) -> impl Iterator<Item = &'a str> {
-    text.lines().filter_map(move |line| {
-        line.strip_prefix("; ")?
-            .strip_prefix(name)?
-            .strip_prefix(": ")
-    })
+    text.lines()
+        .filter_map(move |line| line.strip_prefix("; ")?.strip_prefix(name)?.strip_prefix(": "))
 }
 
 fn check(case: &str) {
@@ -23,11 +20,8 @@ fn check(case: &str) {
         return;
     };
     let text = std::fs::read_to_string(input(&format!("cases/{case}.ll"))).unwrap();
-    let modules: Vec<_> = text
-        .split("\n;--- ")
-        .skip(1)
-        .map(|part| part.split_once('\n').unwrap())
-        .collect();
+    let modules: Vec<_> =
+        text.split("\n;--- ").skip(1).map(|part| part.split_once('\n').unwrap()).collect();
     let mut link: String = directives(&text, "LINK").collect();
     for (name, ir) in &modules {
         project.assemble(name, ir);

@@ -5,9 +5,7 @@ use lto_import::{ErrorKind, Importer, Linked};
 use crate::project::Project;
 
 fn link(project: &Project, main: &str, libraries: &[&str]) -> (Linked, String) {
-    let linked = Importer::new()
-        .link_needed(main, libraries, &mut project.files())
-        .unwrap();
+    let linked = Importer::new().link_needed(main, libraries, &mut project.files()).unwrap();
     project.write("linked.bc", linked.bitcode());
     project.run("opt -passes=verify -disable-output linked.bc");
     (linked, project.disassemble("linked.bc"))
@@ -47,18 +45,11 @@ fn libraries_that_need_each_other_link_into_a_working_program() {
     project.run("clang -g -emit-llvm -c main.c ping.c pong.c idle.c");
     project.run("llvm-ar rc lib.a idle.bc ping.bc pong.bc");
     let members = project.files().modules_in("lib.a").unwrap();
-    let (linked, text) = link(
-        &project,
-        "main.bc",
-        &members.iter().map(String::as_str).collect::<Vec<_>>(),
-    );
+    let (linked, text) =
+        link(&project, "main.bc", &members.iter().map(String::as_str).collect::<Vec<_>>());
     assert_eq!(linked.undefined(), ["printf"]);
     assert_eq!(
-        (
-            linked.stats().sources,
-            linked.stats().functions,
-            linked.stats().variables
-        ),
+        (linked.stats().sources, linked.stats().functions, linked.stats().variables),
         (2, 5, 1)
     );
     assert!(!text.contains("@unneeded"));
@@ -109,8 +100,6 @@ fn a_library_for_another_architecture_is_refused() {
     project.assemble("main", "declare void @f()");
     project.write("f.c", "void f(void) {}");
     project.run("clang --target=aarch64-linux-gnu -emit-llvm -c f.c");
-    let error = Importer::new()
-        .link_needed("main.o", &["f.bc"], &mut project.files())
-        .unwrap_err();
+    let error = Importer::new().link_needed("main.o", &["f.bc"], &mut project.files()).unwrap_err();
     assert_eq!((error.kind(), error.file()), (ErrorKind::Conflict, "f.bc"));
 }

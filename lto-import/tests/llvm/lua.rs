@@ -8,15 +8,8 @@ use crate::project::Project;
 /// The sources come with the `lua-src` crate.
 fn lua_sources() -> PathBuf {
     let mut cargo = Command::new(env!("CARGO"));
-    cargo.args([
-        "metadata",
-        "--format-version=1",
-        "--filter-platform=host-tuple",
-    ]);
-    let output = cargo
-        .current_dir(env!("CARGO_MANIFEST_DIR"))
-        .output()
-        .unwrap();
+    cargo.args(["metadata", "--format-version=1", "--filter-platform=host-tuple"]);
+    let output = cargo.current_dir(env!("CARGO_MANIFEST_DIR")).output().unwrap();
     let metadata = String::from_utf8(output.stdout).unwrap();
     let is_manifest = |text: &&str| text.contains("lua-src") && text.ends_with("Cargo.toml");
     let manifest = metadata
@@ -34,32 +27,21 @@ fn lua_with_debug_info_gives_the_same_objects_as_clang_and_runs() {
     project.write("lua_main.c", include_str!("../programs/lua_main.c"));
     let mut names = vec!["lua_main".to_owned()];
     for entry in std::fs::read_dir(lua_sources()).unwrap() {
-        let (entry, name) = entry
-            .map(|entry| (entry.path(), entry.file_name().into_string().unwrap()))
-            .unwrap();
+        let (entry, name) =
+            entry.map(|entry| (entry.path(), entry.file_name().into_string().unwrap())).unwrap();
         project.write(&name, std::fs::read(entry).unwrap());
         names.extend(name.strip_suffix(".c").map(str::to_owned));
     }
     names.sort();
-    let all = |extension| {
-        names
-            .iter()
-            .map(|name| format!(" {name}.{extension}"))
-            .collect::<String>()
-    };
-    project.run(&format!(
-        "clang -O2 -g -flto=thin -DLUA_USE_POSIX -c {}",
-        all("c")
-    ));
+    let all =
+        |extension| names.iter().map(|name| format!(" {name}.{extension}")).collect::<String>();
+    project.run(&format!("clang -O2 -g -flto=thin -DLUA_USE_POSIX -c {}", all("c")));
     project.run(&format!(
         "clang -O2 -flto=thin -fuse-ld=lld -Wl,--thinlto-index-only -lm {}",
         all("o")
     ));
     for module in all("o").split_whitespace() {
-        project.write(
-            &format!("{module}.bc"),
-            project.import(module).unwrap().bitcode(),
-        );
+        project.write(&format!("{module}.bc"), project.import(module).unwrap().bitcode());
         project.run(&format!("opt -passes=verify -disable-output {module}.bc"));
         project.check_object(module, false, "");
     }

@@ -13,18 +13,11 @@ pub const X86: &str = "target triple = \"x86_64-pc-linux-gnu\"\n\
 /// The folder of LLVM's tools. Without them a test is skipped, except in CI.
 pub fn tools(version: u32) -> Option<PathBuf> {
     let named = std::env::var_os(format!("LLVM_{version}_BIN"));
-    let folder = named.map_or_else(
-        || format!("/usr/lib/llvm-{version}/bin").into(),
-        PathBuf::from,
-    );
+    let folder = named.map_or_else(|| format!("/usr/lib/llvm-{version}/bin").into(), PathBuf::from);
     if folder.join("clang").exists() {
         return Some(folder);
     }
-    assert!(
-        std::env::var_os("CI").is_none(),
-        "{} has no clang",
-        folder.display()
-    );
+    assert!(std::env::var_os("CI").is_none(), "{} has no clang", folder.display());
     let test = std::thread::current().name().unwrap_or_default().to_owned();
     // The test harness would swallow `eprintln!`.
     let mut stderr = std::io::stderr();
@@ -71,11 +64,7 @@ impl Project {
     pub fn try_run(&self, line: &str) -> Output {
         let mut words = line.split_whitespace();
         let program = words.next().unwrap();
-        let folder = if program.starts_with("./") {
-            self.path()
-        } else {
-            &self.tools
-        };
+        let folder = if program.starts_with("./") { self.path() } else { &self.tools };
         let mut command = Command::new(folder.join(program));
         command
             .args(words)
@@ -120,10 +109,7 @@ impl Project {
         let text = self.run(&format!("llvm-dis {file} -o -"));
         let ignored = ["; ModuleID", "^", "uselistorder", "; uselistorder"];
         let lines = text.lines().filter(|line| {
-            !line.is_empty()
-                && !ignored
-                    .iter()
-                    .any(|start| line.trim_start().starts_with(start))
+            !line.is_empty() && !ignored.iter().any(|start| line.trim_start().starts_with(start))
         });
         lines
             .map(|line| format!("{}\n", line.split("; preds").next().unwrap().trim_end()))
@@ -133,10 +119,7 @@ impl Project {
     /// Imports into `module` and checks the result against what clang has at the same point.
     /// Returns its text, and leaves it in `MODULE.bc`.
     pub fn check_import(&self, module: &str, clang_flags: &str) -> String {
-        self.write(
-            &format!("{module}.bc"),
-            self.import(module).unwrap().bitcode(),
-        );
+        self.write(&format!("{module}.bc"), self.import(module).unwrap().bitcode());
         self.run(&format!("opt -passes=verify -disable-output {module}.bc"));
         self.run(&format!(
             "clang -O2 -c -x ir {module} -fthinlto-index={module}.thinlto.bc {clang_flags} -emit-llvm \
@@ -156,9 +139,7 @@ impl Project {
         let index = if keep_index { module } else { "empty.o" };
         let compile = format!("clang -O2 -c {clang_flags} -x ir");
         self.run(&format!("{compile} {module}.bc -fthinlto-index={index}.thinlto.bc -mllvm -thinlto-assume-merged -o {module}.out"));
-        self.run(&format!(
-            "{compile} {module} -fthinlto-index={module}.thinlto.bc -o oracle.out"
-        ));
+        self.run(&format!("{compile} {module} -fthinlto-index={module}.thinlto.bc -o oracle.out"));
         assert!(
             self.read(&format!("{module}.out")) == self.read("oracle.out"),
             "the objects of {module} differ"
@@ -167,16 +148,9 @@ impl Project {
 }
 
 pub fn assert_same_text(ours: &str, theirs: &str, what: &str) {
-    let difference = ours
-        .lines()
-        .zip(theirs.lines())
-        .find(|(ours, theirs)| ours != theirs);
+    let difference = ours.lines().zip(theirs.lines()).find(|(ours, theirs)| ours != theirs);
     if let Some((our_line, their_line)) = difference {
         panic!("{what} differs\n  ours: {our_line}\n  LLVM: {their_line}");
     }
-    assert_eq!(
-        ours.lines().count(),
-        theirs.lines().count(),
-        "{what} differs in length"
-    );
+    assert_eq!(ours.lines().count(), theirs.lines().count(), "{what} differs in length");
 }

@@ -15,23 +15,12 @@ const TARGETS: [&str; 5] = [
 
 /// With no libraries, a link only reads and writes.
 fn check_round_trip(project: &Project, file: &str) {
-    let copy = Importer::new()
-        .link_needed(file, &[""; 0], &mut project.files())
-        .unwrap();
+    let copy = Importer::new().link_needed(file, &[""; 0], &mut project.files()).unwrap();
     project.write("copy.bc", copy.bitcode());
     project.run("opt -passes=verify -disable-output copy.bc");
-    assert_same_text(
-        &project.disassemble("copy.bc"),
-        &project.disassemble(file),
-        file,
-    );
-    let again = Importer::new()
-        .link_needed("copy.bc", &[""; 0], &mut project.files())
-        .unwrap();
-    assert!(
-        again.bitcode() == copy.bitcode(),
-        "a second round trip changes {file}"
-    );
+    assert_same_text(&project.disassemble("copy.bc"), &project.disassemble(file), file);
+    let again = Importer::new().link_needed("copy.bc", &[""; 0], &mut project.files()).unwrap();
+    assert!(again.bitcode() == copy.bitcode(), "a second round trip changes {file}");
 }
 
 #[test]
@@ -39,10 +28,7 @@ fn every_record_survives() {
     let Some(project) = Project::new() else {
         return;
     };
-    project.run(&format!(
-        "llvm-as {} -o everything.bc",
-        input("inputs/everything.ll")
-    ));
+    project.run(&format!("llvm-as {} -o everything.bc", input("inputs/everything.ll")));
     check_round_trip(&project, "everything.bc");
     let text = project.disassemble("copy.bc");
     assert!(
@@ -65,32 +51,16 @@ fn every_record_can_be_moved_into_another_module() {
     let Some(project) = Project::new() else {
         return;
     };
-    project.run(&format!(
-        "llvm-as {} -o everything.bc",
-        input("inputs/everything.ll")
-    ));
-    let functions = [
-        "arithmetic",
-        "memory",
-        "branches",
-        "landing",
-        "funclets",
-        "debug",
-    ];
-    let mut ir: String = functions
-        .iter()
-        .map(|name| format!("declare void @{name}()\n"))
-        .collect();
+    project.run(&format!("llvm-as {} -o everything.bc", input("inputs/everything.ll")));
+    let functions = ["arithmetic", "memory", "branches", "landing", "funclets", "debug"];
+    let mut ir: String = functions.iter().map(|name| format!("declare void @{name}()\n")).collect();
     // Tables of its own give every type, scope, tag and kind another number.
-    ir += &functions
-        .map(|name| format!("@use_{name} = global ptr @{name}\n"))
-        .concat();
+    ir += &functions.map(|name| format!("@use_{name} = global ptr @{name}\n")).concat();
     ir += "define void @own(ptr %p) {\n fence syncscope(\"own\") acquire, !own !{}\n call void @own(ptr null) [ \"own\"(i7 1) ]\n ret void\n}";
     project.write("main.ll", ir);
     project.run("llvm-as main.ll -o main.bc");
-    let linked = Importer::new()
-        .link_needed("main.bc", &["everything.bc"], &mut project.files())
-        .unwrap();
+    let linked =
+        Importer::new().link_needed("main.bc", &["everything.bc"], &mut project.files()).unwrap();
     project.write("ours.bc", linked.bitcode());
     project.run(
         "llvm-link --only-needed --disable-debug-info-type-map main.bc everything.bc -o theirs.bc",
@@ -99,11 +69,7 @@ fn every_record_can_be_moved_into_another_module() {
         let alone = |file| {
             project.run(&format!("llvm-extract --func={name} {file} -o one.bc"));
             let text = project.disassemble("one.bc");
-            text[text.find("define").unwrap()..]
-                .split("\n}")
-                .next()
-                .unwrap()
-                .to_owned()
+            text[text.find("define").unwrap()..].split("\n}").next().unwrap().to_owned()
         };
         assert_same_text(&alone("ours.bc"), &alone("theirs.bc"), name);
     }
@@ -124,10 +90,7 @@ fn each_target_round_trips_and_imports_as_clang_does() {
         // lld does not link for every target, and this tool writes the same kind of index.
         let mut link = "llvm-lto2 run main.o lib.o -o out --thinlto-distributed-indexes".to_owned();
         for module in ["main.o", "lib.o"] {
-            for line in project
-                .run(&format!("llvm-nm --format=posix {module}"))
-                .lines()
-            {
+            for line in project.run(&format!("llvm-nm --format=posix {module}")).lines() {
                 let (name, kind) = line.split_once(' ').unwrap();
                 match &kind[..1] {
                     "U" => link += &format!(" -r={module},{name},"),
@@ -138,9 +101,7 @@ fn each_target_round_trips_and_imports_as_clang_does() {
         }
         project.run(&link);
         assert!(
-            project
-                .check_import("main.o", target)
-                .contains("define available_externally"),
+            project.check_import("main.o", target).contains("define available_externally"),
             "{target}"
         );
         project.check_import("lib.o", target);

@@ -8,12 +8,8 @@ fn check_embedded_images(version: u32) {
     let (Some(project), Some(tools)) = (Project::new(), tools(version)) else {
         return;
     };
-    let images: [Vec<u8>; 4] = [
-        (0..=255).cycle().take(70_000).collect(),
-        b"text\0".into(),
-        b"plain".into(),
-        vec![0; 9],
-    ];
+    let images: [Vec<u8>; 4] =
+        [(0..=255).cycle().take(70_000).collect(), b"text\0".into(), b"plain".into(), vec![0; 9]];
     project.write(
         "host.c",
         r#"__attribute__((section("other"))) int other = 1; int f(void) { return other; }"#,
@@ -27,22 +23,15 @@ fn check_embedded_images(version: u32) {
         project.run(&format!("{compile} {lto}"));
         let file = project.read("host.o");
         let found = section_globals("host.o", &file, ".llvm.offloading").unwrap();
-        assert!(
-            found.iter().map(|global| global.bytes()).eq(&images),
-            "LLVM {version} {lto}"
-        );
+        assert!(found.iter().map(|global| global.bytes()).eq(&images), "LLVM {version} {lto}");
         assert_eq!(found[0].name(), "llvm.embedded.object");
         assert_eq!(section_globals("host.o", &file, ".absent").unwrap(), []);
         assert_eq!(
-            section_globals("host.o", &file, "other")
-                .unwrap_err()
-                .kind(),
+            section_globals("host.o", &file, "other").unwrap_err().kind(),
             ErrorKind::Unsupported
         );
         assert_eq!(
-            section_globals("host.o", &file[..999], "other")
-                .unwrap_err()
-                .kind(),
+            section_globals("host.o", &file[..999], "other").unwrap_err().kind(),
             ErrorKind::Damaged
         );
     }

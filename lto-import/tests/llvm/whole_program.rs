@@ -16,36 +16,19 @@ fn a_cfi_program_traps_on_a_bad_call_and_only_then() {
     );
     project.write("call.c", "int call(int (*f)(void)) { return f(); }");
     // It has no test of its own, but its functions are renamed for the jump table.
-    project.write(
-        "targets.c",
-        "int good(void) { return 0; } void bad(long x) {}",
-    );
+    project.write("targets.c", "int good(void) { return 0; } void bad(long x) {}");
     project.run("clang -O2 -flto=thin -fvisibility=hidden -fsanitize=cfi-icall -fno-sanitize-ignorelist -c main.c call.c targets.c");
-    assert!(
-        project
-            .run("llvm-bcanalyzer -dump targets.o")
-            .matches("<MODULE_BLOCK")
-            .count()
-            == 2
-    );
+    assert!(project.run("llvm-bcanalyzer -dump targets.o").matches("<MODULE_BLOCK").count() == 2);
     project.run("clang -O2 -flto=thin -fuse-ld=lld -Wl,--thinlto-index-only,--lto-obj-path=tables.out main.o call.o targets.o");
     for module in ["main.o", "call.o", "targets.o"] {
         let imported = project.import(module).unwrap();
-        assert_eq!(
-            imported.index_need(),
-            Some(IndexNeed::TypeTests),
-            "{module}"
-        );
+        assert_eq!(imported.index_need(), Some(IndexNeed::TypeTests), "{module}");
         project.write(&format!("{module}.bc"), imported.bitcode());
         project.check_object(module, true, "");
     }
     project.run("clang -fuse-ld=lld main.o.out call.o.out targets.o.out tables.out -o program");
     project.run("./program");
-    assert_eq!(
-        project.try_run("./program bad").status.code(),
-        None,
-        "it must die of a signal"
-    );
+    assert_eq!(project.try_run("./program bad").status.code(), None, "it must die of a signal");
 }
 
 #[test]
@@ -66,11 +49,7 @@ fn memory_profile_data_needs_the_index() {
     ] {
         project.assemble("main", &allocation(suffix));
         project.thin_link("-e main main.o");
-        assert_eq!(
-            project.import("main.o").unwrap().index_need(),
-            need,
-            "{suffix}"
-        );
+        assert_eq!(project.import("main.o").unwrap().index_need(), need, "{suffix}");
     }
 }
 
@@ -147,10 +126,7 @@ fn an_option_overrides_the_relocation_model_of_the_module() {
             &mut project.files(),
         );
         project.write("post.bc", imported.unwrap().bitcode());
-        assert!(
-            project.disassemble("post.bc").contains(expected),
-            "{model:?}"
-        );
+        assert!(project.disassemble("post.bc").contains(expected), "{model:?}");
     }
 }
 
@@ -167,10 +143,7 @@ fn stack_safety_and_partial_sample_profiles_need_the_index() {
           !{!"MaxFunctionCount", i64 9}, !{!"NumCounts", i64 2}, !{!"NumFunctions", i64 1},
           !{!"IsPartialProfile", i64 1}, !{!"PartialProfileRatio", double 0.0},
           !{!"DetailedSummary", !{!{i32 999999, i64 9, i32 1}}}}}"#;
-    for (ir, need) in [
-        (tagged, IndexNeed::StackSafety),
-        (sampled, IndexNeed::SampleProfile),
-    ] {
+    for (ir, need) in [(tagged, IndexNeed::StackSafety), (sampled, IndexNeed::SampleProfile)] {
         project.assemble("main", ir);
         project.thin_link("-e main main.o");
         assert_eq!(project.import("main.o").unwrap().index_need(), Some(need));

@@ -18,9 +18,7 @@ pub(super) struct Layout {
 impl Layout {
     pub fn new(version: Version, entries: &[(NewEntry, u64)]) -> Result<Self, Error> {
         let pairs = entries.iter().flat_map(|(entry, _)| &entry.strings);
-        let strings: Vec<&[u8]> = pairs
-            .flat_map(|(key, value)| [&key[..], &value[..]])
-            .collect();
+        let strings: Vec<&[u8]> = pairs.flat_map(|(key, value)| [&key[..], &value[..]]).collect();
         let record_size = version.string_record_size();
         let records_start = HEADER_SIZE + entries.len() * ENTRY_SIZE;
         let table_start = records_start + strings.len() / 2 * record_size;
@@ -38,12 +36,9 @@ impl Layout {
             return Err(Error::new(ErrorKind::Limit, cause));
         }
         let least = cost.div_ceil(limits::MAX_STRING_EXPANSION) as usize;
-        let images_start = (table_start + table.len())
-            .max(least)
-            .next_multiple_of(ALIGNMENT);
-        let images_end = entries
-            .iter()
-            .try_fold(images_start as u64, |end, (_, size)| end.checked_add(*size));
+        let images_start = (table_start + table.len()).max(least).next_multiple_of(ALIGNMENT);
+        let images_end =
+            entries.iter().try_fold(images_start as u64, |end, (_, size)| end.checked_add(*size));
         let total = images_end.and_then(|end| end.checked_next_multiple_of(ALIGNMENT as u64));
         let (images_end, total) = images_end.zip(total).ok_or_else(|| {
             Error::new(
@@ -66,19 +61,13 @@ impl Layout {
             head.extend(entry.image_kind.0.to_le_bytes());
             head.extend(entry.offload_kind.0.to_le_bytes());
             head.extend(entry.flags.bits().to_le_bytes());
-            put(
-                &mut head,
-                &[records as u64, entry.strings.len() as u64, image, *size],
-            );
+            put(&mut head, &[records as u64, entry.strings.len() as u64, image, *size]);
             records += entry.strings.len() * record_size;
             image += size;
         }
         for (pair, at) in strings.chunks_exact(2).zip(offsets.chunks_exact(2)) {
             let record = [table_start + at[0], table_start + at[1], pair[1].len()];
-            put(
-                &mut head,
-                &record.map(|word| word as u64)[..record_size / 8],
-            );
+            put(&mut head, &record.map(|word| word as u64)[..record_size / 8]);
         }
         head.extend(table);
         head.resize(images_start, 0);
@@ -87,9 +76,7 @@ impl Layout {
     }
 
     pub fn with_images(self, images: &[&[u8]]) -> Vec<u8> {
-        [&[&self.head[..]], images, &[self.padding]]
-            .concat()
-            .concat()
+        [&[&self.head[..]], images, &[self.padding]].concat().concat()
     }
 }
 
@@ -102,9 +89,7 @@ fn put(out: &mut Vec<u8>, words: &[u64]) {
 /// Sorting by last bytes first, descending, puts each string right after one that ends with it,
 /// whose bytes it then shares. It is also the order of LLVM's tables.
 fn string_table(strings: &[&[u8]]) -> (Vec<u8>, Vec<usize>) {
-    let mut order: Vec<usize> = (0..strings.len())
-        .filter(|&i| !strings[i].is_empty())
-        .collect();
+    let mut order: Vec<usize> = (0..strings.len()).filter(|&i| !strings[i].is_empty()).collect();
     order.sort_unstable_by(|&a, &b| strings[b].iter().rev().cmp(strings[a].iter().rev()));
     let (mut table, mut offsets) = (vec![0], vec![0; strings.len()]);
     let mut last: &[u8] = &[];

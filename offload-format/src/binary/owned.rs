@@ -18,9 +18,7 @@ impl Entry<'_> {
         let entries = [(NewEntry::from(*self), self.image().len() as u64)];
         let layout = Layout::new(self.version, &entries)
             .expect("part of a valid binary is within the limits");
-        OwnedEntry {
-            binary: layout.with_images(&[self.image()]),
-        }
+        OwnedEntry { binary: layout.with_images(&[self.image()]) }
     }
 }
 
@@ -28,9 +26,7 @@ impl OwnedEntry {
     /// A view of the entry.
     pub fn entry(&self) -> Entry<'_> {
         let binary = OffloadBinary::parse(&self.binary).ok();
-        binary
-            .and_then(|binary| binary.entry(0))
-            .expect("the writer makes valid binaries")
+        binary.and_then(|binary| binary.entry(0)).expect("the writer makes valid binaries")
     }
 
     /// The single-entry binary.

@@ -78,25 +78,16 @@ impl<'a> OffloadBinary<'a> {
 
         let (start, extent) = (header.field::<8>(16), header.field::<8>(24));
         let entries = match version {
-            Version::V1 => whole
-                .array(start, extent, 1, "entry")?
-                .get(0, ENTRY_SIZE as u64),
+            Version::V1 => whole.array(start, extent, 1, "entry")?.get(0, ENTRY_SIZE as u64),
             Version::V2 => {
                 let count = extent.at_most(limits::MAX_ENTRIES, "entry count")?;
                 Some(whole.array(start, count, ENTRY_SIZE as u64, "entry table")?)
             }
         };
         let entries = entries.filter(|table| table.len() > 0).ok_or_else(|| {
-            extent.error(
-                ErrorKind::Malformed,
-                format_args!("the binary holds no whole entry"),
-            )
+            extent.error(ErrorKind::Malformed, format_args!("the binary holds no whole entry"))
         })?;
-        Ok(Self {
-            whole,
-            entries,
-            version,
-        })
+        Ok(Self { whole, entries, version })
     }
 
     fn decode(&self, record: Region<'a>) -> Result<Entry<'a>, Error> {
@@ -124,8 +115,7 @@ impl<'a> OffloadBinary<'a> {
     /// The entry at `index`, in constant time.
     pub fn entry(&self, index: usize) -> Option<Entry<'a>> {
         let start = index.checked_mul(ENTRY_SIZE)? as u64;
-        self.decode(self.entries.get(start, ENTRY_SIZE as u64)?)
-            .ok()
+        self.decode(self.entries.get(start, ENTRY_SIZE as u64)?).ok()
     }
 
     /// The entries in order. There is at least one.
@@ -182,8 +172,7 @@ impl<'a> Entry<'a> {
     /// The keys and values, in the order stored.
     pub fn strings(&self) -> impl ExactSizeIterator<Item = (&'a [u8], &'a [u8])> + Clone + use<'a> {
         let entry = *self;
-        self.records()
-            .map(move |record| entry.pair(record).expect("checked by parse"))
+        self.records().map(move |record| entry.pair(record).expect("checked by parse"))
     }
 
     /// The value of `key`. Of several, the last counts, as in LLVM.
@@ -212,8 +201,7 @@ impl<'a> Entry<'a> {
     }
 
     fn records(&self) -> impl ExactSizeIterator<Item = Region<'a>> + Clone + use<'a> {
-        self.string_records
-            .records(self.version.string_record_size())
+        self.string_records.records(self.version.string_record_size())
     }
 
     fn pair(&self, record: Region<'a>) -> Result<(&'a [u8], &'a [u8]), Error> {
@@ -221,20 +209,14 @@ impl<'a> Entry<'a> {
         let start = record.field::<8>(8);
         let value = match self.version {
             Version::V1 => self.terminated(start, "value")?,
-            Version::V2 => {
-                self.whole
-                    .array(start, record.field::<8>(16), 1, "value")?
-                    .bytes
-            }
+            Version::V2 => self.whole.array(start, record.field::<8>(16), 1, "value")?.bytes,
         };
         Ok((key, value))
     }
 
     fn terminated(&self, start: Field, what: &str) -> Result<&'a [u8], Error> {
         let (offset, size) = (start.value, self.whole.len());
-        let rest = self
-            .whole
-            .skip(usize::try_from(offset).unwrap_or(usize::MAX));
+        let rest = self.whole.skip(usize::try_from(offset).unwrap_or(usize::MAX));
         CStr::from_bytes_until_nul(rest.bytes).map(CStr::to_bytes).map_err(|_| {
             let cause = format_args!("{what} out of bounds: no string at offset {offset} ends in a container of {size} bytes");
             start.error(ErrorKind::OutOfBounds, cause)

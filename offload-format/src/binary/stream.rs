@@ -42,12 +42,7 @@ impl<W: Write> Writer<W> {
         let layout = plan(version, entries).map_err(misuse)?;
         out.write_all(&layout.head)?;
         let sizes: Vec<u64> = entries.iter().map(|entry| entry.1).collect();
-        Ok(Self {
-            out,
-            sizes: sizes.into_iter(),
-            padding: layout.padding,
-            failed: false,
-        })
+        Ok(Self { out, sizes: sizes.into_iter(), padding: layout.padding, failed: false })
     }
 
     /// Copies all of `image`, which must have the next entry's size. Call it once for every
@@ -64,15 +59,12 @@ impl<W: Write> Writer<W> {
         &mut self,
         write: impl FnOnce(&mut W) -> io::Result<u64>,
     ) -> io::Result<()> {
-        let size = self
-            .sizes
-            .next()
-            .ok_or_else(|| misuse("there are more images than entries"))?;
+        let size = self.sizes.next().ok_or_else(|| misuse("there are more images than entries"))?;
         let result = write(&mut self.out).and_then(|written| match written.cmp(&size) {
             Ordering::Equal => Ok(()),
-            Ordering::Less => Err(misuse(format!(
-                "the image ended after {written} of its {size} bytes"
-            ))),
+            Ordering::Less => {
+                Err(misuse(format!("the image ended after {written} of its {size} bytes")))
+            }
             Ordering::Greater => Err(misuse(format!("the image is longer than its {size} bytes"))),
         });
         self.failed |= result.is_err();

@@ -32,8 +32,7 @@ impl NewEntry {
     /// Sets the strings `triple` and `arch`.
     #[must_use]
     pub fn target(self, target: Target<'_>) -> Self {
-        self.string("triple", target.triple())
-            .string("arch", target.arch())
+        self.string("triple", target.triple()).string("arch", target.arch())
     }
 
     /// Sets the value of `key`. Keys are written in the order in which they were first set.
@@ -50,11 +49,7 @@ impl NewEntry {
     /// Sets the flags. [`EntryFlags::METADATA`] needs version 2.
     #[must_use]
     pub fn flags(self, flags: EntryFlags) -> Self {
-        Self {
-            flags,
-            flags_from_v1: false,
-            ..self
-        }
+        Self { flags, flags_from_v1: false, ..self }
     }
 
     fn check(&self, version: Version) -> Result<(), Error> {
@@ -93,9 +88,7 @@ impl NewEntry {
 
 impl From<Entry<'_>> for NewEntry {
     fn from(entry: Entry<'_>) -> Self {
-        let strings = entry
-            .strings()
-            .map(|(key, value)| (key.to_vec(), value.to_vec()));
+        let strings = entry.strings().map(|(key, value)| (key.to_vec(), value.to_vec()));
         Self {
             image_kind: entry.image_kind(),
             offload_kind: entry.offload_kind(),
@@ -126,21 +119,15 @@ impl OffloadBinary<'_> {
 pub(super) fn plan(version: Version, entries: &[(NewEntry, u64)]) -> Result<Layout, Error> {
     let count = entries.len() as u64;
     if count == 0 || (version == Version::V1 && count > 1) {
-        let cause = format_args!(
-            "a version {} binary cannot hold {count} entries",
-            version.number()
-        );
+        let cause =
+            format_args!("a version {} binary cannot hold {count} entries", version.number());
         return Err(Error::new(ErrorKind::Unrepresentable, cause));
     }
     if count > limits::MAX_ENTRIES {
-        let cause = format_args!(
-            "entry count {count} is above the limit of {}",
-            limits::MAX_ENTRIES
-        );
+        let cause =
+            format_args!("entry count {count} is above the limit of {}", limits::MAX_ENTRIES);
         return Err(Error::new(ErrorKind::Limit, cause));
     }
-    entries
-        .iter()
-        .try_for_each(|(entry, _)| entry.check(version))?;
+    entries.iter().try_for_each(|(entry, _)| entry.check(version))?;
     Layout::new(version, entries)
 }

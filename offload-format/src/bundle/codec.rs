@@ -23,9 +23,7 @@ fn zstd_cause(code: zstd_safe::ErrorCode) -> String {
 
 impl Compression {
     pub(super) fn from_code(code: u64) -> Option<Self> {
-        [Self::Zlib, Self::Zstd]
-            .into_iter()
-            .find(|method| u64::from(method.code()) == code)
+        [Self::Zlib, Self::Zstd].into_iter().find(|method| u64::from(method.code()) == code)
     }
 
     pub(super) fn code(self) -> u16 {
@@ -55,9 +53,9 @@ impl Compression {
     /// Fills as much of `start` as the stream holds, at a cost that does not depend on its size.
     pub(super) fn peek(self, input: &[u8], start: &mut [u8]) -> Result<(), String> {
         match self {
-            Self::Zlib => ZlibDecoder::new(input)
-                .read_exact(start)
-                .map_err(|error| error.to_string()),
+            Self::Zlib => {
+                ZlibDecoder::new(input).read_exact(start).map_err(|error| error.to_string())
+            }
             Self::Zstd => {
                 let mut context = DCtx::try_create().ok_or("out of memory")?;
                 let widest_window = if usize::BITS < 64 { 30 } else { 31 };
@@ -65,10 +63,7 @@ impl Compression {
                     .set_parameter(DParameter::WindowLogMax(widest_window))
                     .map_err(zstd_cause)?;
                 let (mut output, mut input) = (OutBuffer::around(start), InBuffer::around(input));
-                context
-                    .decompress_stream(&mut output, &mut input)
-                    .map(drop)
-                    .map_err(zstd_cause)
+                context.decompress_stream(&mut output, &mut input).map(drop).map_err(zstd_cause)
             }
         }
     }
@@ -78,14 +73,9 @@ impl Compression {
         match self {
             Self::Zlib => {
                 let mut decoder = ZlibDecoder::new(input).take(out.capacity() as u64);
-                decoder
-                    .read_to_end(out)
-                    .map(drop)
-                    .map_err(|error| error.to_string())
+                decoder.read_to_end(out).map(drop).map_err(|error| error.to_string())
             }
-            Self::Zstd => zstd_safe::decompress(out, input)
-                .map(drop)
-                .map_err(zstd_cause),
+            Self::Zstd => zstd_safe::decompress(out, input).map(drop).map_err(zstd_cause),
         }
     }
 

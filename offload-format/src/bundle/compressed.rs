@@ -77,14 +77,7 @@ impl<'a> CompressedBundle<'a> {
             }
         };
         let payload = whole.skip(header_size as usize);
-        Ok(Self {
-            whole,
-            payload,
-            version: version.value as u16,
-            method,
-            size,
-            hash,
-        })
+        Ok(Self { whole, payload, version: version.value as u16, method, size, hash })
     }
 
     /// The version of the header.
@@ -112,24 +105,17 @@ impl<'a> CompressedBundle<'a> {
         let (payload, size) = (self.payload, self.size.value);
         if size > PEEK_ABOVE {
             let mut start = [0; MAGIC.len()];
-            self.method
-                .peek(payload.bytes, &mut start)
-                .map_err(|cause| corrupt(payload, cause))?;
+            self.method.peek(payload.bytes, &mut start).map_err(|cause| corrupt(payload, cause))?;
             self.expect_bundle(&start)?;
         }
         // Reserved memory costs nothing until it is written, so a false size is harmless. The
         // extra byte shows data that is longer than stated.
         let mut out = Vec::new();
-        out.try_reserve_exact(usize::try_from(size + 1).unwrap_or(usize::MAX))
-            .map_err(|_| {
-                self.size.error(
-                    ErrorKind::Limit,
-                    format_args!("no memory for {size} decompressed bytes"),
-                )
-            })?;
-        self.method
-            .decompress(payload.bytes, &mut out)
-            .map_err(|cause| corrupt(payload, cause))?;
+        out.try_reserve_exact(usize::try_from(size + 1).unwrap_or(usize::MAX)).map_err(|_| {
+            self.size
+                .error(ErrorKind::Limit, format_args!("no memory for {size} decompressed bytes"))
+        })?;
+        self.method.decompress(payload.bytes, &mut out).map_err(|cause| corrupt(payload, cause))?;
         if out.len() as u64 != size {
             let cause = format_args!("the data does not decompress to the stated {size} bytes");
             return Err(self.size.error(ErrorKind::Malformed, cause));
@@ -155,9 +141,8 @@ impl<'a> CompressedBundle<'a> {
         Bundle::parse(bundle)?;
         let size = bundle.len() as u64;
         Field { value: size, at: 0 }.at_most(limits::MAX_DECOMPRESSED_BYTES, "bundle size")?;
-        let payload = method
-            .compress(bundle)
-            .map_err(|cause| Error::new(ErrorKind::Limit, cause))?;
+        let payload =
+            method.compress(bundle).map_err(|cause| Error::new(ErrorKind::Limit, cause))?;
         let total = |width: usize| (16 + 2 * width + payload.len()) as u64;
         let (version, width) = match u32::try_from(size.max(total(4))) {
             Ok(_) => (2u16, 4),
@@ -187,11 +172,7 @@ impl fmt::Debug for CompressedBundle<'_> {
 }
 
 fn corrupt(payload: Region<'_>, cause: String) -> Error {
-    Error::at(
-        payload.base,
-        ErrorKind::Malformed,
-        format_args!("bad compressed data: {cause}"),
-    )
+    Error::at(payload.base, ErrorKind::Malformed, format_args!("bad compressed data: {cause}"))
 }
 
 fn hash(bytes: &[u8]) -> u64 {

@@ -7,11 +7,8 @@ use crate::Target;
 pub(super) fn split(id: &str) -> (&str, Target<'_>) {
     let (kind, target) = id.split_once('-').unwrap_or((id, ""));
     let mut dashes = target.match_indices('-').map(|(at, _)| at).skip(2);
-    let names_gpu = |&at: &usize| {
-        ["gfx", "sm_"]
-            .iter()
-            .any(|start| target[at + 1..].starts_with(start))
-    };
+    let names_gpu =
+        |&at: &usize| ["gfx", "sm_"].iter().any(|start| target[at + 1..].starts_with(start));
     let (triple, arch) = match dashes.next().filter(names_gpu).or_else(|| dashes.next()) {
         Some(at) => (&target[..at], &target[at + 1..]),
         None => (target, ""),

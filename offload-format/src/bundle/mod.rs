@@ -62,9 +62,7 @@ impl<'a> Bundle<'a> {
             return Err(Error::at(input.base, ErrorKind::UnknownFormat, cause));
         }
         let mut table = input.skip(MAGIC.len());
-        let count = table
-            .int::<8>("bundle header")?
-            .at_most(limits::MAX_ENTRIES, "entry count")?;
+        let count = table.int::<8>("bundle header")?.at_most(limits::MAX_ENTRIES, "entry count")?;
         let (mut rest, mut end, mut first_image) = (table, 0, u64::MAX);
         for _ in 0..count.value {
             let (_, image) = next_entry(input, &mut rest)?;
@@ -78,11 +76,7 @@ impl<'a> Bundle<'a> {
             return Err(Error::at(first_image, ErrorKind::Malformed, cause));
         }
         let whole = { input }.take(end.max(rest.base) - input.base, "bundle")?;
-        Ok(Self {
-            whole,
-            table,
-            count: count.value as usize,
-        })
+        Ok(Self { whole, table, count: count.value as usize })
     }
 
     /// The bytes of this bundle alone, up to the end of its last image.
@@ -95,10 +89,7 @@ impl<'a> Bundle<'a> {
         let (whole, mut table) = (self.whole, self.table);
         (0..self.count).map(move |_| {
             let (id, image) = next_entry(whole, &mut table).expect("checked by parse");
-            BundleEntry {
-                id,
-                image: image.bytes,
-            }
+            BundleEntry { id, image: image.bytes }
         })
     }
 
@@ -111,18 +102,13 @@ impl<'a> Bundle<'a> {
         let entries: Vec<_> = entries.into_iter().collect();
         let count = entries.len() as u64;
         if count > limits::MAX_ENTRIES {
-            let cause = format_args!(
-                "entry count {count} is above the limit of {}",
-                limits::MAX_ENTRIES
-            );
+            let cause =
+                format_args!("entry count {count} is above the limit of {}", limits::MAX_ENTRIES);
             return Err(Error::new(ErrorKind::Limit, cause));
         }
         let align = |offset: usize| offset.next_multiple_of(usize::from(alignment.max(1)));
         let mut out = [MAGIC, &count.to_le_bytes()].concat();
-        let table_size: usize = entries
-            .iter()
-            .map(|(id, _)| RECORD_SIZE as usize + id.len())
-            .sum();
+        let table_size: usize = entries.iter().map(|(id, _)| RECORD_SIZE as usize + id.len()).sum();
         let mut end = out.len() + table_size;
         for (id, image) in &entries {
             let record = [align(end), image.len(), id.len()];
@@ -154,11 +140,7 @@ fn next_entry<'a>(
     let (start, size) = (record.field::<8>(0), record.field::<8>(8));
     let id = table.take(record.field::<8>(16).value, "bundle entry ID")?;
     let id = str::from_utf8(id.bytes).map_err(|_| {
-        Error::at(
-            id.base,
-            ErrorKind::Malformed,
-            "the bundle entry ID is not UTF-8",
-        )
+        Error::at(id.base, ErrorKind::Malformed, "the bundle entry ID is not UTF-8")
     })?;
     // An empty last image may be aligned past the bundle's end.
     let image = match size.value {

@@ -26,10 +26,7 @@ fn for_each_member<'a, E>(
     for member in archive.members() {
         let member = member.map_err(|cause| file.error(cause))?;
         let at = file.last_offset();
-        let length = Field {
-            value: member.name().len() as u64,
-            at,
-        };
+        let length = Field { value: member.name().len() as u64, at };
         length.at_most(limits::MAX_NAME_BYTES, "member name length")?;
         each(&member, at)?;
     }
@@ -75,10 +72,7 @@ impl<E> Walk<'_, E> {
     }
 
     pub(super) fn member(&mut self, archive: &str, name: &[u8], at: u64, bytes: &[u8]) -> Step<E> {
-        let depth = Field {
-            value: u64::from(self.nesting) + 1,
-            at,
-        };
+        let depth = Field { value: u64::from(self.nesting) + 1, at };
         depth.at_most(limits::MAX_NESTING.into(), "archive nesting")?;
         let source = format!("{archive}({})", String::from_utf8_lossy(name));
         self.nesting += 1;

@@ -98,16 +98,10 @@ impl<'a> Image<'a> {
                     ("arch", target.arch()),
                     ("bundle-id", entry.id()),
                 ];
-                (
-                    None,
-                    Some(pairs.map(|(key, value)| (key.as_bytes(), value.as_bytes()))),
-                )
+                (None, Some(pairs.map(|(key, value)| (key.as_bytes(), value.as_bytes()))))
             }
         };
-        stored
-            .into_iter()
-            .flatten()
-            .chain(derived.into_iter().flatten())
+        stored.into_iter().flatten().chain(derived.into_iter().flatten())
     }
 
     /// The value of `key`. Of several, the last counts.

@@ -102,10 +102,7 @@ impl<E> Walk<'_, E> {
                     self.bundle_entry(
                         source,
                         Container::Bundle,
-                        BundleEntry {
-                            id,
-                            image: part.bytes,
-                        },
+                        BundleEntry { id, image: part.bytes },
                     )?;
                 }
                 Contents::Compressed => {
@@ -133,13 +130,8 @@ fn elf_sections<'a, H: FileHeader>(file: &Tracked<'a>) -> Parts<'a> {
             _ => Contents::of_section(table.section_name(endian, section)?),
         };
         let compressed = section.sh_flags(endian).contains(elf::SHF_COMPRESSED);
-        let contents = contents.map(|contents| {
-            if compressed {
-                Contents::Compressed
-            } else {
-                contents
-            }
-        });
+        let contents =
+            contents.map(|contents| if compressed { Contents::Compressed } else { contents });
         parts.extend(contents.zip(section.file_range(endian)));
     }
     Ok(parts)
@@ -149,20 +141,14 @@ fn coff_sections<'a, H: CoffHeader>(file: &Tracked<'a>) -> Parts<'a> {
     let mut offset = 0;
     let header = H::parse(file, &mut offset)?;
     let (table, symbols) = (header.sections(file, offset)?, header.symbols(file)?);
-    windows_sections(
-        table,
-        symbols.strings(),
-        pe::ImageSectionHeader::coff_file_range,
-    )
+    windows_sections(table, symbols.strings(), pe::ImageSectionHeader::coff_file_range)
 }
 
 fn pe_sections<'a, H: ImageNtHeaders>(file: &Tracked<'a>) -> Parts<'a> {
     let mut offset = pe::ImageDosHeader::parse(file)?.nt_headers_offset().into();
     let (header, _) = H::parse(file, &mut offset)?;
     let (table, symbols) = (header.sections(file, offset)?, header.symbols(file)?);
-    windows_sections(table, symbols.strings(), |section| {
-        Some(section.pe_file_range())
-    })
+    windows_sections(table, symbols.strings(), |section| Some(section.pe_file_range()))
 }
 
 fn windows_sections<'a>(
@@ -199,8 +185,5 @@ fn macho_sections<'a, H: MachHeader>(file: &Tracked<'a>) -> Parts<'a> {
 
 fn slices<'a, A: FatArch>(file: &Tracked<'a>) -> Parts<'a> {
     let arches = MachOFatFile::<A>::parse(file)?.arches();
-    Ok(arches
-        .iter()
-        .map(|arch| (Contents::Slice, arch.file_range()))
-        .collect())
+    Ok(arches.iter().map(|arch| (Contents::Slice, arch.file_range())).collect())
 }

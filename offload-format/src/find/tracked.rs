@@ -19,10 +19,7 @@ pub(super) struct Tracked<'a> {
 
 impl<'a> Tracked<'a> {
     pub fn new(region: Region<'a>) -> Self {
-        Self {
-            region,
-            last: Cell::new((0, 0)),
-        }
+        Self { region, last: Cell::new((0, 0)) }
     }
 
     pub fn last_offset(&self) -> u64 {
@@ -37,11 +34,7 @@ impl<'a> Tracked<'a> {
         }
         let cause =
             format_args!("{cause}: {size} bytes at offset {offset}, in a file of {end} bytes");
-        Error::at(
-            self.region.base + offset.min(end),
-            ErrorKind::OutOfBounds,
-            cause,
-        )
+        Error::at(self.region.base + offset.min(end), ErrorKind::OutOfBounds, cause)
     }
 
     /// The part of the file at this offset and size.
@@ -51,11 +44,7 @@ impl<'a> Tracked<'a> {
             let cause = format_args!(
                 "{what} out of bounds: {size} bytes at offset {offset}, in a file of {end} bytes"
             );
-            Error::at(
-                self.region.base + offset.min(end),
-                ErrorKind::OutOfBounds,
-                cause,
-            )
+            Error::at(self.region.base + offset.min(end), ErrorKind::OutOfBounds, cause)
         })
     }
 }

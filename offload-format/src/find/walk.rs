@@ -94,9 +94,7 @@ impl<'v, E> Walk<'v, E> {
             return Some((self.visit)(Found::Bitcode { source, bytes }).map_err(Stop::Visitor));
         }
         #[cfg(feature = "object")]
-        return self
-            .archive(source, bytes)
-            .or_else(|| self.object(source, Region::new(bytes)));
+        return self.archive(source, bytes).or_else(|| self.object(source, Region::new(bytes)));
         #[cfg(not(feature = "object"))]
         None
     }
@@ -149,14 +147,8 @@ impl<'v, E> Walk<'v, E> {
     fn compressed_bundle(&mut self, source: &str, input: Region<'_>) -> Result<usize, Stop<E>> {
         let compressed = bundle::CompressedBundle::parse_region(input)?;
         self.decompressed += compressed.decompressed_size();
-        let total = Field {
-            value: self.decompressed,
-            at: input.base,
-        };
-        total.at_most(
-            limits::MAX_TOTAL_DECOMPRESSED_BYTES,
-            "total decompressed size",
-        )?;
+        let total = Field { value: self.decompressed, at: input.base };
+        total.at_most(limits::MAX_TOTAL_DECOMPRESSED_BYTES, "total decompressed size")?;
 
         let bytes = compressed.decompress()?;
         let container = Container::CompressedBundle(compressed.version());
@@ -193,20 +185,12 @@ impl<'v, E> Walk<'v, E> {
     }
 
     fn image(&mut self, source: &str, container: Container, origin: Origin<'_>) -> Step<E> {
-        (self.visit)(Found::Image(Image {
-            source,
-            container,
-            origin,
-        }))
-        .map_err(Stop::Visitor)
+        (self.visit)(Found::Image(Image { source, container, origin })).map_err(Stop::Visitor)
     }
 
     pub fn count_images(&mut self, count: usize, place: Region<'_>) -> Result<(), Error> {
         self.images += count as u64;
-        let total = Field {
-            value: self.images,
-            at: place.base,
-        };
+        let total = Field { value: self.images, at: place.base };
         total.at_most(limits::MAX_IMAGES, "image count").map(drop)
     }
 }

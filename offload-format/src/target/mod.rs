@@ -118,10 +118,7 @@ impl<'a> Triple<'a> {
             other => other,
         };
         // Debian's spelling, `x86_64-linux-gnu`, has no vendor.
-        let system = parts
-            .next()
-            .filter(|&part| part == "linux")
-            .or_else(|| parts.next());
+        let system = parts.next().filter(|&part| part == "linux").or_else(|| parts.next());
         let system = system
             .map(|name| name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.'))
             .filter(|name| !matches!(*name, "" | "unknown"));

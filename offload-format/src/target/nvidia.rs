@@ -14,9 +14,7 @@ enum Scope {
 }
 
 fn parse(arch: &str) -> Option<(u16, Scope)> {
-    let name = arch
-        .strip_prefix("sm_")
-        .or_else(|| arch.strip_prefix("compute_"))?;
+    let name = arch.strip_prefix("sm_").or_else(|| arch.strip_prefix("compute_"))?;
     let digits = name.bytes().take_while(u8::is_ascii_digit).count();
     let scope = match &name[digits..] {
         "" => Scope::Portable,

@@ -11,11 +11,7 @@ fn summary(entry: Entry<'_>) -> String {
     let strings = entry
         .strings()
         .map(|(key, value)| format!(" {}={}", key.escape_ascii(), value.escape_ascii()));
-    let (kind, language, flags) = (
-        entry.image_kind(),
-        entry.offload_kind(),
-        entry.flags().bits(),
-    );
+    let (kind, language, flags) = (entry.image_kind(), entry.offload_kind(), entry.flags().bits());
     format!(
         "{kind} {language} {flags}{} [{}]",
         strings.collect::<String>(),
@@ -24,11 +20,7 @@ fn summary(entry: Entry<'_>) -> String {
 }
 
 fn summaries(name: &str) -> Vec<String> {
-    OffloadBinary::parse(&fixture(name))
-        .unwrap()
-        .entries()
-        .map(summary)
-        .collect()
+    OffloadBinary::parse(&fixture(name)).unwrap().entries().map(summary).collect()
 }
 
 fn blank() -> NewEntry {
@@ -82,15 +74,8 @@ fn rewriting_llvms_files_gives_the_same_bytes() {
 #[test]
 fn both_codes_of_hip_are_hip() {
     for (name, code) in [("hip-llvm19.bin", 3), ("hip-llvm22.bin", 4)] {
-        let kind = OffloadBinary::parse(&fixture(name))
-            .unwrap()
-            .entry(0)
-            .unwrap()
-            .offload_kind();
-        assert_eq!(
-            (kind.0, kind.canonical(), &*kind.to_string()),
-            (code, OffloadKind::HIP, "hip")
-        );
+        let kind = OffloadBinary::parse(&fixture(name)).unwrap().entry(0).unwrap().offload_kind();
+        assert_eq!((kind.0, kind.canonical(), &*kind.to_string()), (code, OffloadKind::HIP, "hip"));
     }
 }
 
@@ -98,10 +83,7 @@ fn both_codes_of_hip_are_hip() {
 fn entries_are_views_by_index() {
     let bytes = fixture("three-entries.bin");
     let binary = OffloadBinary::parse(&bytes).unwrap();
-    assert!(std::ptr::eq(
-        binary.entry(1).unwrap().image(),
-        &bytes[0x1b3..0x1b8]
-    ));
+    assert!(std::ptr::eq(binary.entry(1).unwrap().image(), &bytes[0x1b3..0x1b8]));
     assert!(binary.entry(3).is_none() && binary.entry(usize::MAX).is_none());
 }
 
@@ -113,39 +95,19 @@ fn an_owned_entry_holds_only_its_own_bytes() {
         .unwrap()
         .to_owned_entry();
     assert_eq!(summary(owned.entry()), summaries("three-entries.bin")[1]);
-    assert_eq!(
-        OffloadBinary::parse(owned.as_bytes())
-            .unwrap()
-            .entries()
-            .len(),
-        1
-    );
+    assert_eq!(OffloadBinary::parse(owned.as_bytes()).unwrap().entries().len(), 1);
     let text = owned.into_bytes().escape_ascii().to_string();
-    assert!(
-        ["abc", "0123456789", "sm_80", "spirv"]
-            .iter()
-            .all(|other| !text.contains(other))
-    );
+    assert!(["abc", "0123456789", "sm_80", "spirv"].iter().all(|other| !text.contains(other)));
 }
 
 #[test]
 fn binaries_follow_one_another_at_any_alignment() {
-    let bytes = [
-        &[0][..],
-        &fixture("single.bin"),
-        &[0; 3],
-        &fixture("hip-llvm19.bin"),
-        &[0; 9],
-    ]
-    .concat();
-    let versions: Vec<_> = OffloadBinary::parse_all(&bytes)
-        .map(|binary| binary.unwrap().version())
-        .collect();
+    let bytes =
+        [&[0][..], &fixture("single.bin"), &[0; 3], &fixture("hip-llvm19.bin"), &[0; 9]].concat();
+    let versions: Vec<_> =
+        OffloadBinary::parse_all(&bytes).map(|binary| binary.unwrap().version()).collect();
     assert_eq!(versions, [Version::V2, Version::V1]);
-    assert_eq!(
-        list(&bytes).unwrap(),
-        ["f sm_90 cubin-bytes", "f gfx906 abc"]
-    );
+    assert_eq!(list(&bytes).unwrap(), ["f sm_90 cubin-bytes", "f gfx906 abc"]);
 
     let junk = [&bytes[..], b"junk"].concat();
     let results: Vec<_> = OffloadBinary::parse_all(&junk)
@@ -161,36 +123,21 @@ fn what_a_version_cannot_hold_is_an_error() {
         OffloadBinary::build(version, [(entry, &[][..])]).map_err(|error| error.kind())
     };
     assert_eq!(Version::default(), Version::V1);
-    assert_eq!(
-        rewrite(&fixture("three-entries.bin"), Version::V1),
-        Err(Unrepresentable)
-    );
-    for entry in [
-        blank().flags(EntryFlags::METADATA),
-        blank().string("key", "a\0b"),
-    ] {
+    assert_eq!(rewrite(&fixture("three-entries.bin"), Version::V1), Err(Unrepresentable));
+    for entry in [blank().flags(EntryFlags::METADATA), blank().string("key", "a\0b")] {
         assert_eq!(build(Version::V1, entry.clone()), Err(Unrepresentable));
         assert!(build(Version::V2, entry).is_ok());
     }
     for entry in [blank().string("k\0y", ""), blank().string("arch", b"\xff")] {
         assert_eq!(build(Version::V2, entry), Err(Unrepresentable));
     }
-    assert_eq!(
-        OffloadBinary::build(Version::V2, []).unwrap_err().kind(),
-        Unrepresentable
-    );
+    assert_eq!(OffloadBinary::build(Version::V2, []).unwrap_err().kind(), Unrepresentable);
 }
 
 #[test]
 fn flag_1_is_an_unknown_flag_in_version_1() {
     let bytes = patched(&fixture("hip-llvm22.bin"), 36, [0xff; 4]);
-    assert!(
-        !OffloadBinary::parse(&bytes)
-            .unwrap()
-            .entry(0)
-            .unwrap()
-            .is_metadata()
-    );
+    assert!(!OffloadBinary::parse(&bytes).unwrap().entry(0).unwrap().is_metadata());
     assert_eq!(rewrite(&bytes, Version::V1).unwrap(), bytes);
     assert_eq!(rewrite(&bytes, Version::V2), Err(Unrepresentable));
 }
@@ -215,21 +162,11 @@ fn an_error_names_the_faulty_field() {
         (&v2, 88, 1000, OutOfBounds, "value"),
     ] {
         // What follows a binary is not a part of it, and offsets count from the file's start.
-        let file = [
-            &v2[..],
-            &patched(bytes, offset, u64::to_le_bytes(value)),
-            &[0; 2000],
-        ]
-        .concat();
+        let file = [&v2[..], &patched(bytes, offset, u64::to_le_bytes(value)), &[0; 2000]].concat();
         assert_refused(&file, kind, (v2.len() + offset) as u64, cause);
     }
     assert_refused(&patched(&v1, 4, [3]), Unsupported, 4, "version 3");
-    assert_refused(
-        &patched(&v2, 0x99, [0xff]),
-        Malformed,
-        104,
-        "arch is not UTF-8",
-    );
+    assert_refused(&patched(&v2, 0x99, [0xff]), Malformed, 104, "arch is not UTF-8");
 }
 
 #[test]
@@ -238,11 +175,7 @@ fn heavy_sharing_of_strings_is_refused_but_never_written() {
     let entry = (0..1000).fold(blank(), |entry, key| entry.string(key.to_string(), &long));
     let bytes = OffloadBinary::build(Version::V2, [(entry, &[][..])]).unwrap();
     assert_eq!(
-        OffloadBinary::parse(&bytes)
-            .unwrap()
-            .entry(0)
-            .unwrap()
-            .string("999"),
+        OffloadBinary::parse(&bytes).unwrap().entry(0).unwrap().string("999"),
         Some(long.as_bytes())
     );
 
@@ -258,13 +191,7 @@ fn the_writer_checks_its_images() {
     let start = || Writer::new(Vec::new(), Version::V1, &[(blank(), 3)]).unwrap();
     for wrong in ["ab", "abcd"] {
         let mut writer = start();
-        assert!(
-            writer
-                .write_image(wrong.as_bytes())
-                .unwrap_err()
-                .to_string()
-                .contains("3 bytes")
-        );
+        assert!(writer.write_image(wrong.as_bytes()).unwrap_err().to_string().contains("3 bytes"));
         assert!(writer.finish().is_err());
     }
     assert!(start().finish().is_err());

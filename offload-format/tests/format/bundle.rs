@@ -11,10 +11,7 @@ fn rewriting_llvms_bundle_gives_the_same_bytes() {
     assert_eq!(list(&bytes).unwrap(), IMAGES);
     let entries = Bundle::parse(&bytes).unwrap().entries();
     assert_eq!(entries.len(), 3);
-    assert_eq!(
-        Bundle::build(entries.map(|entry| (entry.id(), entry.image())), 64).unwrap(),
-        bytes
-    );
+    assert_eq!(Bundle::build(entries.map(|entry| (entry.id(), entry.image())), 64).unwrap(), bytes);
 }
 
 #[test]
@@ -28,27 +25,12 @@ fn ids_of_every_age_are_split() {
             "hipv4-amdgcn-amd-amdhsa-unknown-gfx9-4-generic",
             "hip amdgcn-amd-amdhsa-unknown gfx9-4-generic",
         ),
-        (
-            "hip-amdgcn-amd-amdhsa-gfx906",
-            "hip amdgcn-amd-amdhsa gfx906",
-        ),
-        (
-            "hcc-amdgcn-amd-amdhsa--gfx803",
-            "hip amdgcn-amd-amdhsa gfx803",
-        ),
-        (
-            "hip-spirv64-amd-amdhsa--amdgcnspirv",
-            "hip spirv64-amd-amdhsa amdgcnspirv",
-        ),
+        ("hip-amdgcn-amd-amdhsa-gfx906", "hip amdgcn-amd-amdhsa gfx906"),
+        ("hcc-amdgcn-amd-amdhsa--gfx803", "hip amdgcn-amd-amdhsa gfx803"),
+        ("hip-spirv64-amd-amdhsa--amdgcnspirv", "hip spirv64-amd-amdhsa amdgcnspirv"),
         ("hip-spirv64----generic", "hip spirv64 generic"),
-        (
-            "openmp-amdgcn-amd-amdhsa-gfx11-generic",
-            "openmp amdgcn-amd-amdhsa gfx11-generic",
-        ),
-        (
-            "openmp-nvptx64-nvidia-cuda-sm_70",
-            "openmp nvptx64-nvidia-cuda sm_70",
-        ),
+        ("openmp-amdgcn-amd-amdhsa-gfx11-generic", "openmp amdgcn-amd-amdhsa gfx11-generic"),
+        ("openmp-nvptx64-nvidia-cuda-sm_70", "openmp nvptx64-nvidia-cuda sm_70"),
         ("openmp-x86_64-pc-linux-gnu", "openmp x86_64-pc-linux-gnu "),
         ("host-x86_64-unknown-linux--", "none x86_64-unknown-linux "),
         ("odd", "none  "),
@@ -57,12 +39,7 @@ fn ids_of_every_age_are_split() {
         let entry = Bundle::parse(&bytes).unwrap().entries().next().unwrap();
         let target = entry.target();
         assert_eq!(
-            format!(
-                "{} {} {}",
-                entry.offload_kind(),
-                target.triple(),
-                target.arch()
-            ),
+            format!("{} {} {}", entry.offload_kind(), target.triple(), target.arch()),
             expected
         );
     }

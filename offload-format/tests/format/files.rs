@@ -21,11 +21,7 @@ fn list_thin(path: &Path, member: &str) -> Result<Vec<String>, Error> {
     let padding = &"\n"[..names.len() % 2];
     fs::write(
         path,
-        format!(
-            "!<thin>\n{}{names}{padding}{}",
-            header("//", names.len()),
-            header("/0", 176)
-        ),
+        format!("!<thin>\n{}{names}{padding}{}", header("//", names.len()), header("/0", 176)),
     )
     .unwrap();
     let mut lines = Vec::new();
@@ -40,11 +36,7 @@ fn list_thin(path: &Path, member: &str) -> Result<Vec<String>, Error> {
 fn object_files_of_every_format_at_any_alignment() {
     for name in ["elf.o", "coff.obj", "macho.o"] {
         let shifted = [vec![0], fixture(name)].concat();
-        let expected = [
-            "f sm_90 cubin-bytes",
-            "f gfx906:xnack- abc",
-            "f gfx11-generic defgh",
-        ];
+        let expected = ["f sm_90 cubin-bytes", "f gfx906:xnack- abc", "f gfx11-generic defgh"];
         assert_eq!(list(&shifted[1..]).unwrap(), expected, "{name}");
     }
 }
@@ -74,24 +66,14 @@ fn nesting_and_names_are_limited() {
     let deepest = (0..limits::MAX_NESTING).fold(fixture("single.bin"), nest);
     assert_eq!(list(&deepest).unwrap().len(), 1);
     assert_eq!(list(&nest(deepest, 0)).unwrap_err().kind(), Limit);
-    assert_eq!(
-        list(&archive(&[(&"n".repeat(5000), b"")]))
-            .unwrap_err()
-            .kind(),
-        Limit
-    );
+    assert_eq!(list(&archive(&[(&"n".repeat(5000), b"")])).unwrap_err().kind(), Limit);
 }
 
 #[test]
 fn errors_name_the_member_and_the_byte() {
     let (elf, single) = (fixture("elf.o"), fixture("single.bin"));
     let bytes = archive(&[("\x1b[2J.o", &patched(&elf, 64 + 4, [9]))]);
-    assert_refused(
-        &bytes,
-        Unsupported,
-        68,
-        r"f(\u{1b}[2J.o): byte 68: OffloadBinary version 9",
-    );
+    assert_refused(&bytes, Unsupported, 68, r"f(\u{1b}[2J.o): byte 68: OffloadBinary version 9");
     let bytes = archive(&[("m", &single)]);
     assert_refused(
         &bytes[..bytes.len() - 2],
@@ -102,12 +84,7 @@ fn errors_name_the_member_and_the_byte() {
     assert_refused(&elf[..100], OutOfBounds, 100, "section header");
     assert_refused(&elf[..10], OutOfBounds, 0, "in a file of 10 bytes");
     assert_refused(b"", UnknownFormat, 0, "empty");
-    assert_refused(
-        b"int main() { return 0; }",
-        UnknownFormat,
-        0,
-        "not an offload container",
-    );
+    assert_refused(b"int main() { return 0; }", UnknownFormat, 0, "not an offload container");
 }
 
 #[test]
@@ -118,10 +95,7 @@ fn a_section_is_not_searched_again_and_again() {
     elf.extend(&headers);
     // Every copy of the offloading section now claims the zeros at the end too.
     let size = elf.len();
-    for header in elf[table..]
-        .chunks_exact_mut(64)
-        .filter(|header| header[32] == 176)
-    {
+    for header in elf[table..].chunks_exact_mut(64).filter(|header| header[32] == 176) {
         header[24..32].copy_from_slice(&(size as u64).to_le_bytes());
         header[32..40].copy_from_slice(&10_000u64.to_le_bytes());
     }
@@ -148,10 +122,7 @@ fn thin_archives() {
         ("thin.a", Unsupported, "(thin.a)"),
     ] {
         let error = list_thin(&path, member).unwrap_err();
-        assert!(
-            error.kind() == kind && error.to_string().contains(cause),
-            "{error}"
-        );
+        assert!(error.kind() == kind && error.to_string().contains(cause), "{error}");
     }
 }
 
@@ -163,8 +134,5 @@ fn a_visitors_error_comes_back_as_it_is() {
         calls += 1;
         Err("enough".into())
     });
-    assert_eq!(
-        (result.unwrap_err().to_string(), calls),
-        ("enough".into(), 1)
-    );
+    assert_eq!((result.unwrap_err().to_string(), calls), ("enough".into(), 1));
 }

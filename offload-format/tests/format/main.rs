@@ -14,11 +14,7 @@ use offload_format::find::{self, Found};
 use offload_format::{Error, ErrorKind};
 
 fn fixture(name: &str) -> Vec<u8> {
-    std::fs::read(format!(
-        "{}/tests/fixtures/{name}",
-        env!("CARGO_MANIFEST_DIR")
-    ))
-    .unwrap()
+    std::fs::read(format!("{}/tests/fixtures/{name}", env!("CARGO_MANIFEST_DIR"))).unwrap()
 }
 
 fn patched(bytes: &[u8], offset: usize, value: impl AsRef<[u8]>) -> Vec<u8> {
@@ -30,12 +26,9 @@ fn patched(bytes: &[u8], offset: usize, value: impl AsRef<[u8]>) -> Vec<u8> {
 /// `SOURCE ARCH CODE` for an image.
 fn describe(found: Found<'_>) -> String {
     match found {
-        Found::Image(image) => format!(
-            "{} {} {}",
-            image.source(),
-            image.target().arch(),
-            image.bytes().escape_ascii()
-        ),
+        Found::Image(image) => {
+            format!("{} {} {}", image.source(), image.target().arch(), image.bytes().escape_ascii())
+        }
         Found::Bitcode { source, bytes } => format!("{source} is {} bytes of bitcode", bytes.len()),
         _ => unreachable!(),
     }
@@ -55,13 +48,6 @@ fn list(bytes: &[u8]) -> Result<Vec<String>, Error> {
 fn assert_refused(bytes: &[u8], kind: ErrorKind, offset: u64, cause: &str) {
     let error = list(bytes).unwrap_err();
     let message = error.to_string();
-    assert_eq!(
-        (error.kind(), error.offset()),
-        (kind, Some(offset)),
-        "{message}"
-    );
-    assert!(
-        message.starts_with('f') && message.contains(cause),
-        "{message}"
-    );
+    assert_eq!((error.kind(), error.offset()), (kind, Some(offset)), "{message}");
+    assert!(message.starts_with('f') && message.contains(cause), "{message}");
 }

@@ -20,10 +20,7 @@ impl Model {
         Self {
             kinds: (entry.image_kind().0, entry.offload_kind().0),
             flags: entry.flags().bits(),
-            strings: entry
-                .strings()
-                .map(|(key, value)| (key.to_vec(), value.to_vec()))
-                .collect(),
+            strings: entry.strings().map(|(key, value)| (key.to_vec(), value.to_vec())).collect(),
             image: entry.image().to_vec(),
         }
     }
@@ -31,9 +28,7 @@ impl Model {
     fn to_new(&self) -> NewEntry {
         let entry = NewEntry::new(ImageKind(self.kinds.0), OffloadKind(self.kinds.1));
         let entry = entry.flags(EntryFlags::from_bits_retain(self.flags));
-        self.strings
-            .iter()
-            .fold(entry, |entry, (key, value)| entry.string(key, value))
+        self.strings.iter().fold(entry, |entry, (key, value)| entry.string(key, value))
     }
 }
 
@@ -43,36 +38,23 @@ fn binary(version: Version) -> impl Strategy<Value = (Version, Vec<Model>)> {
         Version::V1 => (&b"ab\xff"[..], !1, 1),
         _ => (&b"ab\xff\0"[..], !0, 5),
     };
-    let strings = btree_map(
-        vec(select(&b"ab"[..]), 0..4),
-        vec(select(letters), 0..5),
-        0..6,
-    );
-    let model = (
-        any::<(u16, u16)>(),
-        any::<u32>(),
-        strings,
-        vec(any::<u8>(), 0..40),
-    )
-        .prop_map(move |parts| Model {
+    let strings = btree_map(vec(select(&b"ab"[..]), 0..4), vec(select(letters), 0..5), 0..6);
+    let model = (any::<(u16, u16)>(), any::<u32>(), strings, vec(any::<u8>(), 0..40)).prop_map(
+        move |parts| Model {
             kinds: parts.0,
             flags: parts.1 & flags,
             strings: parts.2.into_iter().collect(),
             image: parts.3,
-        });
+        },
+    );
     (Just(version), vec(model, 1..=most))
 }
 
 fn samples() -> Vec<Vec<u8>> {
     #[allow(unused_mut, reason = "features add to it")]
-    let mut samples = [
-        "hip-llvm22.bin",
-        "three-entries.bin",
-        "metadata-entry.bin",
-        "plain.hipfb",
-    ]
-    .map(fixture)
-    .to_vec();
+    let mut samples = ["hip-llvm22.bin", "three-entries.bin", "metadata-entry.bin", "plain.hipfb"]
+        .map(fixture)
+        .to_vec();
     #[cfg(feature = "compression")]
     {
         use offload_format::bundle::Compression::{Zlib, Zstd};
@@ -100,10 +82,9 @@ fn truncation_never_gives_a_wrong_image() {
                 Ok(found) => {
                     assert!(found == whole || (found.is_empty() && sample.starts_with(b"!<arch>")))
                 }
-                Err(error) => assert!(
-                    error.offset().is_some_and(|offset| offset <= length as u64),
-                    "{error}"
-                ),
+                Err(error) => {
+                    assert!(error.offset().is_some_and(|offset| offset <= length as u64), "{error}")
+                }
             }
         }
     }

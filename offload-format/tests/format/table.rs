@@ -6,15 +6,7 @@ fn bytes(words: &[u64]) -> Vec<u8> {
 }
 
 fn v1(kind: u64, flags: u64, [address, name, size, data, aux]: [u64; 5]) -> Vec<u8> {
-    bytes(&[
-        0,
-        flags << 32 | kind << 16 | 1,
-        address,
-        name,
-        size,
-        data,
-        aux,
-    ])
+    bytes(&[0, flags << 32 | kind << 16 | 1, address, name, size, data, aux])
 }
 
 fn fields(table: &[u8], layout: Layout) -> Vec<(OffloadKind, u32, [u64; 5])> {
@@ -22,24 +14,13 @@ fn fields(table: &[u8], layout: Layout) -> Vec<(OffloadKind, u32, [u64; 5])> {
     assert_eq!(table.layout(), layout);
     table
         .entries()
-        .map(|e| {
-            (
-                e.kind,
-                e.flags,
-                [e.address, e.name, e.size, e.data, e.aux_address],
-            )
-        })
+        .map(|e| (e.kind, e.flags, [e.address, e.name, e.size, e.data, e.aux_address]))
         .collect()
 }
 
 #[test]
 fn reads_todays_layout() {
-    let table = [
-        v1(1, 0x10, [0, 0x10, 0, 8, 0]),
-        v1(4, 9, [1, 2, 3, 4, 5]),
-        vec![0; 56],
-    ]
-    .concat();
+    let table = [v1(1, 0x10, [0, 0x10, 0, 8, 0]), v1(4, 9, [1, 2, 3, 4, 5]), vec![0; 56]].concat();
     let expected = [
         (OffloadKind::OPENMP, 0x10, [0, 0x10, 0, 8, 0]),
         (OffloadKind::HIP, 9, [1, 2, 3, 4, 5]),
@@ -62,15 +43,8 @@ fn a_legacy_requires_entry_may_come_first() {
     // It starts with a zero, its name's address ends like version 1 of kind OpenMP, and seven
     // legacy entries are as long as four new ones.
     let name = 0x5555_0001_0001;
-    let table = [
-        bytes(&[0, name, 0, 8 << 32 | 0x10]),
-        bytes(&[1, 2, 0, 0]).repeat(6),
-    ]
-    .concat();
-    assert_eq!(
-        fields(&table, Layout::Legacy)[0],
-        (OffloadKind::OPENMP, 0x10, [0, name, 0, 8, 0])
-    );
+    let table = [bytes(&[0, name, 0, 8 << 32 | 0x10]), bytes(&[1, 2, 0, 0]).repeat(6)].concat();
+    assert_eq!(fields(&table, Layout::Legacy)[0], (OffloadKind::OPENMP, 0x10, [0, name, 0, 8, 0]));
     let first = EntryTable::parse(&table).unwrap().entries().next().unwrap();
     assert_eq!(first.openmp_flags(), OpenMpFlags::REQUIRES);
 }
@@ -82,22 +56,10 @@ fn bad_tables_are_errors() {
         (good[..55].to_vec(), ErrorKind::Malformed, 0),
         ([&good[..], &[0; 8]].concat(), ErrorKind::Malformed, 56),
         (bytes(&[1, 2, 3, 0, 1]), ErrorKind::Malformed, 32),
-        (
-            [good.clone(), bytes(&[0, 2, 1, 2, 0, 0, 0])].concat(),
-            ErrorKind::Unsupported,
-            64,
-        ),
-        (
-            [good.clone(), bytes(&[7, 1, 1, 2, 0, 0, 0])].concat(),
-            ErrorKind::Malformed,
-            56,
-        ),
+        ([good.clone(), bytes(&[0, 2, 1, 2, 0, 0, 0])].concat(), ErrorKind::Unsupported, 64),
+        ([good.clone(), bytes(&[7, 1, 1, 2, 0, 0, 0])].concat(), ErrorKind::Malformed, 56),
     ] {
         let error = EntryTable::parse(&table).unwrap_err();
-        assert_eq!(
-            (error.kind(), error.offset()),
-            (kind, Some(offset)),
-            "{error}"
-        );
+        assert_eq!((error.kind(), error.offset()), (kind, Some(offset)), "{error}");
     }
 }

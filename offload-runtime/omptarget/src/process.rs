@@ -24,8 +24,10 @@ fn start() -> OpenMp {
     let is_privileged = unsafe { libc::getauxval(libc::AT_SECURE) } != 0;
     let builder =
         if is_privileged { Runtime::builder() } else { Runtime::builder().plugins_from_env() };
-    let openmp =
-        OpenMp::new(builder.plugin(offload_plugin_cuda::plugin()).plugin(offload_plugin_host::plugin()).build(), settings::from_env());
+    let openmp = OpenMp::new(
+        builder.plugin(offload_plugin_cuda::plugin()).plugin(offload_plugin_host::plugin()).build(),
+        settings::from_env(),
+    );
     watch::start_from_env(&openmp, is_privileged);
     // SAFETY: this library is never unloaded.
     unsafe {

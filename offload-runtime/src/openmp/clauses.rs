@@ -279,13 +279,7 @@ impl Clauses {
         self.add_link(item.base, item.bytes.max(WORD), Item { base, bytes: 0, ..item }, rule)
     }
 
-    fn add_link(
-        &mut self,
-        at: usize,
-        bytes: usize,
-        pointee: Item,
-        rule: LinkRule,
-    ) -> usize {
+    fn add_link(&mut self, at: usize, bytes: usize, pointee: Item, rule: LinkRule) -> usize {
         let role = if rule == LinkRule::IfNew { Role::LookupIfNew } else { Role::Lookup };
         let map_type = pointee.map_type & MapType::ALWAYS;
         let pointer =

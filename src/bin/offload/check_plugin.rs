@@ -31,10 +31,16 @@ impl Args {
             std::io::stdout().write_all(conformance::KERNEL_SOURCE.as_bytes())?;
             return Ok(ExitCode::SUCCESS);
         };
-        let plugin = match offload_kit::default_runtime().plugins().into_iter().find(|plugin| path.as_os_str() == plugin.name()) {
+        let plugin = match offload_kit::default_runtime()
+            .plugins()
+            .into_iter()
+            .find(|plugin| path.as_os_str() == plugin.name())
+        {
             Some(plugin) => plugin,
             // SAFETY: running this library is what the user asked for.
-            None => unsafe { PluginRef::load(&path) }.with_context(|| path.display().to_string())?,
+            None => {
+                unsafe { PluginRef::load(&path) }.with_context(|| path.display().to_string())?
+            }
         };
         let read = |file: PathBuf| std::fs::read(&file).with_context(|| file.display().to_string());
         let image = self.image.map(read).transpose()?;

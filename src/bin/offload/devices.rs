@@ -21,7 +21,8 @@ impl Args {
     pub fn run(self) -> Result<ExitCode> {
         let runtime = offload_kit::default_runtime();
         let (devices, skipped) = (runtime.devices(), runtime.skipped_plugins());
-        let text = if self.json { as_json(&devices, &skipped) } else { as_table(&devices, &skipped)? };
+        let text =
+            if self.json { as_json(&devices, &skipped) } else { as_table(&devices, &skipped)? };
         std::io::stdout().write_all(text.as_bytes())?;
         Ok(ExitCode::SUCCESS)
     }
@@ -48,8 +49,13 @@ fn as_json(devices: &[Device], skipped: &[SkippedPlugin]) -> String {
             "accesses_host_memory": info.accesses_host_memory,
         })
     });
-    let skipped = skipped.iter().map(|plugin| json!({ "plugin": plugin.name, "reason": plugin.reason.to_string() }));
-    format!("{:#}\n", json!({ "devices": devices.collect::<Vec<_>>(), "skipped_plugins": skipped.collect::<Vec<_>>() }))
+    let skipped = skipped
+        .iter()
+        .map(|plugin| json!({ "plugin": plugin.name, "reason": plugin.reason.to_string() }));
+    format!(
+        "{:#}\n",
+        json!({ "devices": devices.collect::<Vec<_>>(), "skipped_plugins": skipped.collect::<Vec<_>>() })
+    )
 }
 
 fn as_table(devices: &[Device], skipped: &[SkippedPlugin]) -> Result<String> {
@@ -57,12 +63,24 @@ fn as_table(devices: &[Device], skipped: &[SkippedPlugin]) -> Result<String> {
     rows.extend(devices.iter().map(|device| {
         let info = device.info();
         let memory = format!("{:.1} GiB", info.memory_bytes as f64 / f64::from(1 << 30));
-        [device.number().to_string(), device.plugin_name().into(), info.name.clone(), info.triple.clone(), info.arch.clone(), memory]
+        [
+            device.number().to_string(),
+            device.plugin_name().into(),
+            info.name.clone(),
+            info.triple.clone(),
+            info.arch.clone(),
+            memory,
+        ]
     }));
-    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
+    let width =
+        |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
     let mut text = String::new();
     for row in &rows {
-        let cells: Vec<_> = row.iter().enumerate().map(|(column, cell)| format!("{cell:0$}", width(column))).collect();
+        let cells: Vec<_> = row
+            .iter()
+            .enumerate()
+            .map(|(column, cell)| format!("{cell:0$}", width(column)))
+            .collect();
         writeln!(text, "{}", cells.join("  ").trim_end())?;
     }
     for plugin in skipped {

@@ -3,9 +3,9 @@
 mod check_plugin;
 mod container;
 mod devices;
-mod run;
 mod jit;
 mod lto;
+mod run;
 
 use std::process::ExitCode;
 

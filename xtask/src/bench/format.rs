@@ -54,24 +54,15 @@ impl Args {
         cmd!(sh, "{llvm} -o packed {image}").quiet().run()?;
         File::open(sh.current_dir().join("packed"))?.sync_all()?;
 
-        println!(
-            "One image of {} MB, median of {} runs",
-            self.megabytes, self.runs
-        );
+        println!("One image of {} MB, median of {} runs", self.megabytes, self.runs);
         println!(
             "{:8} {:>16} {:>20} {:>8} {:>11} {:>10}",
             "", "offload", "llvm-offload-binary", "cp", "LLVM / ours", "ours / cp"
         );
         for (job, arguments) in [("pack", pack), ("extract", extract)] {
             let contenders = [
-                Contender {
-                    program: offload,
-                    arguments: format!("{job} {arguments}"),
-                },
-                Contender {
-                    program: llvm,
-                    arguments,
-                },
+                Contender { program: offload, arguments: format!("{job} {arguments}") },
+                Contender { program: llvm, arguments },
                 Contender {
                     program: Path::new("cp"),
                     arguments: "--reflink=never image.o out".into(),
@@ -100,10 +91,7 @@ impl Args {
 
     fn listing(&self, sh: &Shell, offload: &Path) -> Result<()> {
         println!("\nListing small images, median of {} runs", self.runs);
-        println!(
-            "{:18} {:>10} {:>10} {:>7}",
-            "", "10,000", "100,000", "ratio"
-        );
+        println!("{:18} {:>10} {:>10} {:>7}", "", "10,000", "100,000", "ratio");
         sh.write_file("k", "device code")?;
         for version in ["1", "2"] {
             for thousands in [10, 100] {
@@ -111,26 +99,19 @@ impl Args {
                 let images =
                     (0..thousands).map(|group| format!("--image={files}{TARGET},group={group}"));
                 let name = format!("many{thousands}");
-                cmd!(
-                    sh,
-                    "{offload} pack --format-version {version} -o {name} {images...}"
-                )
-                .quiet()
-                .run()?;
+                cmd!(sh, "{offload} pack --format-version {version} -o {name} {images...}")
+                    .quiet()
+                    .run()?;
                 let lines = cmd!(sh, "{offload} inspect {name}").read()?.lines().count();
-                ensure!(
-                    lines == thousands * 1000 + 1,
-                    "{name} is listed in {lines} lines"
-                );
+                ensure!(lines == thousands * 1000 + 1, "{name} is listed in {lines} lines");
             }
             for (style, flag) in [("table", ""), ("JSON", " --json")] {
                 let inspect = |name| Contender {
                     program: offload,
                     arguments: format!("inspect {name}{flag}"),
                 };
-                let [few, many] = self
-                    .race(sh, &["many10", "many100"].map(inspect))?
-                    .map(|f| f.seconds);
+                let [few, many] =
+                    self.race(sh, &["many10", "many100"].map(inspect))?.map(|f| f.seconds);
                 let label = format!("version {version}, {style}");
                 println!("{label:18} {few:>8.3} s {many:>8.3} s {:>6.1}x", many / few);
             }
@@ -152,10 +133,7 @@ impl Args {
         }
         Ok(samples.map(|samples| Figures {
             seconds: measure::median(samples.iter().map(|run| run.seconds).collect()),
-            peak_megabytes: samples
-                .iter()
-                .map(|run| run.peak_megabytes)
-                .fold(0.0, f64::max),
+            peak_megabytes: samples.iter().map(|run| run.peak_megabytes).fold(0.0, f64::max),
         }))
     }
 }
@@ -165,11 +143,8 @@ impl Contender<'_> {
         // Nobody pays for freeing the previous run's output.
         sh.remove_path("out")?;
         let mut command = Command::new(self.program);
-        let usage = measure::run(
-            command
-                .args(self.arguments.split(' '))
-                .current_dir(sh.current_dir()),
-        )?;
+        let usage =
+            measure::run(command.args(self.arguments.split(' ')).current_dir(sh.current_dir()))?;
         Ok(Figures {
             seconds: usage.wall.as_secs_f64(),
             peak_megabytes: usage.peak_bytes as f64 / 1e6,
@@ -182,9 +157,7 @@ fn write_noise(path: &Path, megabytes: usize) -> Result<()> {
     let mut file = File::create(path)?;
     let mut state = 1u64;
     let mut next = || {
-        state = state
-            .wrapping_mul(6364136223846793005)
-            .wrapping_add(1442695040888963407);
+        state = state.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
         state.to_be_bytes()
     };
     let mut block = [[0; 8]; 12_500];

@@ -42,16 +42,8 @@ struct Bench {
 impl Args {
     pub fn run(self, sh: &Shell) -> Result<()> {
         let offload = workspace::build_release(sh)?;
-        cmd!(
-            sh,
-            "cargo build --release --package lto-import --example import_all"
-        )
-        .run()?;
-        let bench = Bench {
-            tools: Tools::new()?,
-            offload,
-            runs: self.runs.get(),
-        };
+        cmd!(sh, "cargo build --release --package lto-import --example import_all").run()?;
+        let bench = Bench { tools: Tools::new()?, offload, runs: self.runs.get() };
         bench.corpora(&Corpus::or_all(self.corpora))?;
         bench.scaling()
     }
@@ -59,9 +51,7 @@ impl Args {
 
 impl Bench {
     fn cost(&self, command: &mut Command) -> Result<Cost> {
-        let runs = (0..self.runs)
-            .map(|_| measure::run(command))
-            .collect::<Result<Vec<_>>>()?;
+        let runs = (0..self.runs).map(|_| measure::run(command)).collect::<Result<Vec<_>>>()?;
         Ok(Cost {
             cpu_ms: median(runs.iter().map(|run| run.cpu.as_secs_f64() * 1e3).collect()),
             peak_mb: median(runs.iter().map(|run| run.peak_bytes as f64 / 1e6).collect()),
@@ -79,10 +69,8 @@ impl Bench {
     }
 
     fn corpora(&self, corpora: &[Corpus]) -> Result<()> {
-        let built = corpora
-            .iter()
-            .map(|corpus| corpus.build(&self.tools))
-            .collect::<Result<Vec<_>>>()?;
+        let built =
+            corpora.iter().map(|corpus| corpus.build(&self.tools)).collect::<Result<Vec<_>>>()?;
         let empty = self.tools.empty()?;
         println!("CPU is the sum over all modules. Memory is the peak on clang's heaviest module.");
         println!(
@@ -97,10 +85,8 @@ impl Bench {
             let mut heaviest = [Cost::default(); 3];
             for module in &built.modules {
                 // Start-up is measured beside each module, so that the machine's drift cancels.
-                let ((ours, theirs), (_, start_up)) = (
-                    self.costs(&built.folder, module)?,
-                    self.costs(&empty, "empty.o")?,
-                );
+                let ((ours, theirs), (_, start_up)) =
+                    (self.costs(&built.folder, module)?, self.costs(&empty, "empty.o")?);
                 our_cpu += ours.cpu_ms;
                 their_cpu += theirs.cpu_ms;
                 start_up_cpu += start_up.cpu_ms;
@@ -131,18 +117,15 @@ impl Bench {
         let example = workspace::target_dir().join("release/examples/import_all");
         let (mut peaks, mut source_mb) = (Vec::new(), 0.0);
         for sources in [20, 200] {
-            let folder = self.tools.folder(&format!("{sources}-sources"), |folder| {
-                self.generate(folder, sources)
-            })?;
+            let folder = self
+                .tools
+                .folder(&format!("{sources}-sources"), |folder| self.generate(folder, sources))?;
             let (streaming, clang) = self.costs(&folder, "main.o")?;
             let mut shared = Command::new(&example);
             shared.arg("main.o").current_dir(&folder);
             let report = corpus::run(&mut shared)?;
             let expected = format!("main.o: {IMPORTS} functions from {sources} modules\n");
-            anyhow::ensure!(
-                report == expected,
-                "the thin link chose other imports: {report}"
-            );
+            anyhow::ensure!(report == expected, "the thin link chose other imports: {report}");
             peaks.push([streaming, self.cost(&mut shared)?, clang].map(|cost| cost.peak_mb));
             source_mb = folder.join("0.o").metadata()?.len() as f64 / 1e6;
         }
@@ -152,10 +135,7 @@ impl Bench {
         println!("| | 20 sources, MB | 200 sources, MB | Growth |\n|---|--:|--:|--:|");
         for (place, name) in ["Streaming", "Shared", "clang"].iter().enumerate() {
             let (few, many) = (peaks[0][place], peaks[1][place]);
-            println!(
-                "| {name} | {few:.1} | {many:.1} | {:+.0}% |",
-                (many / few - 1.0) * 100.0
-            );
+            println!("| {name} | {few:.1} | {many:.1} | {:+.0}% |", (many / few - 1.0) * 100.0);
         }
         Ok(())
     }
@@ -173,8 +153,7 @@ impl Bench {
         ir.write_all(TARGET.as_bytes())?;
         write(&mut ir)?;
         ir.flush()?;
-        self.tools
-            .run(folder, &format!("opt --thinlto-bc {name}.ll -o {name}.o"))?;
+        self.tools.run(folder, &format!("opt --thinlto-bc {name}.ll -o {name}.o"))?;
         Ok(fs::remove_file(path)?)
     }
 
@@ -200,9 +179,7 @@ impl Bench {
             }
             writeln!(ir, "ret void\n}}")
         })?;
-        let mut link = self
-            .tools
-            .command(folder, "ld.lld --thinlto-index-only -e main main.o");
+        let mut link = self.tools.command(folder, "ld.lld --thinlto-index-only -e main main.o");
         corpus::run(link.args(numbers.iter().map(|source| format!("{source}.o")))).map(drop)
     }
 }
@@ -214,12 +191,7 @@ fn write_function(ir: &mut dyn Write, name: &str, instructions: usize) -> io::Re
     writeln!(ir, "define i64 @{name}(i64 %0) {{\nentry:")?;
     for value in 1..=instructions {
         let operator = ["mul", "xor", "add"][value % 3];
-        writeln!(
-            ir,
-            "%{value} = {operator} i64 %{}, {}",
-            value - 1,
-            value * 0x9e37_79b9
-        )?;
+        writeln!(ir, "%{value} = {operator} i64 %{}, {}", value - 1, value * 0x9e37_79b9)?;
     }
     writeln!(ir, "ret i64 %{instructions}\n}}")
 }

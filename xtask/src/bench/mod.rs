@@ -1,9 +1,9 @@
 //! Benchmarks. Each runs our code and its peer in turn and prints the ratio.
 
 mod format;
-mod runtime;
 mod jit;
 mod lto;
+mod runtime;
 
 use anyhow::Result;
 use xshell::Shell;

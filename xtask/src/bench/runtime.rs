@@ -10,8 +10,15 @@ use crate::measure::{self, Usage, median};
 use crate::{dist, workspace};
 
 /// Each scenario, and the speed-up that it should reach.
-const SCENARIOS: [(&str, f64); 7] =
-    [("empty", 8.0), ("resident", 8.0), ("transient", 6.0), ("table", 5.0), ("threads", 15.0), ("mapper", 500.0), ("bulk", 2.2)];
+const SCENARIOS: [(&str, f64); 7] = [
+    ("empty", 8.0),
+    ("resident", 8.0),
+    ("transient", 6.0),
+    ("table", 5.0),
+    ("threads", 15.0),
+    ("mapper", 500.0),
+    ("bulk", 2.2),
+];
 
 /// Measure the overhead of OpenMP offloading beside LLVM's libomptarget.
 #[derive(clap::Args)]
@@ -31,12 +38,20 @@ struct Bench {
 
 impl Args {
     pub fn run(self, sh: &Shell) -> Result<()> {
-        let is_wanted = |name: &str| self.scenarios.is_empty() || self.scenarios.iter().any(|wanted| wanted == name);
+        let is_wanted = |name: &str| {
+            self.scenarios.is_empty() || self.scenarios.iter().any(|wanted| wanted == name)
+        };
         for name in &self.scenarios {
-            ensure!(name == "startup" || SCENARIOS.iter().any(|(known, _)| known == name), "there is no scenario `{name}`");
+            ensure!(
+                name == "startup" || SCENARIOS.iter().any(|(known, _)| known == name),
+                "there is no scenario `{name}`"
+            );
         }
-        let llvm = cmd!(sh, "llvm-config-22 --libdir").read().context("run `cargo xtask test --install-tools` first")?;
-        let program = sh.create_dir(workspace::target_dir().join("bench"))?.join("offload_overhead");
+        let llvm = cmd!(sh, "llvm-config-22 --libdir")
+            .read()
+            .context("run `cargo xtask test --install-tools` first")?;
+        let program =
+            sh.create_dir(workspace::target_dir().join("bench"))?.join("offload_overhead");
         cmd!(sh, "clang-22 -O2 -fopenmp -fopenmp-targets=x86_64-pc-linux-gnu xtask/bench/offload_overhead.c -o {program}").run()?;
         let bench = Bench { program, libraries: [llvm.into(), dist::build(sh)?.join("lib")] };
 
@@ -48,13 +63,27 @@ impl Args {
         }
         if is_wanted("startup") {
             let runs = self.runs.saturating_mul(10);
-            print_row("start-up", "ms", bench.compare("startup", runs, |usage| Ok(usage.wall.as_secs_f64() * 1e3))?, 4.0);
-            print_row("memory at start-up", "MB", bench.compare("startup", self.runs, |usage| Ok(usage.peak_bytes as f64 / 1e6))?, 8.0);
+            print_row(
+                "start-up",
+                "ms",
+                bench.compare("startup", runs, |usage| Ok(usage.wall.as_secs_f64() * 1e3))?,
+                4.0,
+            );
+            print_row(
+                "memory at start-up",
+                "MB",
+                bench.compare("startup", self.runs, |usage| Ok(usage.peak_bytes as f64 / 1e6))?,
+                8.0,
+            );
         }
         if is_wanted("mapper") {
             for elements in ["2000", "20000", "200000", "2000000"] {
-                let samples = (0..self.runs).map(|_| nanoseconds(bench.once(&bench.libraries[1], &["mapper", elements])?));
-                println!("our mapper at {elements:>7} elements: {:.0} ns each", median(samples.collect::<Result<_>>()?));
+                let samples = (0..self.runs)
+                    .map(|_| nanoseconds(bench.once(&bench.libraries[1], &["mapper", elements])?));
+                println!(
+                    "our mapper at {elements:>7} elements: {:.0} ns each",
+                    median(samples.collect::<Result<_>>()?)
+                );
             }
         }
         Ok(())
@@ -66,7 +95,12 @@ impl Bench {
         measure::run(Command::new(&self.program).args(args).env("LD_LIBRARY_PATH", library))
     }
 
-    fn compare(&self, scenario: &str, runs: u16, figure: fn(Usage) -> Result<f64>) -> Result<[f64; 2]> {
+    fn compare(
+        &self,
+        scenario: &str,
+        runs: u16,
+        figure: fn(Usage) -> Result<f64>,
+    ) -> Result<[f64; 2]> {
         let mut samples = [Vec::new(), Vec::new()];
         for _ in 0..runs {
             for (library, samples) in self.libraries.iter().zip(&mut samples) {
@@ -83,5 +117,8 @@ fn nanoseconds(usage: Usage) -> Result<f64> {
 
 fn print_row(name: &str, unit: &str, [llvm, ours]: [f64; 2], goal: f64) {
     let verdict = if llvm / ours < goal { "  missed" } else { "" };
-    println!("{name:<20}{llvm:>13.1} {unit}{ours:>13.1} {unit}{:>9.1}x{goal:>7}x{verdict}", llvm / ours);
+    println!(
+        "{name:<20}{llvm:>13.1} {unit}{ours:>13.1} {unit}{:>9.1}x{goal:>7}x{verdict}",
+        llvm / ours
+    );
 }

@@ -16,9 +16,8 @@ const MAX_BYTES: u64 = 50_000_000;
 const CLANG: &str = "/usr/lib/llvm-19/bin/clang";
 const SUITES: [&str; 2] = ["tests/openmp/programs", "tests/cuda/programs"];
 /// Programs that clang 19 cannot build for a GPU, whatever the runtime.
-const BEYOND_CLANG_19: [(&str, &str); 1] = [
-    ("indirect", "clang 19 calls the host's address without looking it up"),
-];
+const BEYOND_CLANG_19: [(&str, &str); 1] =
+    [("indirect", "clang 19 calls the host's address without looking it up")];
 
 pub struct Tools {
     pub cuda: PathBuf,

@@ -30,9 +30,7 @@ zstd-sys = { version = "=2.2.1", default-features = false }
 
 /// Runs a command that must succeed, and returns what it printed.
 pub fn run(command: &mut Command) -> Result<String> {
-    let output = command
-        .output()
-        .with_context(|| format!("cannot start {command:?}"))?;
+    let output = command.output().with_context(|| format!("cannot start {command:?}"))?;
     ensure!(
         output.status.success(),
         "{command:?} ended with {}:\n{}",
@@ -49,11 +47,7 @@ pub fn for_each<T: Sync, R: Send>(
 ) -> Result<Vec<R>> {
     let queue = Mutex::new(items.iter());
     let next = || queue.lock().expect("no worker panics").next();
-    let worker = || {
-        std::iter::from_fn(next)
-            .map(&work)
-            .collect::<Result<Vec<_>>>()
-    };
+    let worker = || std::iter::from_fn(next).map(&work).collect::<Result<Vec<_>>>();
     let cores = std::thread::available_parallelism()?.get();
     std::thread::scope(|scope| {
         let workers: Vec<_> = (0..cores).map(|_| scope.spawn(worker)).collect();
@@ -74,10 +68,7 @@ pub struct Tools {
 impl Tools {
     pub fn new() -> Result<Self> {
         let bin = std::env::var_os("LLVM_22_BIN").unwrap_or_else(|| "/usr/lib/llvm-22/bin".into());
-        let tools = Self {
-            bin: bin.into(),
-            root: workspace::target_dir().join("lto-corpora"),
-        };
+        let tools = Self { bin: bin.into(), root: workspace::target_dir().join("lto-corpora") };
         tools.empty()?;
         Ok(tools)
     }
@@ -97,10 +88,8 @@ impl Tools {
     /// A folder that `fill` has filled, now or in an earlier run that got to the end.
     pub fn folder(&self, name: &str, fill: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
         let folder = self.root.join(name);
-        let (stamp, version) = (
-            folder.join("complete"),
-            self.run(Path::new("."), "clang --version")?,
-        );
+        let (stamp, version) =
+            (folder.join("complete"), self.run(Path::new("."), "clang --version")?);
         if fs::read_to_string(&stamp).ok().as_ref() != Some(&version) {
             eprintln!("building {}", folder.display());
             if folder.exists() {
@@ -117,8 +106,7 @@ impl Tools {
     pub fn empty(&self) -> Result<PathBuf> {
         self.folder("empty", |folder| {
             self.run(folder, "clang -O2 -flto=thin -c -x c /dev/null -o empty.o")?;
-            self.run(folder, "ld.lld -shared --thinlto-index-only empty.o")
-                .map(drop)
+            self.run(folder, "ld.lld -shared --thinlto-index-only empty.o").map(drop)
         })
     }
 
@@ -135,10 +123,8 @@ impl Tools {
         let manifest = packages
             .find(|package| package["name"] == name)
             .and_then(|package| package["manifest_path"].as_str());
-        Ok(
-            Path::new(manifest.with_context(|| format!("cargo did not fetch {name}"))?)
-                .with_file_name(""),
-        )
+        Ok(Path::new(manifest.with_context(|| format!("cargo did not fetch {name}"))?)
+            .with_file_name(""))
     }
 }
 
@@ -157,48 +143,31 @@ pub enum Corpus {
 fn files(folder: &Path, wanted: impl Fn(&str) -> bool) -> Result<Vec<PathBuf>> {
     let entries =
         fs::read_dir(folder).with_context(|| format!("cannot list {}", folder.display()))?;
-    let mut paths = entries
-        .map(|entry| Ok(entry?.path()))
-        .collect::<Result<Vec<_>>>()?;
+    let mut paths = entries.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
     paths.retain(|path| wanted(&file_name(path)));
     paths.sort();
     Ok(paths)
 }
 
 fn file_name(path: &Path) -> String {
-    path.file_name()
-        .unwrap_or_default()
-        .to_string_lossy()
-        .into_owned()
+    path.file_name().unwrap_or_default().to_string_lossy().into_owned()
 }
 
 fn modules(folder: &Path) -> Result<Vec<String>> {
-    Ok(files(folder, |name| name.ends_with(".o"))?
-        .iter()
-        .map(|path| file_name(path))
-        .collect())
+    Ok(files(folder, |name| name.ends_with(".o"))?.iter().map(|path| file_name(path)).collect())
 }
 
 fn program(name: &str) -> PathBuf {
-    workspace::root()
-        .join("lto-import/tests/programs")
-        .join(name)
+    workspace::root().join("lto-import/tests/programs").join(name)
 }
 
 impl Corpus {
     pub fn or_all(chosen: Vec<Self>) -> Vec<Self> {
-        if chosen.is_empty() {
-            Self::value_variants().to_vec()
-        } else {
-            chosen
-        }
+        if chosen.is_empty() { Self::value_variants().to_vec() } else { chosen }
     }
 
     pub fn name(self) -> String {
-        self.to_possible_value()
-            .expect("none is hidden")
-            .get_name()
-            .to_owned()
+        self.to_possible_value().expect("none is hidden").get_name().to_owned()
     }
 
     fn debug_flag(self) -> Option<&'static str> {
@@ -222,11 +191,7 @@ impl Corpus {
             };
             Ok(fs::write(folder.join("link-arguments"), link.join("\n"))?)
         })?;
-        Ok(Built {
-            corpus: self,
-            modules: modules(&folder)?,
-            folder,
-        })
+        Ok(Built { corpus: self, modules: modules(&folder)?, folder })
     }
 
     /// Returns the arguments of the link.
@@ -249,21 +214,11 @@ impl Corpus {
             _ => {
                 let root = Path::new(GOOGLETEST);
                 // These are left out because they repeat the library, or have a main of their own.
-                let others = [
-                    "gtest-all.cc",
-                    "sample9_unittest.cc",
-                    "sample10_unittest.cc",
-                ];
+                let others = ["gtest-all.cc", "sample9_unittest.cc", "sample10_unittest.cc"];
                 let wanted = |name: &str| name.ends_with(".cc") && !others.contains(&name);
-                let sources = [
-                    files(&root.join("src"), wanted)?,
-                    files(&root.join("samples"), wanted)?,
-                ];
-                (
-                    "clang++",
-                    vec![root.to_owned(), root.join("include")],
-                    sources.concat(),
-                )
+                let sources =
+                    [files(&root.join("src"), wanted)?, files(&root.join("samples"), wanted)?];
+                ("clang++", vec![root.to_owned(), root.join("include")], sources.concat())
             }
         };
         for_each(&sources, |source| {
@@ -273,17 +228,10 @@ impl Corpus {
             }
             run(command.args(self.debug_flag()).arg(source))
         })?;
-        let link = [
-            modules(folder)?,
-            ["-O2", "-fuse-ld=lld", "-lstdc++", "-lm"]
-                .map(String::from)
-                .into(),
-        ]
-        .concat();
-        run(tools
-            .command(folder, "clang -flto=thin")
-            .arg(INDEX_ONLY)
-            .args(&link))?;
+        let link =
+            [modules(folder)?, ["-O2", "-fuse-ld=lld", "-lstdc++", "-lm"].map(String::from).into()]
+                .concat();
+        run(tools.command(folder, "clang -flto=thin").arg(INDEX_ONLY).args(&link))?;
         Ok(link)
     }
 
@@ -291,26 +239,12 @@ impl Corpus {
         let flags = "--edition=2024 -O -Ccodegen-units=16 -Clinker-plugin-lto -Csave-temps --print=link-args";
         let clang = tools.bin.join("clang").display().to_string();
         let mut rustc = Command::new("rustc");
-        rustc
-            .current_dir(folder)
-            .args(flags.split(' '))
-            .args(self.debug_flag());
-        rustc.args([
-            format!("-Clinker={clang}"),
-            format!("-Clink-args=-fuse-ld=lld {INDEX_ONLY}"),
-        ]);
+        rustc.current_dir(folder).args(flags.split(' ')).args(self.debug_flag());
+        rustc.args([format!("-Clinker={clang}"), format!("-Clink-args=-fuse-ld=lld {INDEX_ONLY}")]);
         // It prints the environment, the linker and the arguments, each in quotes.
         let printed = run(rustc.arg(program("words.rs")))?;
-        let words = printed
-            .split('"')
-            .skip(1)
-            .step_by(2)
-            .skip_while(|&word| word != clang)
-            .skip(1);
-        Ok(words
-            .filter(|&word| word != INDEX_ONLY)
-            .map(String::from)
-            .collect())
+        let words = printed.split('"').skip(1).step_by(2).skip_while(|&word| word != clang).skip(1);
+        Ok(words.filter(|&word| word != INDEX_ONLY).map(String::from).collect())
     }
 }
 
@@ -341,10 +275,8 @@ impl Built {
             });
         }
         run(link.args(["-o", "program"]))?;
-        let (printed, expected) = (
-            run(&mut Command::new(self.folder.join("program")))?,
-            self.corpus.expected_output(),
-        );
+        let (printed, expected) =
+            (run(&mut Command::new(self.folder.join("program")))?, self.corpus.expected_output());
         ensure!(
             printed.lines().last() == Some(expected),
             "expected `{expected}`, but the program printed:\n{printed}"

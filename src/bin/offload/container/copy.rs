@@ -84,12 +84,7 @@ mod large {
         let length = (chunk.end - chunk.start) as usize;
         // SAFETY: the file is our draft, and this chunk is this thread's alone. Only the kernel
         // touches the mapping, so a full disk is an error and not a signal.
-        let mut map = unsafe {
-            MmapOptions::new()
-                .offset(chunk.start)
-                .len(length)
-                .map_mut(to)?
-        };
+        let mut map = unsafe { MmapOptions::new().offset(chunk.start).len(length).map_mut(to)? };
         let _ = map.advise(Advice::HugePage);
         map.advise(Advice::PopulateWrite)?;
         from.read_exact_at(&mut map, offset)

@@ -31,11 +31,7 @@ pub struct Args {
     file: PathBuf,
     /// Take the images that have these values (triple, arch, kind or any other string). With
     /// file=OUT, exactly one must match; without it, each gets a name of its own
-    #[arg(
-        long,
-        value_name = "KEY=VALUE,...",
-        required_unless_present = "out_dir"
-    )]
+    #[arg(long, value_name = "KEY=VALUE,...", required_unless_present = "out_dir")]
     image: Vec<OsString>,
     /// Write all the matches of an --image to its file, as a static archive
     #[arg(long, conflicts_with = "out_dir")]
@@ -47,11 +43,7 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Result<()> {
-        let _new_folders = self
-            .out_dir
-            .as_deref()
-            .map(NewFolders::create)
-            .transpose()?;
+        let _new_folders = self.out_dir.as_deref().map(NewFolders::create).transpose()?;
         let extraction = Extraction {
             path: &self.file,
             folder: &self.out_dir.unwrap_or_default(),
@@ -59,12 +51,7 @@ impl Args {
             dialect: Dialect::Offload,
         };
         let named = extraction.run(ImageSpec::parse_all(&self.image, Dialect::Offload)?)?;
-        text::print(
-            &named
-                .iter()
-                .map(|path| text::path(path) + "\n")
-                .collect::<String>(),
-        )
+        text::print(&named.iter().map(|path| text::path(path) + "\n").collect::<String>())
     }
 }
 
@@ -90,17 +77,9 @@ impl Extraction<'_> {
     pub fn run(&self, specs: Vec<ImageSpec>) -> Result<Vec<PathBuf>> {
         self.check(&specs)?;
         let file = scan::open(self.path)?;
-        let specs = if specs.is_empty() {
-            vec![ImageSpec::default()]
-        } else {
-            specs
-        };
-        let new_request = |spec| Request {
-            spec,
-            matches: 0,
-            file: None,
-            archive: ArchiveBuilder::new(),
-        };
+        let specs = if specs.is_empty() { vec![ImageSpec::default()] } else { specs };
+        let new_request =
+            |spec| Request { spec, matches: 0, file: None, archive: ArchiveBuilder::new() };
         let mut requests: Vec<_> = specs.into_iter().map(new_request).collect();
 
         let (mut held, mut count) = (Table::default(), 0);
@@ -112,11 +91,7 @@ impl Extraction<'_> {
             let wanted =
                 |request: &&mut Request| !image.is_metadata() && request.spec.matches(&image);
             for request in requests.iter_mut().filter(wanted) {
-                let number = if self.dialect == Dialect::Llvm {
-                    request.matches
-                } else {
-                    count
-                };
+                let number = if self.dialect == Dialect::Llvm { request.matches } else { count };
                 let name = self.name_for(&image, number);
                 request.matches += 1;
                 match request.spec.files.first() {
@@ -150,20 +125,14 @@ impl Extraction<'_> {
                 request.file = Some(stage_archive(out, request, &file)?);
             }
         }
-        let paths = named
-            .iter()
-            .map(|staged| staged.name().to_owned())
-            .collect();
+        let paths = named.iter().map(|staged| staged.name().to_owned()).collect();
         let given = requests.into_iter().filter_map(|request| request.file);
         given.chain(named).try_for_each(Staged::commit)?;
         Ok(paths)
     }
 
     fn check(&self, specs: &[ImageSpec]) -> Result<()> {
-        ensure!(
-            !self.archive || !specs.is_empty(),
-            "--archive needs --image=file=OUT"
-        );
+        ensure!(!self.archive || !specs.is_empty(), "--archive needs --image=file=OUT");
         let mut outputs = HashSet::new();
         for ImageSpec { text, files, .. } in specs {
             match &files[..] {
@@ -182,19 +151,16 @@ impl Extraction<'_> {
         let (path, spec, matches) = (text::path(self.path), &request.spec.text, request.matches);
         let listing = || match count - held.len() {
             0 => held.render().trim_end().to_owned(),
-            more => format!(
-                "{}and {more} more, which `offload inspect` lists",
-                held.render()
-            ),
+            more => format!("{}and {more} more, which `offload inspect` lists", held.render()),
         };
         match matches {
             0 if count == 0 => bail!("{path}: no offload images"),
             0 if spec.is_empty() => bail!("{path}: no offload images. It holds:\n{}", listing()),
             0 => bail!("{path}: no image matches {spec}. It holds:\n{}", listing()),
             2.. if request.file.is_some() => match self.dialect {
-                Dialect::Llvm => text::warn(format_args!(
-                    "{matches} images match {spec}; the last is taken"
-                )),
+                Dialect::Llvm => {
+                    text::warn(format_args!("{matches} images match {spec}; the last is taken"))
+                }
                 Dialect::Offload => bail!(
                     "{path}: {matches} images match {spec}. Give more keys, use --archive, or leave out file=. It holds:\n{}",
                     listing()
@@ -217,18 +183,9 @@ impl Extraction<'_> {
         match (self.dialect, image.image_kind().extension()) {
             (Dialect::Llvm, extension) => format!("{stem}-{triple}-{arch}.{number}.{extension}"),
             (Dialect::Offload, extension) => {
-                let name = [stem, triple, arch]
-                    .into_iter()
-                    .filter(|part| !part.is_empty());
-                let extension = if extension.is_empty() {
-                    "bin"
-                } else {
-                    extension
-                };
-                format!(
-                    "{}.{number}.{extension}",
-                    name.collect::<Vec<_>>().join("-")
-                )
+                let name = [stem, triple, arch].into_iter().filter(|part| !part.is_empty());
+                let extension = if extension.is_empty() { "bin" } else { extension };
+                format!("{}.{number}.{extension}", name.collect::<Vec<_>>().join("-"))
             }
         }
     }
@@ -236,19 +193,14 @@ impl Extraction<'_> {
 
 fn stage(draft: Draft, image: &Image<'_>, input: &Input) -> Result<Staged> {
     let bytes = image.bytes();
-    input
-        .copy(bytes, draft.file())
-        .with_context(|| cannot_write(draft.name()))?;
+    input.copy(bytes, draft.file()).with_context(|| cannot_write(draft.name()))?;
     draft.stage()
 }
 
 fn stage_archive(out: &Path, request: &Request, input: &Input) -> Result<Staged> {
     let draft = Draft::at_given_path(out)?;
     let file = draft.file();
-    request
-        .archive
-        .write_to(CopyFrom { input, file })
-        .with_context(|| cannot_write(out))?;
+    request.archive.write_to(CopyFrom { input, file }).with_context(|| cannot_write(out))?;
     draft.stage()
 }
 

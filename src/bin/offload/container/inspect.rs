@@ -26,11 +26,7 @@ pub struct Args {
 impl Args {
     /// Nothing is printed until every file has been read.
     pub fn run(self) -> Result<()> {
-        text::print(&if self.json {
-            self.json()?
-        } else {
-            self.table()?
-        })
+        text::print(&if self.json { self.json()? } else { self.table()? })
     }
 
     fn json(&self) -> Result<String> {
@@ -81,10 +77,7 @@ fn format_and_version(container: Container) -> (&'static str, Option<u32>) {
 fn to_json(image: &Image<'_>) -> Value {
     let pair = |(key, value): (&[u8], &[u8])| {
         let key = str::from_utf8(key).map_or_else(|_| text::printable(key), str::to_owned);
-        (
-            key,
-            str::from_utf8(value).map_or_else(|_| value.into(), Value::from),
-        )
+        (key, str::from_utf8(value).map_or_else(|_| value.into(), Value::from))
     };
     let (format, version) = format_and_version(image.container());
     let target = image.target();
@@ -101,9 +94,8 @@ fn to_json(image: &Image<'_>) -> Value {
     })
 }
 
-const HEADINGS: [&str; 8] = [
-    "SOURCE", "FORMAT", "KIND", "IMAGE", "TRIPLE", "ARCH", "SIZE", "STRINGS",
-];
+const HEADINGS: [&str; 8] =
+    ["SOURCE", "FORMAT", "KIND", "IMAGE", "TRIPLE", "ARCH", "SIZE", "STRINGS"];
 const SIZE_COLUMN: usize = 6;
 /// A longer cell pushes the rest of its own row aside, and a longer string is cut.
 const WIDEST: usize = 80;
@@ -131,21 +123,9 @@ impl Table {
                 (format, None) => format.into(),
             },
             image.offload_kind().to_string(),
-            if image.is_metadata() {
-                "metadata".into()
-            } else {
-                image.image_kind().to_string()
-            },
-            if target.triple().is_empty() {
-                "-".into()
-            } else {
-                brief(target.triple().as_bytes())
-            },
-            if target.arch().is_empty() {
-                "-".into()
-            } else {
-                brief(target.arch().as_bytes())
-            },
+            if image.is_metadata() { "metadata".into() } else { image.image_kind().to_string() },
+            if target.triple().is_empty() { "-".into() } else { brief(target.triple().as_bytes()) },
+            if target.arch().is_empty() { "-".into() } else { brief(target.arch().as_bytes()) },
             image.bytes().len().to_string(),
             other_strings(image),
         ];
@@ -181,10 +161,7 @@ impl Table {
 fn brief(bytes: &[u8]) -> String {
     match bytes.len() {
         ..=WIDEST => text::printable(bytes),
-        length => format!(
-            "{}... ({length} bytes)",
-            text::printable(&bytes[..WIDEST / 2])
-        ),
+        length => format!("{}... ({length} bytes)", text::printable(&bytes[..WIDEST / 2])),
     }
 }
 
@@ -192,8 +169,7 @@ fn brief(bytes: &[u8]) -> String {
 fn other_strings(image: &Image<'_>) -> String {
     let stored = image.entry().into_iter().flat_map(|entry| entry.strings());
     let others = stored.filter(|(key, _)| !matches!(*key, b"triple" | b"arch"));
-    let pairs: Vec<_> = others
-        .map(|(key, value)| format!("{}={}", brief(key), brief(value)))
-        .collect();
+    let pairs: Vec<_> =
+        others.map(|(key, value)| format!("{}={}", brief(key), brief(value))).collect();
     pairs.join(" ")
 }

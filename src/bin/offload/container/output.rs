@@ -44,10 +44,7 @@ impl Draft {
             _ if path == "-" || path == "/dev/stdout" => (Destination::Stdout, None),
             Some(old) if old.is_file() => {
                 let real = path.canonicalize().with_context(|| cannot_write(path))?;
-                (
-                    Destination::File(real),
-                    Some(old.permissions().mode() & 0o777),
-                )
+                (Destination::File(real), Some(old.permissions().mode() & 0o777))
             }
             Some(old) if !old.is_dir() => (Destination::Stream(path.into()), None),
             _ => (Destination::File(path.into()), None),
@@ -77,12 +74,7 @@ impl Draft {
             }
             _ => (tempfile::tempfile()?, None),
         };
-        Ok(Self {
-            name: name.into(),
-            destination,
-            file,
-            temporary,
-        })
+        Ok(Self { name: name.into(), destination, file, temporary })
     }
 
     pub fn name(&self) -> &Path {
@@ -109,17 +101,12 @@ impl Draft {
             (Destination::Stream(path), _) => Contents::Spooled(Some(path), self.file),
             (Destination::Stdout, _) => Contents::Spooled(None, self.file),
         };
-        Ok(Staged {
-            name: self.name,
-            contents,
-        })
+        Ok(Staged { name: self.name, contents })
     }
 }
 
 fn folder_of(path: &Path) -> &Path {
-    path.parent()
-        .filter(|folder| *folder != "")
-        .unwrap_or(Path::new("."))
+    path.parent().filter(|folder| *folder != "").unwrap_or(Path::new("."))
 }
 
 fn temporary_name() -> tempfile::Builder<'static, 'static> {
@@ -158,9 +145,7 @@ impl Staged {
     }
 
     pub fn commit(self) -> Result<()> {
-        self.contents
-            .commit()
-            .with_context(|| cannot_write(&self.name))
+        self.contents.commit().with_context(|| cannot_write(&self.name))
     }
 }
 
@@ -187,9 +172,7 @@ pub struct NewFolders(Vec<PathBuf>);
 
 impl NewFolders {
     pub fn create(path: &Path) -> Result<Self> {
-        let missing = path
-            .ancestors()
-            .take_while(|folder| folder.symlink_metadata().is_err());
+        let missing = path.ancestors().take_while(|folder| folder.symlink_metadata().is_err());
         let folders = Self(missing.map(Path::to_path_buf).collect());
         fs::create_dir_all(path)
             .with_context(|| format!("cannot create the folder {}", text::path(path)))?;

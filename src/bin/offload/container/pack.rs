@@ -33,11 +33,7 @@ pub struct Args {
 }
 
 fn parse_version(number: &str) -> Result<Version, &'static str> {
-    number
-        .parse()
-        .ok()
-        .and_then(Version::from_number)
-        .ok_or("it must be 1 or 2")
+    number.parse().ok().and_then(Version::from_number).ok_or("it must be 1 or 2")
 }
 
 impl Args {
@@ -55,10 +51,7 @@ struct Source<'a> {
 
 impl Source<'_> {
     fn append_to(&self, out: &File) -> io::Result<u64> {
-        let file = self
-            .spooled
-            .as_ref()
-            .map_or_else(|| File::open(self.path), File::try_clone)?;
+        let file = self.spooled.as_ref().map_or_else(|| File::open(self.path), File::try_clone)?;
         let size = file.metadata()?.len();
         copy::append(&file, 0, size, out).map(|()| size)
     }
@@ -67,11 +60,7 @@ impl Source<'_> {
 pub fn pack(output: &Path, specs: &[ImageSpec], version: Version, dialect: Dialect) -> Result<()> {
     let (mut entries, mut sources) = (Vec::new(), Vec::new());
     for spec in specs {
-        ensure!(
-            !spec.files.is_empty(),
-            "{}: file=FILE is required",
-            spec.text
-        );
+        ensure!(!spec.files.is_empty(), "{}: file=FILE is required", spec.text);
         ensure!(
             dialect == Dialect::Llvm || spec.has("triple"),
             "{}: triple=TRIPLE is required",
@@ -86,24 +75,14 @@ pub fn pack(output: &Path, specs: &[ImageSpec], version: Version, dialect: Diale
     }
 
     let draft = Draft::at_given_path(output)?;
-    let per_binary = if version == Version::V1 {
-        1
-    } else {
-        usize::MAX
-    };
+    let per_binary = if version == Version::V1 { 1 } else { usize::MAX };
     for (entries, sources) in entries.chunks(per_binary).zip(sources.chunks(per_binary)) {
         let mut writer =
             Writer::new(draft.file(), version, entries).with_context(|| cannot_write(output))?;
         for source in sources {
-            writer
-                .write_image_with(|out| source.append_to(out))
-                .with_context(|| {
-                    format!(
-                        "cannot copy {} to {}",
-                        text::path(source.path),
-                        text::path(output)
-                    )
-                })?;
+            writer.write_image_with(|out| source.append_to(out)).with_context(|| {
+                format!("cannot copy {} to {}", text::path(source.path), text::path(output))
+            })?;
         }
         writer.finish().with_context(|| cannot_write(output))?;
     }
@@ -130,10 +109,7 @@ fn describe<'a>(
         extension => ImageKind::from_extension(extension.unwrap_or_default()),
     };
     let entry = NewEntry::new(kind, spec.kind.unwrap_or_default());
-    let entry = spec
-        .strings
-        .iter()
-        .fold(entry, |entry, (key, value)| entry.string(key, value));
+    let entry = spec.strings.iter().fold(entry, |entry, (key, value)| entry.string(key, value));
     let spooled = (metadata.nlink() == 0).then_some(file);
     Ok(((entry, metadata.len()), Source { path, spooled }))
 }

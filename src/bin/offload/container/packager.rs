@@ -41,11 +41,7 @@ pub fn run_as_packager() -> Option<Result<ExitCode>> {
     let program = Path::new(&program).file_name()?.to_string_lossy();
     let name = NAMES.into_iter().find(|name| program.contains(name))?;
     let options = response::expand(arguments).and_then(Options::parse);
-    Some(
-        options
-            .and_then(|options| options.run(name))
-            .map(|()| ExitCode::SUCCESS),
-    )
+    Some(options.and_then(|options| options.run(name)).map(|()| ExitCode::SUCCESS))
 }
 
 #[derive(Default)]
@@ -115,10 +111,7 @@ impl Options {
 
     fn run(self, name: &str) -> Result<()> {
         if self.version {
-            return text::print(&format!(
-                "{name} (offload-kit {})\n",
-                env!("CARGO_PKG_VERSION")
-            ));
+            return text::print(&format!("{name} (offload-kit {})\n", env!("CARGO_PKG_VERSION")));
         }
         let input = self.input.filter(|path| !path.is_empty());
         if self.help || (input.is_none() && self.output.is_empty()) {
@@ -135,13 +128,6 @@ impl Options {
             text::printable(input.as_bytes())
         );
         let (path, folder) = (Path::new(&input), Path::new(""));
-        Extraction {
-            path,
-            folder,
-            archive: self.archive,
-            dialect,
-        }
-        .run(specs)
-        .map(drop)
+        Extraction { path, folder, archive: self.archive, dialect }.run(specs).map(drop)
     }
 }

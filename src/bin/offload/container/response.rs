@@ -22,24 +22,15 @@ pub fn expand(arguments: impl IntoIterator<Item = OsString>) -> Result<Vec<OsStr
 }
 
 fn push(argument: OsString, depth: usize, out: &mut Vec<OsString>) -> Result<()> {
-    let name = argument
-        .as_bytes()
-        .strip_prefix(b"@")
-        .map(OsStr::from_bytes);
+    let name = argument.as_bytes().strip_prefix(b"@").map(OsStr::from_bytes);
     let Some(path) = name.map(Path::new).filter(|path| path.exists()) else {
         out.push(argument);
         return Ok(());
     };
-    ensure!(
-        depth < MAX_DEPTH,
-        "the response file {} includes itself",
-        text::path(path)
-    );
+    ensure!(depth < MAX_DEPTH, "the response file {} includes itself", text::path(path));
     let contents = read(path)
         .with_context(|| format!("cannot read the response file {}", text::path(path)))?;
-    split(&contents)
-        .into_iter()
-        .try_for_each(|argument| push(argument, depth + 1, out))
+    split(&contents).into_iter().try_for_each(|argument| push(argument, depth + 1, out))
 }
 
 /// The text as UTF-8, or as the bytes that it is if it has no byte order mark.
@@ -71,9 +62,5 @@ fn split(text: &[u8]) -> Vec<OsString> {
         }
     }
     words.push(word);
-    words
-        .into_iter()
-        .filter(|word| !word.is_empty())
-        .map(OsString::from_vec)
-        .collect()
+    words.into_iter().filter(|word| !word.is_empty()).map(OsString::from_vec).collect()
 }

@@ -15,9 +15,7 @@ const RELEASE_EVERY: usize = 2 << 20;
 
 pub fn open(path: &Path) -> Result<Rc<Input>> {
     let input = input::open(path).and_then(Input::map);
-    Ok(Rc::new(input.with_context(|| {
-        format!("cannot read {}", text::path(path))
-    })?))
+    Ok(Rc::new(input.with_context(|| format!("cannot read {}", text::path(path)))?))
 }
 
 struct Loaded(Rc<Input>);

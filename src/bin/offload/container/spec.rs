@@ -29,19 +29,13 @@ impl ImageSpec {
     }
 
     fn parse(argument: &[u8], dialect: Dialect) -> Result<Self> {
-        let mut spec = Self {
-            text: format!("--image={}", text::printable(argument)),
-            ..Self::default()
-        };
+        let mut spec =
+            Self { text: format!("--image={}", text::printable(argument)), ..Self::default() };
         for pair in argument.split(|&byte| byte == b',') {
             let (key, value) = match pair.iter().position(|&byte| byte == b'=') {
                 Some(at) if at > 0 || dialect == Dialect::Llvm => (&pair[..at], &pair[at + 1..]),
                 None if dialect == Dialect::Llvm => (pair, &[][..]),
-                _ => bail!(
-                    "{}: `{}` is not KEY=VALUE",
-                    spec.text,
-                    text::printable(pair)
-                ),
+                _ => bail!("{}: `{}` is not KEY=VALUE", spec.text, text::printable(pair)),
             };
             if key == b"file" {
                 if value.is_empty() {
@@ -63,15 +57,12 @@ impl ImageSpec {
     }
 
     pub fn has(&self, key: &str) -> bool {
-        self.strings
-            .iter()
-            .any(|(name, value)| name == key.as_bytes() && !value.is_empty())
+        self.strings.iter().any(|(name, value)| name == key.as_bytes() && !value.is_empty())
     }
 
     /// Whether `image` has every value given. A key that it lacks counts as empty.
     pub fn matches(&self, image: &Image<'_>) -> bool {
-        self.kind
-            .is_none_or(|kind| kind.canonical() == image.offload_kind())
+        self.kind.is_none_or(|kind| kind.canonical() == image.offload_kind())
             && self
                 .strings
                 .iter()
@@ -86,9 +77,7 @@ fn parse_kind(name: &str, spec: &str, dialect: Dialect) -> Result<OffloadKind> {
             bail!("{spec}: the kind `{name}` is not openmp, cuda, hip, sycl, none or a number")
         }
         (None, Dialect::Llvm) => {
-            text::warn(format_args!(
-                "{spec}: the unknown kind `{name}` is taken as none"
-            ));
+            text::warn(format_args!("{spec}: the unknown kind `{name}` is taken as none"));
             Ok(OffloadKind::NONE)
         }
     }

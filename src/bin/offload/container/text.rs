@@ -36,11 +36,8 @@ pub fn path(path: &Path) -> String {
 pub fn file_name_part(text: &str) -> String {
     const LONGEST: usize = 72;
     let safe = |c: char| c.is_alphanumeric() || "+-._: ".contains(c);
-    let mut part: String = text
-        .chars()
-        .take(LONGEST)
-        .map(|c| if safe(c) { c } else { '_' })
-        .collect();
+    let mut part: String =
+        text.chars().take(LONGEST).map(|c| if safe(c) { c } else { '_' }).collect();
     part.truncate(part.floor_char_boundary(LONGEST));
     part.replace("..", "__")
 }
@@ -48,10 +45,7 @@ pub fn file_name_part(text: &str) -> String {
 /// Writes to standard output. A reader that leaves early, as `head` does, is not a failure.
 pub fn print(text: &str) -> Result<()> {
     let mut stdout = io::stdout().lock();
-    match stdout
-        .write_all(text.as_bytes())
-        .and_then(|()| stdout.flush())
-    {
+    match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         result => result.context("cannot write to standard output"),
     }

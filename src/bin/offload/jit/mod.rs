@@ -55,10 +55,7 @@ impl Jit {
             let bytes = std::fs::read(path).with_context(|| format!("cannot read {name}"))?;
             files.push((name, bytes));
         }
-        let objects: Vec<_> = files
-            .iter()
-            .map(|(name, bytes)| Object::new(name, bytes))
-            .collect();
+        let objects: Vec<_> = files.iter().map(|(name, bytes)| Object::new(name, bytes)).collect();
         let program = self.objects[0].as_os_str();
         let args = std::iter::once(program).chain(self.args.iter().map(OsString::as_os_str));
         let args = args.map(c_string).collect::<Result<Vec<_>>>()?;
@@ -87,10 +84,7 @@ impl Jit {
         // SAFETY: as above.
         let Some(status) = (unsafe { module.run_main(&args) }) else {
             let names: Vec<_> = files.iter().map(|(name, _)| name.as_str()).collect();
-            bail!(
-                "{}: there is no `main`; add the object that defines it",
-                names.join(", ")
-            );
+            bail!("{}: there is no `main`; add the object that defines it", names.join(", "));
         };
         // The module stays loaded for its other threads, and `exit` runs its destructors.
         // SAFETY: this is what returning from a C `main` does.
@@ -104,10 +98,7 @@ fn open_library(name: &OsStr) -> Result<()> {
     // SAFETY: the name is a C string, and the user asked for the library.
     if unsafe { libc::dlopen(name.as_ptr(), libc::RTLD_NOW | libc::RTLD_GLOBAL) }.is_null() {
         // SAFETY: after a failure, `dlerror` returns a C string.
-        bail!(
-            "{}",
-            unsafe { CStr::from_ptr(libc::dlerror()) }.to_string_lossy()
-        );
+        bail!("{}", unsafe { CStr::from_ptr(libc::dlerror()) }.to_string_lossy());
     }
     Ok(())
 }

@@ -39,10 +39,7 @@ impl Args {
         if self.stats {
             super::print_stats(&super::taken_rows(linked.stats()));
             super::print_stats(&[("bytes written", linked.bitcode().len() as u64)]);
-            linked
-                .undefined()
-                .iter()
-                .for_each(|name| eprintln!("undefined: {name}"));
+            linked.undefined().iter().for_each(|name| eprintln!("undefined: {name}"));
         }
         Ok(())
     }

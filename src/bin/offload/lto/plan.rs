@@ -32,11 +32,8 @@ impl Args {
         } else {
             index.plan(&self.module)?
         };
-        let text = if self.json {
-            as_json(&self.module, &plan)
-        } else {
-            as_text(&self.module, &plan)?
-        };
+        let text =
+            if self.json { as_json(&self.module, &plan) } else { as_text(&self.module, &plan)? };
         match super::write_output("-".as_ref(), text.as_bytes()) {
             Err(error) if is_broken_pipe(&error) => Ok(()),
             result => result,
@@ -67,9 +64,7 @@ fn as_text(module: &str, plan: &Plan) -> Result<String> {
     for source in plan.sources() {
         writeln!(text, "{}", source.name())?;
         for symbol in source.symbols() {
-            let name = symbol
-                .name()
-                .map_or_else(|| symbol.guid().to_string(), str::to_owned);
+            let name = symbol.name().map_or_else(|| symbol.guid().to_string(), str::to_owned);
             writeln!(text, "  {:<8}  {name}", kind_name(symbol.kind()))?;
         }
     }
@@ -84,8 +79,5 @@ fn as_json(module: &str, plan: &Plan) -> String {
         });
         json!({ "name": source.name(), "symbols": symbols.collect::<Vec<_>>() })
     });
-    format!(
-        "{:#}\n",
-        json!({ "module": module, "sources": sources.collect::<Vec<_>>() })
-    )
+    format!("{:#}\n", json!({ "module": module, "sources": sources.collect::<Vec<_>>() }))
 }

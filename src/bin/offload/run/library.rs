@@ -21,7 +21,11 @@ pub fn folder() -> Result<PathBuf> {
     }
     let lib = bin.with_file_name("lib");
     let Some(library) = unpacked_library(&lib) else {
-        bail!("the OpenMP library is neither {} nor in {}; install offload-kit again", beside.display(), lib.display());
+        bail!(
+            "the OpenMP library is neither {} nor in {}; install offload-kit again",
+            beside.display(),
+            lib.display()
+        );
     };
     if suits_the_loader(&lib) { Ok(lib) } else { link_folder(&library) }
 }
@@ -40,14 +44,17 @@ fn suits_the_loader(folder: &Path) -> bool {
 
 /// Makes links to `library` in the user's cache, or failing that in the temporary folder.
 fn link_folder(library: &Path) -> Result<PathBuf> {
-    let absolute = |name| std::env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
+    let absolute =
+        |name| std::env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
     let cache = absolute("XDG_CACHE_HOME").or_else(|| Some(absolute("HOME")?.join(".cache")));
     let cache = cache.filter(|cache| suits_the_loader(cache));
     match cache.map(|cache| link_in(&cache.join("offload-kit"), library)) {
         Some(Ok(folder)) => Ok(folder),
         _ => {
             let root = std::env::temp_dir().join(format!("offload-kit-{}", user()));
-            link_in(&root, library).with_context(|| format!("cannot make links to the OpenMP library in {}", root.display()))
+            link_in(&root, library).with_context(|| {
+                format!("cannot make links to the OpenMP library in {}", root.display())
+            })
         }
     }
 }
@@ -58,7 +65,10 @@ fn user() -> u32 {
 }
 
 fn link_in(root: &Path, library: &Path) -> Result<PathBuf> {
-    ensure!(suits_the_loader(root), "the dynamic loader cannot search a path with `:`, `;`, `$` or a space");
+    ensure!(
+        suits_the_loader(root),
+        "the dynamic loader cannot search a path with `:`, `;`, `$` or a space"
+    );
     let mut folders = DirBuilder::new();
     folders.recursive(true).mode(0o700).create(root)?;
     // Whoever can write there could have any code run.

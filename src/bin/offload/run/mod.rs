@@ -43,7 +43,8 @@ impl Args {
         if let Some(trace) = self.profile {
             let trace = std::path::absolute(trace)?;
             // An empty trace stays if the program never offloads, and a bad path shows at once.
-            std::fs::write(&trace, "{\"traceEvents\":[]}\n").with_context(|| format!("cannot write {}", trace.display()))?;
+            std::fs::write(&trace, "{\"traceEvents\":[]}\n")
+                .with_context(|| format!("cannot write {}", trace.display()))?;
             command.env("OFFLOAD_PROFILE", trace);
         }
         if self.check {
@@ -69,7 +70,9 @@ fn find_on_path(program: &OsStr) -> Option<PathBuf> {
     if program.as_encoded_bytes().contains(&b'/') {
         return Some(program.into());
     }
-    std::env::split_paths(&std::env::var_os("PATH")?).map(|folder| folder.join(program)).find(|path| path.is_file())
+    std::env::split_paths(&std::env::var_os("PATH")?)
+        .map(|folder| folder.join(program))
+        .find(|path| path.is_file())
 }
 
 fn has_rpath(program: &Path) -> bool {
@@ -77,8 +80,13 @@ fn has_rpath(program: &Path) -> bool {
         let cache = ReadCache::new(std::fs::File::open(program).ok()?);
         let file = ElfFile64::<Endianness, _>::parse(&cache).ok()?;
         let endian = file.endian();
-        let entries = file.elf_program_headers().iter().find_map(|header| header.dynamic(endian, &cache).ok()?)?;
+        let entries = file
+            .elf_program_headers()
+            .iter()
+            .find_map(|header| header.dynamic(endian, &cache).ok()?)?;
         Some(entries.iter().map(|entry| entry.d_tag(endian)).collect::<Vec<_>>())
     };
-    program.is_file() && tags().is_some_and(|tags| tags.contains(&elf::DT_RPATH) && !tags.contains(&elf::DT_RUNPATH))
+    program.is_file()
+        && tags()
+            .is_some_and(|tags| tags.contains(&elf::DT_RPATH) && !tags.contains(&elf::DT_RUNPATH))
 }
