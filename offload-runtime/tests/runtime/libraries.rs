@@ -101,7 +101,8 @@ fn launch_settings_are_read_once_and_clamp_the_request() {
     for (region, request) in [(1, huge), (1, huge), (2, huge), (3, huge), (3, Request::default())] {
         assert_eq!(List::default().target(&openmp, 0, region, request).unwrap(), RanOn::Device);
     }
-    // The device allows 1000 groups, and the compiled kernel 512 threads.
-    assert_eq!(world.state().shapes, [(7, 64), (7, 64), (1000, 512), (1000, 512), (1, 1)]);
+    // The device allows 1000 groups, and the compiled kernel 512 threads. A bare kernel's shape is
+    // the driver's to refuse, since a smaller one would give a wrong result.
+    assert_eq!(world.state().shapes, [(7, 64), (7, 64), (1000, 512), (5000, 5000), (1, 1)]);
     assert_eq!(world.state().calls.iter().filter(|&&call| call == "copy").count(), 2);
 }
