@@ -31,24 +31,15 @@ unsafe impl MemoryManager for PageManager {
         if layout.align() > 4096 {
             return Err(io::Error::other("alignment beyond a page"));
         }
-        let (_, map) = pages
-            .writable
-            .push_mut((kind, MmapMut::map_anon(layout.size())?));
-        Ok(Allocation::in_place(
-            std::ptr::NonNull::from(&mut map[..]).cast(),
-        ))
+        let (_, map) = pages.writable.push_mut((kind, MmapMut::map_anon(layout.size())?));
+        Ok(Allocation::in_place(std::ptr::NonNull::from(&mut map[..]).cast()))
     }
 
     unsafe fn finalize(&self, pages: &mut Pages) -> io::Result<()> {
-        for (kind, map) in pages
-            .writable
-            .extract_if(.., |(kind, _)| *kind != SectionKind::Writable)
+        for (kind, map) in pages.writable.extract_if(.., |(kind, _)| *kind != SectionKind::Writable)
         {
-            let map = if kind == SectionKind::Code {
-                map.make_exec()?
-            } else {
-                map.make_read_only()?
-            };
+            let map =
+                if kind == SectionKind::Code { map.make_exec()? } else { map.make_read_only()? };
             jit_mm::flush_instruction_cache(pages.sealed.push_mut(map));
         }
         Ok(())
@@ -60,9 +51,7 @@ unsafe impl MemoryManager for PageManager {
 }
 
 fn main() -> Result<(), Box<dyn Error>> {
-    let path = std::env::args()
-        .nth(1)
-        .ok_or("usage: custom_manager OBJECT")?;
+    let path = std::env::args().nth(1).ok_or("usage: custom_manager OBJECT")?;
     let loader = Loader::builder().memory_manager(PageManager).build();
     // SAFETY: the user asked to run this object.
     let status = unsafe {

@@ -84,10 +84,7 @@ impl<M: MemoryManager> Draft<M> {
         // SAFETY: the module never leaves its manager, and no section outlives the draft.
         unsafe { owned.manager.finalize(owned.module.get_mut())? };
         let unwind_tables = Vec::new();
-        Ok(Finalized {
-            unwind_tables,
-            owned,
-        })
+        Ok(Finalized { unwind_tables, owned })
     }
 }
 

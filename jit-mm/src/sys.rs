@@ -49,10 +49,7 @@ pub(crate) fn last_error(action: &str) -> io::Error {
 
 /// The soft value of a resource limit, or `usize::MAX`.
 pub(crate) fn limit(resource: u32) -> usize {
-    let mut limit = libc::rlimit {
-        rlim_cur: libc::RLIM_INFINITY,
-        rlim_max: libc::RLIM_INFINITY,
-    };
+    let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: libc::RLIM_INFINITY };
     // SAFETY: the pointer is valid.
     unsafe { libc::getrlimit(resource as _, &mut limit) };
     limit.rlim_cur as usize
@@ -66,10 +63,7 @@ const UNBACKED: c_int = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORE
 impl Mapping {
     pub fn new(len: usize, protection: c_int, flags: c_int, fd: c_int) -> io::Result<Self> {
         // SAFETY: the kernel picks an unused range.
-        Self::adopt(
-            unsafe { libc::mmap(ptr::null_mut(), len, protection, flags, fd, 0) },
-            len,
-        )
+        Self::adopt(unsafe { libc::mmap(ptr::null_mut(), len, protection, flags, fd, 0) }, len)
     }
 
     /// Address space with no access and no memory behind it.
@@ -81,10 +75,7 @@ impl Mapping {
     pub fn duplicate(&self) -> io::Result<Self> {
         let len = self.0.len();
         // SAFETY: an old size of zero leaves the original alone, and the kernel picks the range.
-        Self::adopt(
-            unsafe { libc::mremap(raw(self.0.start), 0, len, libc::MREMAP_MAYMOVE) },
-            len,
-        )
+        Self::adopt(unsafe { libc::mremap(raw(self.0.start), 0, len, libc::MREMAP_MAYMOVE) }, len)
     }
 
     fn adopt(start: *mut c_void, len: usize) -> io::Result<Self> {

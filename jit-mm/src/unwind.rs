@@ -62,13 +62,9 @@ pub(crate) unsafe fn register(table: NonNull<[u8]>, code: NonNull<u8>) -> Box<dy
         // SAFETY: the same contract.
         return Box::new(unsafe { Single::register(table) });
     }
-    let member = Member {
-        group: code.addr().get() / GROUP_SIZE,
-        table: table.as_ptr().expose_provenance(),
-    };
-    groups()
-        .lock()
-        .edit(member.group, |tables| tables.push(member.table));
+    let member =
+        Member { group: code.addr().get() / GROUP_SIZE, table: table.as_ptr().expose_provenance() };
+    groups().lock().edit(member.group, |tables| tables.push(member.table));
     Box::new(member)
 }
 
@@ -114,14 +110,9 @@ impl Group {
     unsafe fn register(tables: &[usize]) -> Self {
         // libgcc ignores the deregistration of a list whose first 32 bits are zero.
         static EMPTY: [u32; 2] = [0; 2];
-        let [first, second] = EMPTY
-            .each_ref()
-            .map(|word| (&raw const *word).expose_provenance());
+        let [first, second] = EMPTY.each_ref().map(|word| (&raw const *word).expose_provenance());
         let empty = if first as u32 == 0 { second } else { first };
-        let group = Self {
-            list: [&[empty], tables, &[0]].concat(),
-            record: Box::default(),
-        };
+        let group = Self { list: [&[empty], tables, &[0]].concat(), record: Box::default() };
         // SAFETY: the list and the record are on the heap until `deregister`.
         unsafe { __register_frame_info_table(group.list.as_ptr(), &*group.record) };
         group
@@ -165,8 +156,7 @@ impl Groups {
         // The new registration comes first, so that a throw in between finds its frames.
         if !tables.is_empty() {
             // SAFETY: each table stays valid until its `Member` removes it.
-            self.by_address
-                .insert(group, unsafe { Group::register(&tables) });
+            self.by_address.insert(group, unsafe { Group::register(&tables) });
         }
         if let Some(record) = old.map(Group::deregister)
             && !record.is_unread()
@@ -189,10 +179,7 @@ fn unwinder_keeps_a_list() -> bool {
     let start = &table[3];
     // SAFETY: the table is valid with either start, and outlives the registration.
     let _registration = unsafe {
-        Single::register(NonNull::slice_from_raw_parts(
-            NonNull::from(&table).cast(),
-            48,
-        ))
+        Single::register(NonNull::slice_from_raw_parts(NonNull::from(&table).cast(), 48))
     };
     start.store(2, Ordering::Relaxed);
     // SAFETY: the unwinder writes three words.

@@ -18,16 +18,9 @@ use support::{call, process, returning, tiny_module, tools};
 const ROUNDS: usize = 21;
 
 fn main() {
-    let chosen: Vec<_> = std::env::args()
-        .skip(1)
-        .filter(|arg| !arg.starts_with('-'))
-        .collect();
-    let measures: [(&str, fn()); 4] = [
-        ("cycle", cycle),
-        ("live", live),
-        ("load", load),
-        ("throw", throw),
-    ];
+    let chosen: Vec<_> = std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
+    let measures: [(&str, fn()); 4] =
+        [("cycle", cycle), ("live", live), ("load", load), ("throw", throw)];
     for (name, measure) in measures {
         if chosen.is_empty() || chosen.iter().any(|chosen| chosen == name) {
             process::isolated(measure);
@@ -47,10 +40,7 @@ unsafe fn peer<F>(name: &CStr) -> F {
         "-O2 -shared -fPIC -std=c++17 -DNDEBUG {} -isystem {include} -L{lib} -Wl,-rpath,{lib} -lLLVM -lstdc++",
         tools::STRICT
     );
-    let library = clang().run(
-        &[&Path::new(tools::ROOT).join("benches/peers/llvm.cpp")],
-        &flags,
-    );
+    let library = clang().run(&[&Path::new(tools::ROOT).join("benches/peers/llvm.cpp")], &flags);
     process::open_library(library.path.to_str().unwrap());
     // SAFETY: the name is a C string, and the caller knows the type.
     unsafe { mem::transmute_copy(&libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr())) }
@@ -68,12 +58,7 @@ fn medians<const N: usize>(mut contenders: [&mut dyn FnMut() -> f64; N]) -> [f64
 
 fn report(measure: &str, ours: f64, peer_name: &str, peer: f64) {
     let time = |seconds| format!("{:.2?}", std::time::Duration::from_secs_f64(seconds));
-    println!(
-        "{measure}: {}; {peer_name}: {}; {:.1}x faster",
-        time(ours),
-        time(peer),
-        peer / ours
-    );
+    println!("{measure}: {}; {peer_name}: {}; {:.1}x faster", time(ours), time(peer), peer / ours);
 }
 
 /// Seconds for one `cycle`, which builds a function that returns its argument, and calls it.
@@ -89,12 +74,8 @@ fn page_mapped_twice() -> (*const u8, *mut u64) {
     let file = tempfile::tempfile().unwrap();
     file.set_len(4096).unwrap();
     // SAFETY: nothing else has the file.
-    let (view, alias) = unsafe {
-        (
-            memmap2::MmapOptions::new().map_exec(&file),
-            memmap2::MmapMut::map_mut(&file),
-        )
-    };
+    let (view, alias) =
+        unsafe { (memmap2::MmapOptions::new().map_exec(&file), memmap2::MmapMut::map_mut(&file)) };
     (
         Box::leak(Box::new(view.unwrap())).as_ptr(),
         Box::leak(Box::new(alias.unwrap())).as_mut_ptr().cast(),
@@ -138,18 +119,8 @@ fn cycle() {
         &mut || time_cycles(50_000, floor),
     ]);
     report("Cycle", ours, "SectionMemoryManager", theirs);
-    report(
-        "Only rewriting and calling 8 bytes",
-        floor,
-        "SectionMemoryManager",
-        theirs,
-    );
-    report(
-        "Cycle through the LLVM adapter",
-        adapter,
-        "SectionMemoryManager",
-        theirs,
-    );
+    report("Only rewriting and calling 8 bytes", floor, "SectionMemoryManager", theirs);
+    report("Cycle through the LLVM adapter", adapter, "SectionMemoryManager", theirs);
 }
 
 fn live() {
@@ -157,9 +128,8 @@ fn live() {
     process::isolated(|| {
         let manager = SectionManager::new();
         let before = process::proportional_set_size();
-        let modules: Vec<_> = (0..COUNT)
-            .map(|value| tiny_module(&manager, value as u16).unwrap())
-            .collect();
+        let modules: Vec<_> =
+            (0..COUNT).map(|value| tiny_module(&manager, value as u16).unwrap()).collect();
         for (value, (_, [code, ..])) in modules.iter().enumerate() {
             assert_eq!(call(*code), u32::from(value as u16));
         }
@@ -195,9 +165,8 @@ fn load() {
         manager.trim();
         elapsed.as_secs_f64()
     };
-    let [ours, theirs] = medians([&mut ours, &mut || {
-        theirs(sqlite.bytes.as_ptr(), sqlite.bytes.len())
-    }]);
+    let [ours, theirs] =
+        medians([&mut ours, &mut || theirs(sqlite.bytes.as_ptr(), sqlite.bytes.len())]);
     report("Loading SQLite", ours, "JITLink", theirs);
 }
 
@@ -252,10 +221,7 @@ fn throw() {
         process::isolated(|| {
             // SAFETY: these programs are sound to load.
             let load = |bytes| unsafe { loader.load(&[Object::new("module", bytes)]) }.unwrap();
-            let modules = (0..100_000)
-                .map(|_| load(&relay.bytes))
-                .collect::<Vec<_>>()
-                .leak();
+            let modules = (0..100_000).map(|_| load(&relay.bytes)).collect::<Vec<_>>().leak();
             let catcher = Box::leak(Box::new(load(&catcher.bytes)));
             for &table in TABLES.lock().unwrap().iter() {
                 // SAFETY: the table is valid, and its module is never unloaded.
@@ -266,10 +232,7 @@ fn throw() {
             let throw_through: extern "C" fn(*mut c_void) -> i32 =
                 unsafe { mem::transmute(address) };
             let start = Instant::now();
-            assert_eq!(
-                throw_through(modules[50_000].symbol("relay").unwrap().address()),
-                42
-            );
+            assert_eq!(throw_through(modules[50_000].symbol("relay").unwrap().address()), 42);
             io::Write::write_all(&mut writer, &start.elapsed().as_secs_f64().to_le_bytes())
                 .unwrap();
         });
@@ -278,15 +241,7 @@ fn throw() {
         f64::from_le_bytes(seconds)
     };
     let ours = first_throw(Loader::new());
-    let theirs = first_throw(
-        Loader::builder()
-            .memory_manager(FrameByFrame(SectionManager::new()))
-            .build(),
-    );
-    report(
-        "First throw with 100000 modules",
-        ours,
-        "one __register_frame each",
-        theirs,
-    );
+    let theirs =
+        first_throw(Loader::builder().memory_manager(FrameByFrame(SectionManager::new())).build());
+    report("First throw with 100000 modules", ours, "one __register_frame each", theirs);
 }

@@ -22,19 +22,10 @@ fn time<P: JITMemoryProvider>(new: fn() -> P) -> Duration {
         unsafe {
             code.write_bytes(0xcc, 256);
             code.copy_from(RETURN_7.as_ptr(), RETURN_7.len());
-            memory
-                .allocate(64, 16, JITMemoryKind::ReadOnly)
-                .unwrap()
-                .write_bytes(1, 64);
-            memory
-                .allocate(64, 16, JITMemoryKind::Writable)
-                .unwrap()
-                .write_bytes(2, 64);
+            memory.allocate(64, 16, JITMemoryKind::ReadOnly).unwrap().write_bytes(1, 64);
+            memory.allocate(64, 16, JITMemoryKind::Writable).unwrap().write_bytes(2, 64);
             memory.finalize(BranchProtection::None).unwrap();
-            assert_eq!(
-                std::mem::transmute::<*mut u8, extern "C" fn() -> u32>(code)(),
-                7
-            );
+            assert_eq!(std::mem::transmute::<*mut u8, extern "C" fn() -> u32>(code)(), 7);
             memory.free_memory();
         }
     }

@@ -21,9 +21,7 @@ fn permissions(address: *const u8) -> String {
         let mut fields = line.split(' ');
         let (start, end) = fields.next()?.split_once('-')?;
         let [start, end] = [start, end].map(|hex| usize::from_str_radix(hex, 16).unwrap());
-        (start..end)
-            .contains(&address.addr())
-            .then_some(fields.next()?.to_owned())
+        (start..end).contains(&address.addr()).then_some(fields.next()?.to_owned())
     };
     maps().lines().find_map(matching).unwrap()
 }

@@ -15,10 +15,7 @@ pub fn length(section: &[u8]) -> Result<usize, String> {
     let mut offset = 0;
     while offset < section.len() {
         let rest = &section[offset..];
-        match rest
-            .first_chunk()
-            .map(|&word| u32::from_le_bytes(word) as usize)
-        {
+        match rest.first_chunk().map(|&word| u32::from_le_bytes(word) as usize) {
             Some(0) => break,
             Some(length) if length >= 4 && length <= rest.len() - 4 => offset += 4 + length,
             _ => return Err(format!("the record at {offset:#x} has a wrong length")),
@@ -39,18 +36,12 @@ pub fn check(table: &[u8], address: usize, code: &Range<usize>) -> Result<(), (u
     let mut entries = section.entries(&bases);
     let mut cies: Vec<CommonInformationEntry<EndianSlice<'_, LittleEndian>>> = Vec::new();
     let mut offset = 0;
-    while let Some(entry) = entries
-        .next()
-        .map_err(|cause| (offset, cause.to_string()))?
-    {
+    while let Some(entry) = entries.next().map_err(|cause| (offset, cause.to_string()))? {
         let partial = match entry {
             CieOrFde::Cie(cie) => {
                 offset = cie.offset();
                 if !cie.fde_address_encoding().is_none_or(is_searchable) {
-                    return Err((
-                        offset,
-                        "the unwinder cannot read this address encoding".into(),
-                    ));
+                    return Err((offset, "the unwinder cannot read this address encoding".into()));
                 }
                 cies.push(cie);
                 continue;
@@ -67,14 +58,11 @@ pub fn check(table: &[u8], address: usize, code: &Range<usize>) -> Result<(), (u
         let fde = fde.map_err(|cause| (offset, cause.to_string()))?;
         let start = fde.initial_address() as usize;
         // The unwinder skips the zero that is left for a discarded function.
-        let is_skipped = match fde
-            .cie()
-            .fde_address_encoding()
-            .map(|encoding| encoding.application())
-        {
-            Some(gimli::DW_EH_PE_pcrel) => start == address + offset + 8,
-            _ => start == 0,
-        };
+        let is_skipped =
+            match fde.cie().fde_address_encoding().map(|encoding| encoding.application()) {
+                Some(gimli::DW_EH_PE_pcrel) => start == address + offset + 8,
+                _ => start == 0,
+            };
         let is_inside = code.start <= start && start.saturating_add(fde.len() as usize) <= code.end;
         if !is_skipped && !is_inside {
             return Err((offset, "a record describes code outside the module".into()));
@@ -88,13 +76,8 @@ fn is_searchable(encoding: gimli::DwEhPe) -> bool {
         DW_EH_PE_absptr, DW_EH_PE_pcrel, DW_EH_PE_sdata4, DW_EH_PE_sdata8, DW_EH_PE_udata4,
         DW_EH_PE_udata8,
     };
-    let formats = [
-        DW_EH_PE_absptr,
-        DW_EH_PE_udata4,
-        DW_EH_PE_sdata4,
-        DW_EH_PE_udata8,
-        DW_EH_PE_sdata8,
-    ];
+    let formats =
+        [DW_EH_PE_absptr, DW_EH_PE_udata4, DW_EH_PE_sdata4, DW_EH_PE_udata8, DW_EH_PE_sdata8];
     !encoding.is_indirect()
         && formats.contains(&encoding.format())
         && [DW_EH_PE_absptr, DW_EH_PE_pcrel].contains(&encoding.application())

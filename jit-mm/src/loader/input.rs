@@ -35,22 +35,18 @@ impl<'data> Input<'data> {
             return Err(LoadError::new(kind, name, message));
         }
         let damaged = |cause| malformed(name, cause);
-        let sections = Header::parse(bytes)
-            .and_then(|header| header.sections(LE, bytes))
-            .map_err(damaged)?;
+        let sections =
+            Header::parse(bytes).and_then(|header| header.sections(LE, bytes)).map_err(damaged)?;
         let mut input = Self {
             name,
             bytes,
             sections,
-            symbols: sections
-                .symbols(LE, bytes, elf::SHT_SYMTAB)
-                .map_err(damaged)?,
+            symbols: sections.symbols(LE, bytes, elf::SHT_SYMTAB).map_err(damaged)?,
             discarded: vec![false; sections.len()],
         };
         for (index, section) in input.sections() {
-            let group = section
-                .group(LE, bytes)
-                .map_err(|cause| input.malformed_at(index, cause))?;
+            let group =
+                section.group(LE, bytes).map_err(|cause| input.malformed_at(index, cause))?;
             let Some((_, members)) = group.filter(|(flags, _)| flags.contains(elf::GRP_COMDAT))
             else {
                 continue;
@@ -128,10 +124,7 @@ impl<'data> Input<'data> {
     pub fn relocation_tables(&self) -> impl Iterator<Item = (usize, usize)> + use<'data> {
         self.sections()
             .filter(|(_, section)| {
-                matches!(
-                    section.sh_type(LE),
-                    elf::SHT_RELA | elf::SHT_REL | elf::SHT_CREL
-                )
+                matches!(section.sh_type(LE), elf::SHT_RELA | elf::SHT_REL | elf::SHT_CREL)
             })
             .map(|(index, section)| (index, section.sh_info(LE) as usize))
     }
@@ -145,9 +138,7 @@ impl<'data> Input<'data> {
         let section = self.section(table)?;
         let damaged = |cause| self.malformed_at(table, cause);
         if let Some((entries, _)) = section.rela(LE, self.bytes).map_err(damaged)? {
-            return entries
-                .iter()
-                .try_for_each(|entry| visit(Crel::from_rela(entry, LE, false)));
+            return entries.iter().try_for_each(|entry| visit(Crel::from_rela(entry, LE, false)));
         }
         match section.crel(LE, self.bytes).map_err(damaged)? {
             Some((mut entries, _)) if entries.is_rela() => {
@@ -159,8 +150,7 @@ impl<'data> Input<'data> {
 
     /// A section, for a message.
     pub fn describe(&self, section: usize) -> String {
-        self.section_name(section)
-            .map_or_else(|_| section.to_string(), quoted)
+        self.section_name(section).map_or_else(|_| section.to_string(), quoted)
     }
 
     pub fn error(&self, kind: LoadErrorKind, message: impl Display) -> LoadError {
@@ -186,10 +176,7 @@ pub fn malformed(object: &str, cause: impl Display) -> LoadError {
 fn wrong_sort_of_file(bytes: &[u8]) -> Option<(LoadErrorKind, String)> {
     let unsupported = |message: &str| Some((LoadErrorKind::Unsupported, message.to_owned()));
     let elsewhere = || {
-        unsupported(&format!(
-            "this object is for another machine; compile it for {}",
-            arch::NAME
-        ))
+        unsupported(&format!("this object is for another machine; compile it for {}", arch::NAME))
     };
     match bytes {
         [b'B', b'C', 0xc0, 0xde, ..] => {

@@ -108,9 +108,7 @@ impl<'data> Layout<'data> {
         let mut layout = Self::default();
         let mut pieces = Vec::new();
         for (object, input) in inputs.iter().enumerate() {
-            layout
-                .placements
-                .push(vec![Placement::NotLoaded; input.section_count()]);
+            layout.placements.push(vec![Placement::NotLoaded; input.section_count()]);
             for (index, section) in input.sections() {
                 let flags = section.sh_flags(LE);
                 if flags.contains(elf::SHF_ALLOC) && !input.is_discarded(index) {
@@ -128,10 +126,7 @@ impl<'data> Layout<'data> {
 
         for group in pieces.chunk_by(|a, b| a.role == b.role) {
             group.iter().for_each(|piece| layout.place(piece));
-            match (
-                group[0].role,
-                layout.placements[group[0].object][group[0].index],
-            ) {
+            match (group[0].role, layout.placements[group[0].object][group[0].index]) {
                 (Role::Unwind, Placement::Memory(first)) => {
                     let terminator = layout.append(SectionKind::ReadOnly, 4, 1);
                     layout.unwind_table = Some(first.offset..terminator.offset + 4);
@@ -181,11 +176,7 @@ impl<'data> Layout<'data> {
         // Padding between unwind tables would read as their end, so only the first is aligned.
         let follows_unwind =
             piece.role == Role::Unwind && self.unwind_table.replace(0..0).is_some();
-        let start = self.append(
-            kind,
-            piece.size,
-            if follows_unwind { 1 } else { piece.align },
-        );
+        let start = self.append(kind, piece.size, if follows_unwind { 1 } else { piece.align });
         self.placements[piece.object][piece.index] = Placement::Memory(start);
         if is_identifier(piece.name) {
             self.bounds.entry(piece.name).or_insert(start..start).end = start.plus(piece.size);
@@ -219,13 +210,8 @@ impl<'data> Piece<'data> {
         let mut contents = input.contents(index)?;
         let (mut size, align) = checked(section.sh_size(LE), section.sh_addralign(LE))
             .map_err(|cause| unsupported(&cause))?;
-        if section
-            .sh_flags(LE)
-            .contains(elf::SHF_WRITE.with(elf::SHF_EXECINSTR))
-        {
-            return Err(unsupported(
-                "it is both writable and executable; move the data out of it",
-            ));
+        if section.sh_flags(LE).contains(elf::SHF_WRITE.with(elf::SHF_EXECINSTR)) {
+            return Err(unsupported("it is both writable and executable; move the data out of it"));
         }
         let role = role(name, section);
         match role {
@@ -239,15 +225,7 @@ impl<'data> Piece<'data> {
             }
             _ => {}
         }
-        Ok(Self {
-            object,
-            index,
-            name,
-            role,
-            contents,
-            size,
-            align,
-        })
+        Ok(Self { object, index, name, role, contents, size, align })
     }
 }
 
@@ -258,10 +236,7 @@ fn role(name: &[u8], section: &ElfSection) -> Role {
     // Sections with no number come after all that have one.
     let priority = || {
         let digits = name.rsplit(|&byte| byte == b'.').next().unwrap_or_default();
-        match str::from_utf8(digits)
-            .ok()
-            .and_then(|digits| digits.parse::<u32>().ok())
-        {
+        match str::from_utf8(digits).ok().and_then(|digits| digits.parse::<u32>().ok()) {
             Some(number) if is_backwards => 65535 - i64::from(number),
             Some(number) => number.into(),
             None => 65536,
@@ -271,21 +246,12 @@ fn role(name: &[u8], section: &ElfSection) -> Role {
         elf::SHT_NOBITS if flags.contains(elf::SHF_TLS) => Role::ThreadLocalZeros,
         _ if flags.contains(elf::SHF_TLS) => Role::ThreadLocalData,
         _ if flags.contains(elf::SHF_EXECINSTR) => Role::Code,
-        elf::SHT_PREINIT_ARRAY => Role::Constructors {
-            priority: i64::MIN,
-            is_backwards,
-        },
+        elf::SHT_PREINIT_ARRAY => Role::Constructors { priority: i64::MIN, is_backwards },
         kind if kind == elf::SHT_INIT_ARRAY || is(b".init_array") || is(b".ctors") => {
-            Role::Constructors {
-                priority: priority(),
-                is_backwards,
-            }
+            Role::Constructors { priority: priority(), is_backwards }
         }
         kind if kind == elf::SHT_FINI_ARRAY || is(b".fini_array") || is(b".dtors") => {
-            Role::Destructors {
-                priority: priority(),
-                is_backwards,
-            }
+            Role::Destructors { priority: priority(), is_backwards }
         }
         _ if name == b".eh_frame" => Role::Unwind,
         // Nothing is bound lazily, so what only relocation writes to is constant.
@@ -297,9 +263,8 @@ fn role(name: &[u8], section: &ElfSection) -> Role {
 
 /// If one section of a name that C can enclose is writable, all of that name are.
 fn keep_enclosed_sections_together(pieces: &mut [Piece<'_>]) {
-    let enclosed = pieces
-        .iter()
-        .filter(|piece| piece.role == Role::Data && is_identifier(piece.name));
+    let enclosed =
+        pieces.iter().filter(|piece| piece.role == Role::Data && is_identifier(piece.name));
     let writable: HashSet<_> = enclosed.map(|piece| piece.name).collect();
     for piece in pieces {
         if piece.role == Role::Constants && writable.contains(piece.name) {
@@ -309,8 +274,5 @@ fn keep_enclosed_sections_together(pieces: &mut [Piece<'_>]) {
 }
 
 fn is_identifier(name: &[u8]) -> bool {
-    !name.is_empty()
-        && name
-            .iter()
-            .all(|&byte| byte.is_ascii_alphanumeric() || byte == b'_')
+    !name.is_empty() && name.iter().all(|&byte| byte.is_ascii_alphanumeric() || byte == b'_')
 }

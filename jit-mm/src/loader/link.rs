@@ -90,21 +90,14 @@ pub struct Startup {
 
 pub fn link(loader: &Loader<'_>, objects: &[Object<'_>]) -> Result<Linked, LoadError> {
     let mut groups = HashSet::default();
-    let inputs = objects
-        .iter()
-        .map(|object| Input::parse(object, &mut groups));
+    let inputs = objects.iter().map(|object| Input::parse(object, &mut groups));
     let inputs = &inputs.collect::<Result<Vec<_>, _>>()?;
     let mut tables = Tables::new(Layout::new(inputs)?);
     let mut symbols = Symbols::new(inputs, &mut tables, loader)?;
     reject_gcc_lto(inputs, &symbols)?;
     let jobs = relocate::jobs(inputs, &tables)?;
     relocate::scan(inputs, &jobs, &mut symbols, &mut tables, loader)?;
-    if tables
-        .layout
-        .pieces
-        .iter()
-        .any(|piece| matches!(piece.role, Role::Destructors { .. }))
-    {
+    if tables.layout.pieces.iter().any(|piece| matches!(piece.role, Role::Destructors { .. })) {
         tables.handle();
     }
 
@@ -123,9 +116,7 @@ pub fn link(loader: &Loader<'_>, objects: &[Object<'_>]) -> Result<Linked, LoadE
         places = image.places;
         for piece in &layout.pieces {
             if let Some(at) = layout.contents_of(piece) {
-                image
-                    .bytes(at, piece.contents.len())
-                    .copy_from_slice(piece.contents);
+                image.bytes(at, piece.contents.len()).copy_from_slice(piece.contents);
             }
         }
         tables.write(&mut image).ok_or_else(|| {
@@ -136,10 +127,7 @@ pub fn link(loader: &Loader<'_>, objects: &[Object<'_>]) -> Result<Linked, LoadE
         startup = plan_startup(inputs, &tables, &mut image)?;
         Ok(())
     };
-    let memory = loader
-        .manager()
-        .build(&layout.segments, &mut fill)
-        .map_err(system)??;
+    let memory = loader.manager().build(&layout.segments, &mut fill).map_err(system)??;
     Ok(Linked {
         thread_locals,
         memory,
@@ -215,10 +203,7 @@ fn unwind_table(
     eh_frame::check(bytes, constants + table.start, &(code..code + code_size)).map_err(
         |(offset, cause)| {
             let starts_before = |at: Location| at.offset <= table.start + offset;
-            let mut pieces = layout
-                .pieces
-                .iter()
-                .filter(|piece| piece.role == Role::Unwind);
+            let mut pieces = layout.pieces.iter().filter(|piece| piece.role == Role::Unwind);
             let piece = pieces.rfind(|piece| layout.contents_of(piece).is_some_and(starts_before));
             let piece = piece.expect("the first piece starts the table");
             inputs[piece.object].malformed_at(piece.index, cause)
@@ -248,9 +233,7 @@ fn functions(inputs: &[Input<'_>], layout: &Layout<'_>, places: &Places) -> Stri
                 && let Placement::Memory(start) = placements[section]
                 && let Ok(name) = input.symbol_name(index)
             {
-                let address = places
-                    .address(start)
-                    .wrapping_add(symbol.st_value(LE) as usize);
+                let address = places.address(start).wrapping_add(symbol.st_value(LE) as usize);
                 lines += &perf_map::line(address, symbol.st_size(LE), name);
             }
         }

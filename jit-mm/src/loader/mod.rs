@@ -64,12 +64,7 @@ pub struct LoaderBuilder<'a>(Loader<'a>);
 impl<'a> Loader<'a> {
     /// A loader that uses one process-wide [`SectionManager`] and the symbols of the process.
     pub fn new() -> Self {
-        Self {
-            manager: None,
-            resolver: None,
-            process_symbols: true,
-            perf_map: false,
-        }
+        Self { manager: None, resolver: None, process_symbols: true, perf_map: false }
     }
 
     /// Starts from the options of [`new`](Self::new).
@@ -164,8 +159,6 @@ impl fmt::Debug for Loader<'_> {
 
 impl fmt::Debug for Object<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Object")
-            .field("name", &self.name)
-            .finish_non_exhaustive()
+        f.debug_struct("Object").field("name", &self.name).finish_non_exhaustive()
     }
 }

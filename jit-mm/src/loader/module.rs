@@ -53,13 +53,7 @@ impl Module {
     ///
     /// The linked code is sound to run.
     pub(super) unsafe fn start(linked: Linked) -> io::Result<Self> {
-        let Linked {
-            thread_locals,
-            mut memory,
-            exports,
-            startup,
-            ..
-        } = linked;
+        let Linked { thread_locals, mut memory, exports, startup, .. } = linked;
         if let Some((table, code)) = startup.unwind_table {
             // SAFETY: linking checked the table against the code.
             unsafe { memory.register(table, code)? };
@@ -82,11 +76,7 @@ impl Module {
         }
         for (resolver, slot) in startup.indirect_functions {
             // SAFETY: the caller vouches for the code, and the slot is the module's own data.
-            unsafe {
-                sys::pointer(slot)
-                    .cast()
-                    .write(arch::resolve_indirect_function(resolver))
-            };
+            unsafe { sys::pointer(slot).cast().write(arch::resolve_indirect_function(resolver)) };
         }
         for constructor in startup.constructors {
             // SAFETY: the caller vouches for the code.
@@ -134,14 +124,7 @@ unsafe fn call_like_main(function: usize, argv: &mut [*mut c_char]) -> c_int {
         static mut environ: *mut *mut c_char;
     }
     // SAFETY: the caller vouches for the function, and reading `environ` is what `getenv` does.
-    unsafe {
-        arch::call_outermost(
-            argv.len() as c_int - 1,
-            argv.as_mut_ptr(),
-            environ,
-            function,
-        )
-    }
+    unsafe { arch::call_outermost(argv.len() as c_int - 1, argv.as_mut_ptr(), environ, function) }
 }
 
 impl Drop for Module {
@@ -212,9 +195,8 @@ impl Exports {
     }
 
     fn find(&self, name: &[u8]) -> Option<&Entry> {
-        let index = self
-            .entries
-            .binary_search_by_key(&name, |entry| &self.names[entry.name.clone()]);
+        let index =
+            self.entries.binary_search_by_key(&name, |entry| &self.names[entry.name.clone()]);
         Some(&self.entries[index.ok()?])
     }
 }

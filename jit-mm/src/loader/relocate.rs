@@ -31,10 +31,7 @@ pub struct Job {
 
 pub fn jobs(inputs: &[Input<'_>], tables: &Tables<'_>) -> Result<Vec<Job>, LoadError> {
     let layout = &tables.layout;
-    let mut pieces: Vec<_> = inputs
-        .iter()
-        .map(|input| vec![None; input.section_count()])
-        .collect();
+    let mut pieces: Vec<_> = inputs.iter().map(|input| vec![None; input.section_count()]).collect();
     for piece in &layout.pieces {
         pieces[piece.object][piece.index] = Some(piece);
     }
@@ -74,20 +71,13 @@ struct Site<'a, 'data> {
 impl Site<'_, '_> {
     #[cold]
     fn error(&self, kind: LoadErrorKind, problem: &str) -> LoadError {
-        let Crel {
-            r_offset,
-            r_sym,
-            r_type,
-            ..
-        } = self.relocation;
+        let Crel { r_offset, r_sym, r_type, .. } = self.relocation;
         let name = self.input.symbol_name(r_sym as usize).unwrap_or_default();
         let relocation = arch::name(r_type)
             .map_or_else(|| format!("relocation type {}", r_type.0), str::to_owned);
         let section = self.input.describe(self.job.section);
-        let message = format!(
-            "{relocation} against {} at {section}+{r_offset:#x} {problem}",
-            quoted(name)
-        );
+        let message =
+            format!("{relocation} against {} at {section}+{r_offset:#x} {problem}", quoted(name));
         match kind {
             LoadErrorKind::Malformed => self.input.malformed(message),
             _ => self.input.error(kind, message),
@@ -107,10 +97,7 @@ impl Site<'_, '_> {
                 "uses a static TLS model, which only the system's loader can serve; \
                  compile with -fPIC and -ftls-model=global-dynamic",
             ),
-            Fault::OutOfRange => (
-                LoadErrorKind::OutOfRange,
-                "is out of range; compile with -fPIC",
-            ),
+            Fault::OutOfRange => (LoadErrorKind::OutOfRange, "is out of range; compile with -fPIC"),
             Fault::Misaligned => (
                 LoadErrorKind::Unsupported,
                 "needs a more aligned target; align the symbol as its type requires",
@@ -142,11 +129,7 @@ pub fn scan(
     for job in jobs {
         let input = &inputs[job.object];
         input.for_each_relocation(job.table, |relocation| {
-            let site = Site {
-                input,
-                job,
-                relocation,
-            };
+            let site = Site { input, job, relocation };
             let Some(recipe) =
                 arch::recipe(relocation.r_type).map_err(|fault| site.fault(fault))?
             else {
@@ -175,31 +158,17 @@ pub fn scan(
         return Ok(());
     };
     let (input, name) = (&inputs[job.object], symbols.globals[global].name);
-    let mut message = format!(
-        "undefined symbol {}, used in {}",
-        quoted(name),
-        input.describe(job.section)
-    );
+    let mut message =
+        format!("undefined symbol {}, used in {}", quoted(name), input.describe(job.section));
     if undefined.len() > 1 {
         let others = undefined[1..].iter().take(LISTED);
-        let others: Vec<_> = others
-            .map(|&(_, global)| quoted(symbols.globals[global].name))
-            .collect();
-        let rest = if undefined.len() > 1 + LISTED {
-            ", ..."
-        } else {
-            ""
-        };
-        message += &format!(
-            " (and {} more: {}{rest})",
-            undefined.len() - 1,
-            others.join(", ")
-        );
+        let others: Vec<_> =
+            others.map(|&(_, global)| quoted(symbols.globals[global].name)).collect();
+        let rest = if undefined.len() > 1 + LISTED { ", ..." } else { "" };
+        message += &format!(" (and {} more: {}{rest})", undefined.len() - 1, others.join(", "));
     }
     message += "; add the object that defines it, or load its library first";
-    Err(input
-        .error(LoadErrorKind::UndefinedSymbol, message)
-        .about(name))
+    Err(input.error(LoadErrorKind::UndefinedSymbol, message).about(name))
 }
 
 #[inline]
@@ -256,11 +225,7 @@ pub fn apply(
         let start = places.address(job.contents.0);
         let section = image.bytes(job.contents.0, job.contents.1);
         input.for_each_relocation(job.table, |relocation| {
-            let site = Site {
-                input,
-                job,
-                relocation,
-            };
+            let site = Site { input, job, relocation };
             let Ok(Some(recipe)) = arch::recipe(relocation.r_type) else {
                 return Ok(());
             };
@@ -269,29 +234,24 @@ pub fn apply(
                 return Ok(());
             }
             let offset = relocation.r_offset as usize;
-            let bytes = section
-                .get_mut(offset..)
-                .ok_or_else(|| site.fault(Fault::OutsideSection))?;
+            let bytes =
+                section.get_mut(offset..).ok_or_else(|| site.fault(Fault::OutsideSection))?;
             let mut patch = |value: usize| {
-                recipe
-                    .field
-                    .write(bytes, recipe.base.subtract(value, start + offset, got))
+                recipe.field.write(bytes, recipe.base.subtract(value, start + offset, got))
             };
-            let patched = match (
-                patch(operand(&site, recipe, target, symbols, tables, &places)?),
-                target,
-            ) {
-                (Err(Fault::OutOfRange), Target::Absolute(address))
-                    if recipe.operand == Operand::Branch =>
-                {
-                    patch(
-                        places
-                            .address(tables.stub(address))
-                            .wrapping_add(relocation.r_addend as usize),
-                    )
-                }
-                (patched, _) => patched,
-            };
+            let patched =
+                match (patch(operand(&site, recipe, target, symbols, tables, &places)?), target) {
+                    (Err(Fault::OutOfRange), Target::Absolute(address))
+                        if recipe.operand == Operand::Branch =>
+                    {
+                        patch(
+                            places
+                                .address(tables.stub(address))
+                                .wrapping_add(relocation.r_addend as usize),
+                        )
+                    }
+                    (patched, _) => patched,
+                };
             patched.map_err(|fault| site.fault(fault))
         })?;
     }
@@ -334,8 +294,5 @@ fn size(site: &Site<'_, '_>, symbols: &Symbols<'_>) -> Result<Option<usize>, Loa
         return Ok(Some(symbol.st_size(LE) as usize));
     }
     let name = site.input.symbol_name(index)?;
-    Ok(symbols
-        .named(name)
-        .filter(|global| global.is_defined())
-        .map(|global| global.size))
+    Ok(symbols.named(name).filter(|global| global.is_defined()).map(|global| global.size))
 }

@@ -88,11 +88,7 @@ impl<'data> Symbols<'data> {
             }
             symbols.targets.push(targets);
         }
-        for global in symbols
-            .globals
-            .iter_mut()
-            .filter(|global| global.is_defined())
-        {
+        for global in symbols.globals.iter_mut().filter(|global| global.is_defined()) {
             global.target = Some(global.place(inputs, tables, loader)?);
         }
         Ok(symbols)
@@ -156,9 +152,7 @@ impl Global<'_> {
             let (_, align) =
                 layout::checked(symbol.st_size(LE), symbol.st_value(LE)).map_err(|cause| {
                     let message = format!("common symbol {}: {cause}", quoted(self.name));
-                    input
-                        .error(LoadErrorKind::Unsupported, message)
-                        .about(self.name)
+                    input.error(LoadErrorKind::Unsupported, message).about(self.name)
                 })?;
             self.common_align = self.common_align.max(align);
             if self.strength == Strength::Common {
@@ -179,9 +173,7 @@ impl Global<'_> {
                 quoted(self.name),
                 inputs[self.definition.0].name,
             );
-            return Err(input
-                .error(LoadErrorKind::DuplicateSymbol, message)
-                .about(self.name));
+            return Err(input.error(LoadErrorKind::DuplicateSymbol, message).about(self.name));
         }
         Ok(())
     }
@@ -280,9 +272,8 @@ fn import(
 /// Names whose meaning depends on the module, so that no one else can supply them.
 fn linker_defined(name: &[u8], tables: &mut Tables<'_>) -> Option<Target> {
     let bounds = |prefix: &[u8]| tables.layout.bounds.get(name.strip_prefix(prefix)?);
-    if let Some(location) = bounds(b"__start_")
-        .map(|all| all.start)
-        .or(bounds(b"__stop_").map(|all| all.end))
+    if let Some(location) =
+        bounds(b"__start_").map(|all| all.start).or(bounds(b"__stop_").map(|all| all.end))
     {
         return Some(Target::Placed(location));
     }

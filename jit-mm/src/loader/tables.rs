@@ -55,15 +55,11 @@ impl<'data> Tables<'data> {
 
     /// The start of the GOT, which ends the constants.
     pub fn got(&mut self) -> Location {
-        *self
-            .got
-            .get_or_insert_with(|| self.layout.append(SectionKind::ReadOnly, 0, 8))
+        *self.got.get_or_insert_with(|| self.layout.append(SectionKind::ReadOnly, 0, 8))
     }
 
     pub fn handle(&mut self) -> Location {
-        *self
-            .handle
-            .get_or_insert_with(|| self.layout.append(SectionKind::Writable, 8, 8))
+        *self.handle.get_or_insert_with(|| self.layout.append(SectionKind::Writable, 8, 8))
     }
 
     pub fn add_entry(&mut self, entry: Entry, target: Target, addend: i64) -> Location {
@@ -114,11 +110,7 @@ impl<'data> Tables<'data> {
 
     fn push_stub(&mut self, slot: Location, passes_handle: bool) -> Location {
         let at = self.layout.append(SectionKind::Code, arch::STUB_SIZE, 16);
-        self.stubs.push(Stub {
-            at,
-            slot,
-            passes_handle,
-        });
+        self.stubs.push(Stub { at, slot, passes_handle });
         at
     }
 
@@ -138,16 +130,11 @@ impl<'data> Tables<'data> {
                 }
             };
             let bytes = image.bytes(at, 8 * words.len()).as_chunks_mut().0;
-            bytes
-                .iter_mut()
-                .zip(words)
-                .for_each(|(bytes, word)| *bytes = word.to_le_bytes());
+            bytes.iter_mut().zip(words).for_each(|(bytes, word)| *bytes = word.to_le_bytes());
         }
         for stub in &self.stubs {
-            let handle = self
-                .handle
-                .filter(|_| stub.passes_handle)
-                .map(|handle| places.address(handle));
+            let handle =
+                self.handle.filter(|_| stub.passes_handle).map(|handle| places.address(handle));
             let code = arch::stub(places.address(stub.at), places.address(stub.slot), handle)?;
             image.bytes(stub.at, code.len()).copy_from_slice(&code);
         }

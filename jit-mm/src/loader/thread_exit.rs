@@ -59,12 +59,7 @@ pub extern "C" fn register(
 ) -> c_int {
     let instance = modules().lock().0.get(&handle).and_then(Weak::upgrade);
     PENDING.with(|pending| {
-        pending.borrow_mut().push(Pending {
-            destructor,
-            object,
-            handle,
-            _instance: instance,
-        })
+        pending.borrow_mut().push(Pending { destructor, object, handle, _instance: instance })
     });
     if IS_HOOKED.replace(true) {
         return 0;
@@ -83,9 +78,8 @@ extern "C" fn at_thread_exit(_: usize) {
 pub fn run(handle: Option<usize>) {
     let next = |pending: &ManuallyDrop<RefCell<Vec<Pending>>>| {
         let mut pending = pending.borrow_mut();
-        let index = pending
-            .iter()
-            .rposition(|entry| handle.is_none_or(|handle| entry.handle == handle))?;
+        let index =
+            pending.iter().rposition(|entry| handle.is_none_or(|handle| entry.handle == handle))?;
         Some(pending.remove(index))
     };
     while let Some(entry) = PENDING.with(next) {

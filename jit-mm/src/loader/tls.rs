@@ -32,26 +32,19 @@ pub struct TlsIndex {
 
 impl TlsIndex {
     /// An undefined weak variable.
-    pub const NULL: Self = Self {
-        module: 0,
-        offset: 0,
-    };
+    pub const NULL: Self = Self { module: 0, offset: 0 };
 
     /// The variable whose copy in this thread is at `address`.
     pub fn containing(address: usize) -> Option<Self> {
         let in_a_module = BLOCKS.with(|blocks| {
             let registry = registry().lock();
-            blocks
-                .borrow()
-                .iter()
-                .zip(&registry.slots)
-                .find_map(|(block, slot)| {
-                    let template = &slot.as_ref()?.template;
-                    let offset = address.wrapping_sub(block.address);
-                    let module = Arc::as_ptr(template).expose_provenance();
-                    (block.id == template.id && offset < template.layout.size())
-                        .then_some(Self { module, offset })
-                })
+            blocks.borrow().iter().zip(&registry.slots).find_map(|(block, slot)| {
+                let template = &slot.as_ref()?.template;
+                let offset = address.wrapping_sub(block.address);
+                let module = Arc::as_ptr(template).expose_provenance();
+                (block.id == template.id && offset < template.layout.size())
+                    .then_some(Self { module, offset })
+            })
         });
         in_a_module.or_else(|| in_a_library(address))
     }
@@ -76,10 +69,7 @@ fn in_a_library(address: usize) -> Option<TlsIndex> {
         let holds = |header: &libc::Elf64_Phdr| {
             header.p_type == libc::PT_TLS && (offset as u64) < header.p_memsz
         };
-        *found = headers
-            .iter()
-            .any(holds)
-            .then_some(TlsIndex { module, offset });
+        *found = headers.iter().any(holds).then_some(TlsIndex { module, offset });
         found.is_some().into()
     }
     let mut search = (address, None::<TlsIndex>);
@@ -153,16 +143,8 @@ impl ThreadLocals {
         });
         registry.last_id += 1;
         let id = registry.last_id;
-        let template = Arc::new(Template {
-            slot,
-            id,
-            image,
-            layout,
-        });
-        registry.slots[slot] = Some(Slot {
-            template: template.clone(),
-            blocks: BTreeSet::new(),
-        });
+        let template = Arc::new(Template { slot, id, image, layout });
+        registry.slots[slot] = Some(Slot { template: template.clone(), blocks: BTreeSet::new() });
         Ok(Self(template))
     }
 
@@ -176,11 +158,7 @@ impl Drop for ThreadLocals {
     fn drop(&mut self) {
         let mut registry = registry().lock();
         registry.free_slots.push(self.0.slot);
-        for address in registry.slots[self.0.slot]
-            .take()
-            .into_iter()
-            .flat_map(|slot| slot.blocks)
-        {
+        for address in registry.slots[self.0.slot].take().into_iter().flat_map(|slot| slot.blocks) {
             // SAFETY: `new_block` allocated it so, and the code that used it is gone.
             unsafe { alloc::dealloc(sys::pointer(address).as_ptr(), self.0.layout) };
         }
@@ -262,11 +240,7 @@ extern "C" fn at_thread_exit(_: *mut c_void) {
     if EXIT_ROUNDS.replace(EXIT_ROUNDS.get() + 1) < 2 {
         return registry.ask_for_exit_call();
     }
-    for (block, slot) in BLOCKS
-        .with(|blocks| blocks.take())
-        .into_iter()
-        .zip(&mut registry.slots)
-    {
+    for (block, slot) in BLOCKS.with(|blocks| blocks.take()).into_iter().zip(&mut registry.slots) {
         if let Some(slot) = slot.as_mut().filter(|slot| slot.template.id == block.id) {
             slot.blocks.remove(&block.address);
             // SAFETY: `new_block` allocated it so, and its thread is ending.

@@ -34,9 +34,9 @@ impl Arena {
             let total: usize = sizes.iter().sum();
             let reservation = match total <= REACH {
                 true => Mapping::reserve(total + GRAIN),
-                false => Err(sys::out_of_memory(
-                    "the sections of one module must fit in 2 GiB".into(),
-                )),
+                false => {
+                    Err(sys::out_of_memory("the sections of one module must fit in 2 GiB".into()))
+                }
             };
             match reservation {
                 Ok(reservation) => {
@@ -56,12 +56,7 @@ impl Arena {
             let start = end - sizes[kind as usize];
             Zone::new(start..std::mem::replace(&mut end, start), kind, strategy)
         });
-        Self {
-            zones,
-            is_tailored,
-            modules: 0,
-            reservation,
-        }
+        Self { zones, is_tailored, modules: 0, reservation }
     }
 
     #[inline]

@@ -110,12 +110,7 @@ pub struct Heap {
 
 impl Heap {
     pub fn new(strategy: Strategy) -> Self {
-        Self {
-            strategy,
-            page_size: sys::page_size(),
-            arenas: Vec::new(),
-            spare_work: Vec::new(),
-        }
+        Self { strategy, page_size: sys::page_size(), arenas: Vec::new(), spare_work: Vec::new() }
     }
 
     pub fn reserve(
@@ -153,9 +148,8 @@ impl Heap {
         let needs = || SectionKind::ALL.map(|other| if other == kind { bytes } else { 0 });
         let (arena, work, blocks) = self.enter(module, needs)?;
         let (address, dirty) = loop {
-            if let Some(found) = work.lanes[kind as usize]
-                .as_mut()
-                .and_then(|lane| lane.cut(layout))
+            if let Some(found) =
+                work.lanes[kind as usize].as_mut().and_then(|lane| lane.cut(layout))
             {
                 break found;
             }
@@ -200,9 +194,7 @@ impl Heap {
             }
             work.written.pop();
             let len = pages.len() as u32;
-            module
-                .blocks
-                .push(Block::new(arena, kind, pages.start, Extent::Pages { len }));
+            module.blocks.push(Block::new(arena, kind, pages.start, Extent::Pages { len }));
         }
         self.recycle(module.work.take());
         Ok(())
@@ -269,9 +261,7 @@ impl Heap {
                 *module.arena.insert(index)
             }
         };
-        let work = module
-            .work
-            .get_or_insert_with(|| self.spare_work.pop().unwrap_or_default());
+        let work = module.work.get_or_insert_with(|| self.spare_work.pop().unwrap_or_default());
         Ok((self.arena(index), work, &mut module.blocks))
     }
 
@@ -287,14 +277,10 @@ impl Heap {
         // An empty arena that was no use here only takes up address space.
         self.drop_empty_arenas();
         let arena = Some(Box::new(Arena::new(needs, self.strategy)?));
-        let index = self
-            .arenas
-            .iter()
-            .position(Option::is_none)
-            .unwrap_or_else(|| {
-                self.arenas.push(None);
-                self.arenas.len() - 1
-            });
+        let index = self.arenas.iter().position(Option::is_none).unwrap_or_else(|| {
+            self.arenas.push(None);
+            self.arenas.len() - 1
+        });
         self.arenas[index] = arena;
         Ok(index as u32)
     }
@@ -314,9 +300,7 @@ impl Heap {
 
     #[inline]
     fn arena(&mut self, index: u32) -> &mut Arena {
-        self.arenas[index as usize]
-            .as_mut()
-            .expect("an arena outlives its modules")
+        self.arenas[index as usize].as_mut().expect("an arena outlives its modules")
     }
 
     #[inline]
@@ -342,11 +326,7 @@ impl Block {
     #[inline]
     fn new(arena: &Arena, kind: SectionKind, address: usize, extent: Extent) -> Self {
         let offset = (address - arena.start()) as u32;
-        Self {
-            kind,
-            offset,
-            extent,
-        }
+        Self { kind, offset, extent }
     }
 }
 

@@ -85,9 +85,7 @@ impl Default for SectionManager {
 
 impl fmt::Debug for SectionManager {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("SectionManager")
-            .field("strategy", &self.strategy)
-            .finish_non_exhaustive()
+        f.debug_struct("SectionManager").field("strategy", &self.strategy).finish_non_exhaustive()
     }
 }
 

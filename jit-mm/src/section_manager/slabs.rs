@@ -51,9 +51,7 @@ pub fn work_here() -> bool {
             };
             // SAFETY: both mappings are ours, and the bytes are a function of this type.
             unsafe {
-                sys::pointer(alias.range().start)
-                    .cast()
-                    .write_volatile(returning_value);
+                sys::pointer(alias.range().start).cast().write_volatile(returning_value);
                 sys::flush_instruction_cache(std::slice::from_raw_parts(code, 8));
                 std::mem::transmute::<*mut u8, extern "C" fn() -> u64>(code)() == value
             }
@@ -104,11 +102,7 @@ impl Slabs {
     pub fn new(zone: Range<usize>, protection: c_int) -> Self {
         let count = zone.len().div_ceil(SLAB_SIZE);
         let slabs = (0..count).map(|_| Slab::Absent).collect();
-        Self {
-            zone,
-            protection,
-            slabs,
-        }
+        Self { zone, protection, slabs }
     }
 
     /// Copies `bytes` to `address`. Pages in `unused` hold nothing worth keeping.

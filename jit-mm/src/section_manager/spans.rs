@@ -75,10 +75,7 @@ impl Spans {
         let slots = page_size / class.size;
         self.spans[id.0 as usize] = Span {
             page,
-            free_slots: (0..slots)
-                .rev()
-                .map(|slot| (slot * class.size) as u16)
-                .collect(),
+            free_slots: (0..slots).rev().map(|slot| (slot * class.size) as u16).collect(),
             slots: slots as u16,
             class: class.index as u8,
             position: self.with_room[class.index].len() as u32,
@@ -103,9 +100,7 @@ impl Spans {
     /// Removes the spans that `free` kept, and returns their pages.
     pub fn remove_unused(&mut self) -> Vec<usize> {
         let with_room = self.with_room.iter().flatten().copied();
-        let unused: Vec<_> = with_room
-            .filter(|id| self.spans[id.0 as usize].is_unused())
-            .collect();
+        let unused: Vec<_> = with_room.filter(|id| self.spans[id.0 as usize].is_unused()).collect();
         unused.into_iter().map(|id| self.remove(id)).collect()
     }
 

@@ -61,13 +61,7 @@ impl Staging {
             self.large.push_mut(zeroed(len)?).as_mut_ptr()
         };
         let buffer = buffer.expose_provenance();
-        self.sections.push(Staged {
-            kind,
-            address,
-            is_cold,
-            buffer,
-            len,
-        });
+        self.sections.push(Staged { kind, address, is_cold, buffer, len });
         Ok(sys::pointer(buffer))
     }
 
@@ -90,9 +84,7 @@ fn zeroed(len: usize) -> io::Result<Vec<u8>> {
     // SAFETY: the layout is not empty.
     let bytes = unsafe { alloc::alloc_zeroed(layout) };
     if bytes.is_null() {
-        return Err(sys::out_of_memory(format!(
-            "cannot allocate a buffer of {len} bytes"
-        )));
+        return Err(sys::out_of_memory(format!("cannot allocate a buffer of {len} bytes")));
     }
     // SAFETY: the global allocator made this block, with this size, and it is initialized.
     Ok(unsafe { Vec::from_raw_parts(bytes, len, layout.size()) })

@@ -62,14 +62,11 @@ impl Zone {
             _ => libc::PROT_READ,
         };
         let backing = match (kind, strategy) {
-            (SectionKind::Writable, _) => Backing::Plain {
-                accessible_end: range.start,
-            },
+            (SectionKind::Writable, _) => Backing::Plain { accessible_end: range.start },
             (_, Strategy::DualMapping) => Backing::Slabs(Slabs::new(range.clone(), protection)),
-            (_, Strategy::SingleMapping) => Backing::Switched {
-                window: Run::default(),
-                protection,
-            },
+            (_, Strategy::SingleMapping) => {
+                Backing::Switched { window: Run::default(), protection }
+            }
         };
         let mut clean = Extents::default();
         clean.insert(range.clone());
@@ -149,9 +146,7 @@ impl Zone {
         {
             let end = run.pages.end.next_multiple_of(GRAIN);
             self.make_writable(accessible_end..end, &run)?;
-            self.backing = Backing::Plain {
-                accessible_end: end,
-            };
+            self.backing = Backing::Plain { accessible_end: end };
         }
         Ok(run)
     }

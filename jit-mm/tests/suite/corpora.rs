@@ -6,10 +6,7 @@ use crate::support::tools::{self, Compiler};
 fn lua(cc: Option<Compiler>, flags: &str) {
     let Some(cc) = cc else { return };
     let folder = tools::lua_folder();
-    let sources = folder
-        .read_dir()
-        .unwrap()
-        .map(|entry| entry.unwrap().path());
+    let sources = folder.read_dir().unwrap().map(|entry| entry.unwrap().path());
     let sources = sources.filter(|path| path.extension().is_some_and(|extension| extension == "c"));
     let mut files: Vec<_> = sources
         .map(|path| cc.run(&[&path], &format!("-c -fPIC -DLUA_USE_LINUX {flags}")))

@@ -12,11 +12,7 @@ use crate::support::tools::{self, Compiled, compilers};
 fn assert_fails(files: &[&Compiled], kind: LoadErrorKind, symbol: Option<&str>, phrases: &[&str]) {
     let error = try_load(&Loader::new(), files).unwrap_err();
     let (message, object) = (error.to_string(), files.last().unwrap().name.as_str());
-    assert_eq!(
-        (error.kind(), error.object(), error.symbol()),
-        (kind, object, symbol),
-        "{message}"
-    );
+    assert_eq!((error.kind(), error.object(), error.symbol()), (kind, object, symbol), "{message}");
     for phrase in phrases.iter().chain([&object]).chain(&symbol) {
         assert!(message.contains(phrase), "no {phrase:?} in {message:?}");
     }
@@ -30,12 +26,7 @@ fn missing_and_duplicate_symbols() {
             "int absent(void), gone(void); int f(void) { int n = absent(); return n + gone(); }",
             "",
         );
-        assert_fails(
-            &[&missing],
-            UndefinedSymbol,
-            Some("absent"),
-            &["`gone`", "load its library"],
-        );
+        assert_fails(&[&missing], UndefinedSymbol, Some("absent"), &["`gone`", "load its library"]);
         let [first, second] =
             ["first.c", "second.c"].map(|name| cc.text(name, "int twice = 1;", ""));
         assert_fails(
@@ -50,35 +41,14 @@ fn missing_and_duplicate_symbols() {
 #[test]
 fn static_thread_locals() {
     for cc in compilers() {
-        for flags in [
-            "-ftls-model=initial-exec",
-            "-ftls-model=local-exec",
-            "-fPIE",
-        ] {
-            let object = cc.text(
-                "static_tls.c",
-                "__thread int fixed; int f(void) { return fixed; }",
-                flags,
-            );
-            assert_fails(
-                &[&object],
-                StaticTls,
-                Some("fixed"),
-                &["-fPIC", "global-dynamic"],
-            );
+        for flags in ["-ftls-model=initial-exec", "-ftls-model=local-exec", "-fPIE"] {
+            let object =
+                cc.text("static_tls.c", "__thread int fixed; int f(void) { return fixed; }", flags);
+            assert_fails(&[&object], StaticTls, Some("fixed"), &["-fPIC", "global-dynamic"]);
         }
-        let user = cc.text(
-            "mismatch.c",
-            "extern int fixed; int f(void) { return fixed; }",
-            "",
-        );
+        let user = cc.text("mismatch.c", "extern int fixed; int f(void) { return fixed; }", "");
         let owner = cc.text("owner.c", "__thread int fixed;", "");
-        assert_fails(
-            &[&owner, &user],
-            Unsupported,
-            Some("fixed"),
-            &["thread-local"],
-        );
+        assert_fails(&[&owner, &user], Unsupported, Some("fixed"), &["thread-local"]);
     }
 }
 
@@ -90,12 +60,7 @@ fn relocations_out_of_range() {
             ".data\n.globl wide\nwide: .long wide\n",
             "-Wno-unused-command-line-argument",
         );
-        assert_fails(
-            &[&object],
-            OutOfRange,
-            Some("wide"),
-            &["32", "`.data`+0x0", "-fPIC"],
-        );
+        assert_fails(&[&object], OutOfRange, Some("wide"), &["32", "`.data`+0x0", "-fPIC"]);
     }
 }
 
@@ -106,53 +71,22 @@ fn files_that_are_not_objects_for_this_machine() {
     };
     let source = "int f(void) { return 0; }";
     let object = gcc.text("f.c", source, "");
-    let with_bytes = |bytes: &[u8]| Compiled {
-        bytes: bytes.to_vec(),
-        ..object.clone()
-    };
+    let with_bytes = |bytes: &[u8]| Compiled { bytes: bytes.to_vec(), ..object.clone() };
     for (file, kind, phrase) in [
-        (
-            clang.text("f.c", source, "-flto"),
-            Unsupported,
-            "LLVM bitcode",
-        ),
-        (
-            gcc.text("f.c", source, "-flto"),
-            Unsupported,
-            "without -flto",
-        ),
-        (
-            clang.text("f.c", source, "--target=riscv64-linux-gnu"),
-            Unsupported,
-            "another machine",
-        ),
-        (
-            clang.text("f.c", source, "--target=i686-linux-gnu"),
-            Unsupported,
-            "another machine",
-        ),
-        (
-            gcc.run(&[&object.path], "-shared"),
-            Unsupported,
-            "not a relocatable object",
-        ),
+        (clang.text("f.c", source, "-flto"), Unsupported, "LLVM bitcode"),
+        (gcc.text("f.c", source, "-flto"), Unsupported, "without -flto"),
+        (clang.text("f.c", source, "--target=riscv64-linux-gnu"), Unsupported, "another machine"),
+        (clang.text("f.c", source, "--target=i686-linux-gnu"), Unsupported, "another machine"),
+        (gcc.run(&[&object.path], "-shared"), Unsupported, "not a relocatable object"),
         (
             gcc.text("wx.s", ".section .both,\"awx\"\n.byte 0\n", ""),
             Unsupported,
             "writable and executable",
         ),
-        (
-            gcc.text("f.c", source, "-Wa,--execstack"),
-            Unsupported,
-            "executable stack",
-        ),
+        (gcc.text("f.c", source, "-Wa,--execstack"), Unsupported, "executable stack"),
         (with_bytes(b"!<arch>\n"), Unsupported, "archive"),
         (with_bytes(b""), Malformed, "not an ELF object"),
-        (
-            with_bytes(&object.bytes[..object.bytes.len() - 1]),
-            Malformed,
-            "damaged",
-        ),
+        (with_bytes(&object.bytes[..object.bytes.len() - 1]), Malformed, "damaged"),
     ] {
         assert_fails(&[&file], kind, None, &[phrase]);
     }
@@ -164,15 +98,11 @@ fn damage_to_any_byte_neither_panics_nor_writes_outside_the_sections() {
     let stride = if is_emulated() { 7 } else { 1 };
     static ANYTHING: u64 = 0;
     let anywhere = |_: &str| Some((&raw const ANYTHING).cast());
-    let loader = Loader::builder()
-        .memory_manager(Fenced)
-        .resolver(anywhere)
-        .build();
+    let loader = Loader::builder().memory_manager(Fenced).resolver(anywhere).build();
     let check = |bytes: &[u8]| loader.check(&[Object::new("damaged.o", bytes)]);
-    for object in [
-        cc.program("thread_objects.cpp", "-O1"),
-        cc.program("symbols_b.c", "-fcommon -O0"),
-    ] {
+    for object in
+        [cc.program("thread_objects.cpp", "-O1"), cc.program("symbols_b.c", "-fcommon -O0")]
+    {
         let mut bytes = object.bytes;
         check(&bytes).unwrap();
         let mut rejected = 0;

@@ -11,9 +11,7 @@ use crate::support::{call, returning, tiny_module};
 
 /// Overwrites any space that is free, and then releases it.
 fn churn(manager: &SectionManager) {
-    let modules: Vec<_> = (0..200)
-        .map(|_| tiny_module(manager, 99).unwrap())
-        .collect();
+    let modules: Vec<_> = (0..200).map(|_| tiny_module(manager, 99).unwrap()).collect();
     assert!(modules.iter().all(|(_, [code, ..])| call(*code) == 99));
     drop(modules);
     manager.trim();
@@ -80,13 +78,7 @@ fn both_processes_finish_the_same_draft_in_their_own_way() {
 fn the_child_inherits_no_writable_alias() {
     let manager = SectionManager::new();
     let _module = tiny_module(&manager, 1).unwrap();
-    isolated(|| {
-        assert!(
-            !std::fs::read_to_string("/proc/self/maps")
-                .unwrap()
-                .contains(" rw-s ")
-        )
-    });
+    isolated(|| assert!(!std::fs::read_to_string("/proc/self/maps").unwrap().contains(" rw-s ")));
 }
 
 #[test]

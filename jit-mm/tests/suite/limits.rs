@@ -13,45 +13,26 @@ const REFUSE: u32 = libc::SECCOMP_RET_ERRNO | libc::EPERM as u32;
 
 /// Answers the system calls in `listed` with one action, and the rest with another.
 fn filter_calls(listed: &[c_long], if_listed: u32, otherwise: u32) {
-    let instruction = |code: u32, k, jf| libc::sock_filter {
-        code: code as u16,
-        jt: 0,
-        jf,
-        k,
-    };
-    let mut program = vec![instruction(
-        libc::BPF_LD | libc::BPF_W | libc::BPF_ABS,
-        0,
-        0,
-    )];
+    let instruction = |code: u32, k, jf| libc::sock_filter { code: code as u16, jt: 0, jf, k };
+    let mut program = vec![instruction(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, 0, 0)];
     for &call in listed {
         program.push(instruction(libc::BPF_JMP | libc::BPF_JEQ, call as u32, 1));
         program.push(instruction(libc::BPF_RET, if_listed, 0));
     }
     program.push(instruction(libc::BPF_RET, otherwise, 0));
-    let header = libc::sock_fprog {
-        len: program.len() as u16,
-        filter: program.as_mut_ptr(),
-    };
+    let header = libc::sock_fprog { len: program.len() as u16, filter: program.as_mut_ptr() };
     // SAFETY: the header describes a valid program.
     unsafe {
         assert_eq!(libc::prctl(libc::PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), 0);
         assert_eq!(
-            libc::prctl(
-                libc::PR_SET_SECCOMP,
-                libc::SECCOMP_MODE_FILTER,
-                &raw const header
-            ),
+            libc::prctl(libc::PR_SET_SECCOMP, libc::SECCOMP_MODE_FILTER, &raw const header),
             0
         );
     }
 }
 
 fn set_limit(resource: u32, bytes: usize) {
-    let limit = libc::rlimit {
-        rlim_cur: bytes as u64,
-        rlim_max: bytes as u64,
-    };
+    let limit = libc::rlimit { rlim_cur: bytes as u64, rlim_max: bytes as u64 };
     // SAFETY: the pointer is valid.
     assert_eq!(unsafe { libc::setrlimit(resource, &limit) }, 0);
 }
@@ -71,11 +52,7 @@ fn a_warm_cycle_makes_no_system_call() {
         assert_works(&manager, 0);
         // aarch64 must synchronize the cores of a process that has had threads.
         let allowed = [libc::SYS_exit_group, libc::SYS_membarrier];
-        filter_calls(
-            &allowed,
-            libc::SECCOMP_RET_ALLOW,
-            libc::SECCOMP_RET_KILL_PROCESS,
-        );
+        filter_calls(&allowed, libc::SECCOMP_RET_ALLOW, libc::SECCOMP_RET_KILL_PROCESS);
         (0..1000).for_each(|value| assert_works(&manager, value));
         std::mem::forget(manager);
     });
@@ -87,11 +64,7 @@ fn a_system_that_refuses_a_second_mapping_gets_the_other_strategy() {
         return;
     }
     isolated(|| {
-        filter_calls(
-            &[libc::SYS_mremap, libc::SYS_memfd_create],
-            REFUSE,
-            libc::SECCOMP_RET_ALLOW,
-        );
+        filter_calls(&[libc::SYS_mremap, libc::SYS_memfd_create], REFUSE, libc::SECCOMP_RET_ALLOW);
         let manager = SectionManager::new();
         assert_eq!(manager.strategy(), Strategy::SingleMapping);
         assert_works(&manager, 1);
@@ -126,16 +99,12 @@ fn running_out_is_an_error_and_the_manager_recovers() {
         return;
     }
     let limits = [(libc::RLIMIT_AS, "VmSize:"), (libc::RLIMIT_DATA, "VmData:")];
-    for (manager, (resource, field)) in managers()
-        .iter()
-        .flat_map(|manager| limits.map(|limit| (manager, limit)))
+    for (manager, (resource, field)) in
+        managers().iter().flat_map(|manager| limits.map(|limit| (manager, limit)))
     {
         isolated(|| {
             let mut modules = Vec::with_capacity(10_000);
-            set_limit(
-                resource,
-                kilobyte_field("/proc/self/status", field) + (300 << 20),
-            );
+            set_limit(resource, kilobyte_field("/proc/self/status", field) + (300 << 20));
             let build = || {
                 let draft = Draft::new(manager);
                 draft.allocate(SectionKind::Code, 50_000, 16)?;

@@ -16,10 +16,8 @@ fn objects_refer_to_each_other_in_every_code_model() {
             let [a, b] = ["symbols_a.c", "symbols_b.c"]
                 .map(|name| cc.program(name, &format!("-fcommon {flags}")));
             // A partial link leaves two local symbols with each name.
-            let merged = cc.run(
-                &[&a.path, &b.path],
-                if cc.is_clang { "-r -fuse-ld=lld" } else { "-r" },
-            );
+            let merged =
+                cc.run(&[&a.path, &b.path], if cc.is_clang { "-r -fuse-ld=lld" } else { "-r" });
             for files in [&[&a, &b][..], &[&b, &a], &[&merged]] {
                 let module = load(files);
                 assert_eq!(call(&module, "check"), 0, "{cc:?} {flags}");
@@ -35,25 +33,12 @@ fn the_system_linker_agrees_with_the_programs() {
         return;
     }
     let Some(cc) = tools::gcc() else { return };
-    let main = cc.text(
-        "main.c",
-        "int check(void); int main(void) { return check(); }",
-        "",
-    );
-    for names in [
-        ["symbols_a.c", "symbols_b.c"],
-        ["exceptions_a.cpp", "exceptions_b.cpp"],
-    ] {
+    let main = cc.text("main.c", "int check(void); int main(void) { return check(); }", "");
+    for names in [["symbols_a.c", "symbols_b.c"], ["exceptions_a.cpp", "exceptions_b.cpp"]] {
         let [a, b] = names.map(|name| cc.program(name, "-fcommon -O0"));
         let program = cc.run(&[&main.path, &a.path, &b.path], "-lstdc++ -lm");
         // The linker replaces the file, and so sets its mode.
-        assert_eq!(
-            std::process::Command::new(&program.path)
-                .status()
-                .unwrap()
-                .code(),
-            Some(0)
-        );
+        assert_eq!(std::process::Command::new(&program.path).status().unwrap().code(), Some(0));
     }
 }
 
@@ -62,19 +47,10 @@ fn loaded_sections_have_their_permissions_under_both_strategies() {
     let Some(cc) = tools::gcc() else { return };
     let [a, b] = ["symbols_a.c", "symbols_b.c"].map(|name| cc.program(name, "-fcommon -O0"));
     for manager in managers() {
-        let module = try_load(
-            &Loader::builder().memory_manager(manager).build(),
-            &[&a, &b],
-        )
-        .unwrap();
+        let module =
+            try_load(&Loader::builder().memory_manager(manager).build(), &[&a, &b]).unwrap();
         assert_eq!(call(&module, "check"), 0);
-        let names = [
-            "check",
-            "constant",
-            "relocated_constant",
-            "shared_value",
-            "tentative",
-        ];
+        let names = ["check", "constant", "relocated_constant", "shared_value", "tentative"];
         assert_eq!(
             names.map(|name| permissions(address(&module, name))),
             ["r-x", "r--", "r--", "rw-", "rw-"]
@@ -95,10 +71,7 @@ fn symbols_of_any_visibility_are_found_with_their_sizes() {
         assert_shareable(&module);
         assert_eq!(module.symbol("hidden").unwrap().size(), 12);
         assert_eq!(call(&module, "protected_function"), 7);
-        assert_eq!(
-            [module.symbol("local"), module.symbol("malloc")],
-            [None, None]
-        );
+        assert_eq!([module.symbol("local"), module.symbol("malloc")], [None, None]);
     }
 }
 
@@ -112,15 +85,9 @@ fn the_resolver_comes_before_the_process_which_is_optional() {
     let object = cc.text("imports.c", source, "");
     let builder =
         || Loader::builder().resolver(|name| (name == "getpid").then_some(fake as *const c_void));
-    assert_eq!(
-        call(&try_load(&builder().build(), &[&object]).unwrap(), "check"),
-        2
-    );
+    assert_eq!(call(&try_load(&builder().build(), &[&object]).unwrap(), "check"), 2);
     let error = try_load(&builder().process_symbols(false).build(), &[&object]).unwrap_err();
-    assert_eq!(
-        (error.kind(), error.symbol()),
-        (LoadErrorKind::UndefinedSymbol, Some("getppid"))
-    );
+    assert_eq!((error.kind(), error.symbol()), (LoadErrorKind::UndefinedSymbol, Some("getppid")));
 }
 
 #[test]
@@ -129,9 +96,8 @@ fn modules_share_a_unique_symbol_only_through_the_resolver() {
     let source = r#"inline int &counter() { static int n; return n; } extern "C" int next() { return ++counter(); }"#;
     let object = cc.text("unique.cpp", source, "");
     let (first, separate) = (load(&[&object]), load(&[&object]));
-    let loader = Loader::builder()
-        .resolver(|name| Some(first.symbol(name)?.address().cast_const()))
-        .build();
+    let loader =
+        Loader::builder().resolver(|name| Some(first.symbol(name)?.address().cast_const())).build();
     let joined = try_load(&loader, &[&object]).unwrap();
     assert_eq!(
         [&first, &separate, &joined, &first].map(|module| call(module, "next")),
@@ -145,37 +111,20 @@ fn function_clones_are_chosen_by_the_processor() {
     let source = r#"__attribute__((target_clones("avx2", "default"))) int cloned(void) { return 3; }
         int check(void) { return cloned() + !!__builtin_cpu_supports("sse2"); }"#;
     for cc in compilers() {
-        assert_eq!(
-            call(&load(&[&cc.text("clones.c", source, "-O2")]), "check"),
-            4
-        );
+        assert_eq!(call(&load(&[&cc.text("clones.c", source, "-O2")]), "check"), 4);
     }
 }
 
 #[test]
 fn symbol_versions_are_honoured() {
     let Some(cc) = tools::gcc() else { return };
-    let version = if cfg!(target_arch = "x86_64") {
-        "2.2.5"
-    } else {
-        "2.17"
-    };
+    let version = if cfg!(target_arch = "x86_64") { "2.2.5" } else { "2.17" };
     let source = format!(
         r#"int old_abs(int); __asm__(".symver old_abs, abs@GLIBC_{version}");
         int second(void) {{ return old_abs(-2); }} __asm__(".symver second, api@@V2");"#
     );
-    let user = cc.text(
-        "user.c",
-        "int api(void); int check(void) { return api(); }",
-        "",
-    );
-    assert_eq!(
-        call(
-            &load(&[&user, &cc.text("versions.c", &source, "")]),
-            "check"
-        ),
-        2
-    );
+    let user = cc.text("user.c", "int api(void); int check(void) { return api(); }", "");
+    assert_eq!(call(&load(&[&user, &cc.text("versions.c", &source, "")]), "check"), 2);
 }
 
 #[test]
@@ -184,9 +133,7 @@ fn empty_objects_and_unaligned_bytes_load() {
     assert_eq!(load(&[]).symbol("main"), None);
     assert_eq!(load(&[&cc.text("empty.c", "", "")]).symbol("main"), None);
     let shifted = [&[0], &cc.program("relay.cpp", "-O2").bytes[..]].concat();
-    Loader::new()
-        .check(&[Object::new("shifted.o", &shifted[1..])])
-        .unwrap();
+    Loader::new().check(&[Object::new("shifted.o", &shifted[1..])]).unwrap();
 }
 
 #[test]
@@ -201,9 +148,6 @@ fn the_perf_map_lists_functions_when_asked() {
         let map = std::fs::read_to_string(&path).unwrap();
         std::fs::remove_file(&path).unwrap();
         let relay = module.symbol("relay").unwrap();
-        assert_eq!(
-            map,
-            format!("{:x} {:x} relay\n", relay.address().addr(), relay.size())
-        );
+        assert_eq!(map, format!("{:x} {:x} relay\n", relay.address().addr(), relay.size()));
     });
 }

@@ -26,10 +26,7 @@ unsafe extern "C" fn allocate_code(
 }
 
 extern "C" fn is_ours(function: usize, constant: usize, variable: usize) -> bool {
-    CODE.lock()
-        .unwrap()
-        .iter()
-        .any(|section| section.contains(&function))
+    CODE.lock().unwrap().iter().any(|section| section.contains(&function))
         && [function, constant, variable].map(process::permissions) == ["r-x", "r--", "rw-"]
 }
 
@@ -37,17 +34,12 @@ fn run(function: &str) {
     if process::skipped_under_emulation("libLLVM") {
         return;
     }
-    let (Some(cc), Some(include), Some(lib)) = (
-        tools::gcc(),
-        tools::llvm_config("--includedir"),
-        tools::llvm_config("--libdir"),
-    ) else {
+    let (Some(cc), Some(include), Some(lib)) =
+        (tools::gcc(), tools::llvm_config("--includedir"), tools::llvm_config("--libdir"))
+    else {
         return;
     };
-    let object = cc.program(
-        "use_llvm.c",
-        &format!("-isystem {include} -I{}/include", tools::ROOT),
-    );
+    let object = cc.program("use_llvm.c", &format!("-isystem {include} -I{}/include", tools::ROOT));
     let resolver = |name: &str| {
         Some(match name {
             "is_ours" => is_ours as *const c_void,

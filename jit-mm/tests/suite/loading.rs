@@ -8,10 +8,7 @@ use crate::support::{self, process};
 pub fn try_load(loader: &Loader<'_>, files: &[&Compiled]) -> Result<Module, LoadError> {
     process::open_library("libm.so.6");
     process::open_library("libstdc++.so.6");
-    let objects: Vec<_> = files
-        .iter()
-        .map(|file| Object::new(&file.name, &file.bytes))
-        .collect();
+    let objects: Vec<_> = files.iter().map(|file| Object::new(&file.name, &file.bytes)).collect();
     // SAFETY: the tests' programs are sound to run.
     unsafe { loader.load(&objects) }
 }
@@ -21,10 +18,7 @@ pub fn load(files: &[&Compiled]) -> Module {
 }
 
 pub fn address(module: &Module, name: &str) -> usize {
-    module
-        .symbol(name)
-        .unwrap_or_else(|| panic!("no `{name}`"))
-        .address() as usize
+    module.symbol(name).unwrap_or_else(|| panic!("no `{name}`")).address() as usize
 }
 
 /// Calls an `int name(void)`.

@@ -19,11 +19,7 @@ const MIB: usize = 1 << 20;
 fn sections_get_the_permissions_of_their_kind() {
     for manager in managers() {
         let assert_no_writable_code = || {
-            assert!(
-                !process::mappings()
-                    .iter()
-                    .any(|(_, access)| access.ends_with("wx"))
-            );
+            assert!(!process::mappings().iter().any(|(_, access)| access.ends_with("wx")));
         };
         for size in [8, 100_000] {
             let draft = Draft::new(&manager);
@@ -36,10 +32,7 @@ fn sections_get_the_permissions_of_their_kind() {
             let _module = draft.finalize().unwrap();
             assert_no_writable_code();
             assert_eq!(addresses.map(permissions), ["r-x", "r--", "rw-"]);
-            assert_eq!(
-                addresses.map(|start| permissions(start + size - 1)),
-                ["r-x", "r--", "rw-"]
-            );
+            assert_eq!(addresses.map(|start| permissions(start + size - 1)), ["r-x", "r--", "rw-"]);
             assert_eq!(call(addresses[0]), 7);
         }
     }
@@ -51,9 +44,7 @@ fn small_modules_share_pages() {
     if manager.strategy() != Strategy::DualMapping && skipped_under_emulation("dual mapping") {
         return;
     }
-    let modules: Vec<_> = (0..1600)
-        .map(|value| tiny_module(&manager, value).unwrap())
-        .collect();
+    let modules: Vec<_> = (0..1600).map(|value| tiny_module(&manager, value).unwrap()).collect();
     let addresses = modules.iter().flat_map(|(_, addresses)| addresses);
     let pages: HashSet<_> = addresses.map(|address| address / 4096).collect();
     assert_eq!(pages.len(), 1600 * (256 + 64 + 64) / 4096);
@@ -67,9 +58,8 @@ fn many_modules_with_holes_between_them_take_few_mappings() {
     for manager in managers() {
         isolated(|| {
             let before = process::mappings().len();
-            let mut modules: Vec<_> = (0..30_000)
-                .map(|value| (value, tiny_module(&manager, value).unwrap()))
-                .collect();
+            let mut modules: Vec<_> =
+                (0..30_000).map(|value| (value, tiny_module(&manager, value).unwrap())).collect();
             modules.retain(|(value, _)| value % 2 == 0);
             modules.extend(
                 (30_000..35_000).map(|value| (value, tiny_module(&manager, value).unwrap())),
@@ -149,12 +139,7 @@ fn sections_stay_within_reach_as_arenas_fill() {
             let mut code = draft.allocate(Code, 8, 16).unwrap();
             code.copy_from_slice(&returning(value));
             let code = code.address().addr().get();
-            let data = draft
-                .allocate(Writable, 200 * MIB, 16)
-                .unwrap()
-                .address()
-                .addr()
-                .get();
+            let data = draft.allocate(Writable, 200 * MIB, 16).unwrap().address().addr().get();
             assert!(code.abs_diff(data).max(code.abs_diff(data + 200 * MIB)) < 1 << 31);
             (draft.finalize().unwrap(), code)
         };
@@ -178,14 +163,8 @@ fn a_reservation_makes_room_for_a_huge_module() {
                 &sections.map(|(kind, size)| (kind, Layout::from_size_align(size, 16).unwrap())),
             )
             .unwrap();
-        let [code, data] = sections.map(|(kind, size)| {
-            draft
-                .allocate(kind, size, 16)
-                .unwrap()
-                .address()
-                .addr()
-                .get()
-        });
+        let [code, data] = sections
+            .map(|(kind, size)| draft.allocate(kind, size, 16).unwrap().address().addr().get());
         assert!(code.abs_diff(data) < 1 << 31);
         draft.finalize().unwrap();
     }
@@ -210,10 +189,7 @@ fn impossible_requests_are_errors_and_the_draft_goes_on() {
                     );
                 }
             }
-            assert_eq!(
-                draft.allocate(Code, 8, 3).unwrap_err().kind(),
-                ErrorKind::InvalidInput
-            );
+            assert_eq!(draft.allocate(Code, 8, 3).unwrap_err().kind(), ErrorKind::InvalidInput);
             // Large enough to leave a partly used run of pages for the second round.
             assert_eq!(draft.allocate(Code, 5000, 16).unwrap().len(), 5000);
         }

@@ -26,19 +26,12 @@ enum Step {
 
 fn section() -> impl Strategy<Value = (SectionKind, Layout)> {
     let kind = prop::sample::select(
-        &[
-            SectionKind::Code,
-            SectionKind::ReadOnly,
-            SectionKind::Writable,
-        ][..],
+        &[SectionKind::Code, SectionKind::ReadOnly, SectionKind::Writable][..],
     );
     let size = prop_oneof![20 => 1..300usize, 10 => 300..5000usize, 5 => 5000..100_000usize, 1 => 1_000_000..5_000_000usize];
     let shift = prop_oneof![10 => 0..7, 1 => 7..18];
     (kind, size, shift).prop_map(|(kind, size, shift)| {
-        (
-            kind,
-            Layout::from_size_align(size, 1usize << shift).unwrap(),
-        )
+        (kind, Layout::from_size_align(size, 1usize << shift).unwrap())
     })
 }
 
@@ -92,13 +85,7 @@ fn run(manager: &SectionManager, steps: &[Step]) {
                     assert!(expected.module != module || start.abs_diff(other) < 1 << 31);
                 }
                 let (fill, view) = (number as u8 | 1, allocation.buffer());
-                let expected = Expected {
-                    module,
-                    kind,
-                    size,
-                    fill,
-                    view,
-                };
+                let expected = Expected { module, kind, size, fill, view };
                 expected.assert_holds(0);
                 // SAFETY: the buffer has this size.
                 unsafe { view.write_bytes(fill, size) };
@@ -112,15 +99,12 @@ fn run(manager: &SectionManager, steps: &[Step]) {
                 // SAFETY: as above.
                 unsafe { manager.finalize(&mut modules[module]) }.unwrap();
                 let mappings = process::mappings();
-                for (address, expected) in model
-                    .iter_mut()
-                    .filter(|(_, expected)| expected.module == module)
+                for (address, expected) in
+                    model.iter_mut().filter(|(_, expected)| expected.module == module)
                 {
                     expected.view = *address;
-                    let (start, access) = (
-                        address.addr().get(),
-                        ["r-x", "r--", "rw-"][expected.kind as usize],
-                    );
+                    let (start, access) =
+                        (address.addr().get(), ["r-x", "r--", "rw-"][expected.kind as usize]);
                     let mut overlapping = mappings.iter().filter(|(range, _)| {
                         range.start < start + expected.size && start < range.end
                     });
@@ -136,9 +120,7 @@ fn run(manager: &SectionManager, steps: &[Step]) {
             }
             Step::Trim => manager.trim(),
             Step::Fork => process::isolated(|| {
-                model
-                    .values()
-                    .for_each(|expected| expected.assert_holds(expected.fill))
+                model.values().for_each(|expected| expected.assert_holds(expected.fill))
             }),
         }
     }

@@ -49,11 +49,7 @@ fn constructors_and_destructors_run_by_priority() {
             assert_eq!(notes.take(), "101 200 300 a b", "{cc:?} {flags}");
             assert_eq!(call(&module, "register_late"), 0);
             drop(module);
-            assert_eq!(
-                notes.take(),
-                "atexit ~b ~a ~plain ~300 ~101",
-                "{cc:?} {flags}"
-            );
+            assert_eq!(notes.take(), "atexit ~b ~a ~plain ~300 ~101", "{cc:?} {flags}");
         }
     }
 }
@@ -80,10 +76,9 @@ fn unloading_removes_fork_handlers() {
 fn tls_models(is_clang: bool) -> Vec<&'static str> {
     let mut all = vec!["-O0", "-O2", "-O2 -ftls-model=local-dynamic"];
     all.extend(match (cfg!(target_arch = "x86_64"), is_clang) {
-        (true, _) => &[
-            "-O2 -mtls-dialect=gnu2",
-            "-O2 -mtls-dialect=gnu2 -ftls-model=local-dynamic",
-        ][..],
+        (true, _) => {
+            &["-O2 -mtls-dialect=gnu2", "-O2 -mtls-dialect=gnu2 -ftls-model=local-dynamic"][..]
+        }
         (false, true) => &["-O2 -ftls-model=local-dynamic -mllvm -aarch64-elf-ldtls-generation=1"],
         (false, false) => &["-O2 -mtls-dialect=trad"],
     });
@@ -116,14 +111,10 @@ fn thread_locals_of_other_modules_resolve() {
         "__thread int before = 1, value = 5; int get(void) { return value; }",
         "",
     )]);
-    let user = cc.text(
-        "user.c",
-        "extern __thread int value; int bump(void) { return ++value; }",
-        "",
-    );
-    let loader = Loader::builder()
-        .resolver(|name| Some(owner.symbol(name)?.address().cast_const()))
-        .build();
+    let user =
+        cc.text("user.c", "extern __thread int value; int bump(void) { return ++value; }", "");
+    let loader =
+        Loader::builder().resolver(|name| Some(owner.symbol(name)?.address().cast_const())).build();
     let user = try_load(&loader, &[&user]).unwrap();
     let check = || assert_eq!([call(&user, "bump"), call(&owner, "get")], [6, 6]);
     check();
@@ -162,11 +153,9 @@ fn exceptions_pass_through_loaded_code() {
             let [a, b] = ["exceptions_a.cpp", "exceptions_b.cpp"]
                 .map(|name| cc.program(name, &format!("-fcommon {flags}")));
             for manager in managers() {
-                let module = try_load(
-                    &Loader::builder().memory_manager(manager).build(),
-                    &[&a, &b],
-                )
-                .unwrap();
+                let module =
+                    try_load(&Loader::builder().memory_manager(manager).build(), &[&a, &b])
+                        .unwrap();
                 assert_eq!(call(&module, "check"), 0, "{cc:?} {flags}");
             }
         }
@@ -206,11 +195,7 @@ fn unloading_frees_everything() {
         return;
     };
     let large = cc.text("large_tls.c", "__thread char other[50000] = {40};", "");
-    let files = [
-        &cc.program("tls.c", "-O2"),
-        &cc.program("thread_objects.cpp", "-O1"),
-        &large,
-    ];
+    let files = [&cc.program("tls.c", "-O2"), &cc.program("thread_objects.cpp", "-O1"), &large];
     process::isolated(|| {
         let cycles = |count| {
             for _ in 0..count {
@@ -221,15 +206,9 @@ fn unloading_frees_everything() {
                 thread::scope(|scope| scope.spawn(work).join().unwrap());
             }
             // SAFETY: no preconditions.
-            (
-                unsafe { libc::mallinfo2() }.uordblks,
-                process::mappings().len(),
-            )
+            (unsafe { libc::mallinfo2() }.uordblks, process::mappings().len())
         };
         let (before, after) = (cycles(50), cycles(500));
-        assert!(
-            after.0 < before.0 + 4000 && after.1 == before.1,
-            "{before:?} {after:?}"
-        );
+        assert!(after.0 < before.0 + 4000 && after.1 == before.1, "{before:?} {after:?}");
     });
 }

@@ -28,9 +28,7 @@ unsafe impl MemoryManager for Fenced {
         let section = start..start + layout.size();
         bytes[section.clone()].fill(0);
         let (bytes, _) = module.push_mut((bytes, section));
-        Ok(Allocation::in_place(
-            NonNull::from(&mut bytes[start..]).cast(),
-        ))
+        Ok(Allocation::in_place(NonNull::from(&mut bytes[start..]).cast()))
     }
 
     unsafe fn finalize(&self, _: &mut Self::Module) -> io::Result<()> {

@@ -15,31 +15,19 @@ pub fn mappings() -> Vec<(Range<usize>, String)> {
         let hex = |digits| usize::from_str_radix(digits, 16).unwrap();
         (hex(start)..hex(end), rest[..3].to_owned())
     };
-    std::fs::read_to_string("/proc/self/maps")
-        .unwrap()
-        .lines()
-        .map(parse)
-        .collect()
+    std::fs::read_to_string("/proc/self/maps").unwrap().lines().map(parse).collect()
 }
 
 pub fn permissions(address: usize) -> String {
-    let mapping = mappings()
-        .into_iter()
-        .find(|(range, _)| range.contains(&address));
+    let mapping = mappings().into_iter().find(|(range, _)| range.contains(&address));
     mapping.map_or_else(|| "unmapped".into(), |(_, permissions)| permissions)
 }
 
 /// A figure in bytes from a file such as /proc/self/status.
 pub fn kilobyte_field(file: &str, name: &str) -> usize {
     let text = std::fs::read_to_string(file).unwrap();
-    let line = text
-        .lines()
-        .find_map(|line| line.strip_prefix(name))
-        .unwrap();
-    line.trim_matches(|c: char| !c.is_ascii_digit())
-        .parse::<usize>()
-        .unwrap()
-        * 1024
+    let line = text.lines().find_map(|line| line.strip_prefix(name)).unwrap();
+    line.trim_matches(|c: char| !c.is_ascii_digit()).parse::<usize>().unwrap() * 1024
 }
 
 pub fn proportional_set_size() -> usize {
@@ -59,11 +47,7 @@ pub fn fork(work: impl FnOnce()) -> Child {
             // The harness's copy of the message dies with the child.
             let text = payload.downcast_ref::<String>().map(String::as_str);
             let text = text.or(payload.downcast_ref::<&str>().copied());
-            let _ = writeln!(
-                std::io::stderr(),
-                "in a child: {}",
-                text.unwrap_or_default()
-            );
+            let _ = writeln!(std::io::stderr(), "in a child: {}", text.unwrap_or_default());
         }
         // SAFETY: no preconditions.
         unsafe { libc::_exit(outcome.is_err().into()) };

@@ -14,11 +14,7 @@ pub fn find(names: &[&str]) -> Option<String> {
     let runs = |name: &&&str| Command::new(name).arg("--version").output().is_ok();
     let found = names.iter().find(runs).map(|name| name.to_string());
     if found.is_none() {
-        assert!(
-            std::env::var_os("CI").is_none(),
-            "{} is not installed",
-            names[0]
-        );
+        assert!(std::env::var_os("CI").is_none(), "{} is not installed", names[0]);
         let _ = writeln!(std::io::stderr(), "skipped: {} is not installed", names[0]);
     }
     found
@@ -26,18 +22,12 @@ pub fn find(names: &[&str]) -> Option<String> {
 
 pub fn output(command: &mut Command) -> String {
     let output = command.output().unwrap();
-    assert!(
-        output.status.success(),
-        "{command:?}: {}",
-        String::from_utf8_lossy(&output.stderr)
-    );
+    assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
     String::from_utf8(output.stdout).unwrap().trim().to_owned()
 }
 
 pub fn llvm_config(option: &str) -> Option<String> {
-    Some(output(
-        Command::new(find(&["llvm-config-22", "llvm-config"])?).arg(option),
-    ))
+    Some(output(Command::new(find(&["llvm-config-22", "llvm-config"])?).arg(option)))
 }
 
 /// A compiler for the machine that the tests were built for.
@@ -49,18 +39,12 @@ pub struct Compiler {
 
 pub fn clang() -> Option<Compiler> {
     let program = find(&["clang-22", "clang"])?;
-    Some(Compiler {
-        program,
-        is_clang: true,
-    })
+    Some(Compiler { program, is_clang: true })
 }
 
 pub fn gcc() -> Option<Compiler> {
     let program = find(&[&format!("{}-linux-gnu-gcc", std::env::consts::ARCH), "gcc"])?;
-    Some(Compiler {
-        program,
-        is_clang: false,
-    })
+    Some(Compiler { program, is_clang: false })
 }
 
 pub fn compilers() -> impl Iterator<Item = Compiler> {
@@ -83,37 +67,20 @@ impl Compiler {
 
     /// Compiles `text` as a file called `name`.
     pub fn text(&self, name: &str, text: &str, flags: &str) -> Compiled {
-        let source = cached((name, text), name, |path| {
-            std::fs::write(path, text).unwrap()
-        });
+        let source = cached((name, text), name, |path| std::fs::write(path, text).unwrap());
         self.run(&[&source], &format!("-c -fPIC {STRICT} {flags}"))
     }
 
     /// Runs the compiler, unless an earlier run had the same inputs.
     pub fn run(&self, inputs: &[&Path], flags: &str) -> Compiled {
-        let contents: Vec<_> = inputs
-            .iter()
-            .map(|input| std::fs::read(input).unwrap())
-            .collect();
-        let name = inputs[0]
-            .with_extension("o")
-            .file_name()
-            .unwrap()
-            .to_str()
-            .unwrap()
-            .to_owned();
+        let contents: Vec<_> = inputs.iter().map(|input| std::fs::read(input).unwrap()).collect();
+        let name = inputs[0].with_extension("o").file_name().unwrap().to_str().unwrap().to_owned();
         let path = cached((&self.program, flags, contents), &name, |path| {
             let mut command = Command::new(&self.program);
             if self.is_clang {
                 command.arg(format!("--target={}-linux-gnu", std::env::consts::ARCH));
             }
-            output(
-                command
-                    .args(inputs)
-                    .args(flags.split_whitespace())
-                    .arg("-o")
-                    .arg(path),
-            );
+            output(command.args(inputs).args(flags.split_whitespace()).arg("-o").arg(path));
         });
         let bytes = std::fs::read(&path).unwrap();
         Compiled { name, path, bytes }
@@ -128,9 +95,7 @@ fn cached(key: impl Hash, name: &str, make: impl FnOnce(&Path)) -> PathBuf {
     let path = folder.join(name);
     if !path.exists() {
         std::fs::create_dir_all(&folder).unwrap();
-        let partial = tempfile::NamedTempFile::new_in(&folder)
-            .unwrap()
-            .into_temp_path();
+        let partial = tempfile::NamedTempFile::new_in(&folder).unwrap().into_temp_path();
         make(&partial);
         partial.persist(&path).unwrap();
     }
@@ -143,18 +108,13 @@ fn package(name: &str) -> PathBuf {
     let metadata = METADATA.get_or_init(|| {
         let mut cargo = Command::new(env!("CARGO"));
         serde_json::from_str(&output(
-            cargo
-                .args(["metadata", "--format-version=1"])
-                .current_dir(ROOT),
+            cargo.args(["metadata", "--format-version=1"]).current_dir(ROOT),
         ))
         .unwrap()
     });
     let mut packages = metadata["packages"].as_array().unwrap().iter();
     let manifest = &packages.find(|package| package["name"] == name).unwrap()["manifest_path"];
-    Path::new(manifest.as_str().unwrap())
-        .parent()
-        .unwrap()
-        .to_owned()
+    Path::new(manifest.as_str().unwrap()).parent().unwrap().to_owned()
 }
 
 pub fn sqlite_folder() -> PathBuf {
@@ -162,12 +122,6 @@ pub fn sqlite_folder() -> PathBuf {
 }
 
 pub fn lua_folder() -> PathBuf {
-    let mut folders = package("lua-src")
-        .read_dir()
-        .unwrap()
-        .map(|entry| entry.unwrap());
-    folders
-        .find(|entry| entry.file_name().to_string_lossy().starts_with("lua-5.4"))
-        .unwrap()
-        .path()
+    let mut folders = package("lua-src").read_dir().unwrap().map(|entry| entry.unwrap());
+    folders.find(|entry| entry.file_name().to_string_lossy().starts_with("lua-5.4")).unwrap().path()
 }

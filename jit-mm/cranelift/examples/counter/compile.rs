@@ -28,9 +28,7 @@ pub fn counter(
     });
     let mut context = module.make_context();
     context.func.signature.returns.push(AbiParam::new(I32));
-    let function = module
-        .declare_anonymous_function(&context.func.signature)
-        .unwrap();
+    let function = module.declare_anonymous_function(&context.func.signature).unwrap();
     let data = [constant, variable].map(|id| module.declare_data_in_func(id, &mut context.func));
     let then = then.map(|id| module.declare_func_in_func(id, &mut context.func));
 
@@ -41,8 +39,7 @@ pub fn counter(
     let [step, total] =
         addresses.map(|address| code.ins().load(I32, MemFlagsData::trusted(), address, 0));
     let mut result = code.ins().iadd(total, step);
-    code.ins()
-        .store(MemFlagsData::trusted(), result, addresses[1], 0);
+    code.ins().store(MemFlagsData::trusted(), result, addresses[1], 0);
     if let Some(then) = then {
         let call = code.ins().call(then, &[]);
         let rest = code.func.dfg.first_result(call);

@@ -81,28 +81,18 @@ impl Field {
                 )
             }
             Self::Low12 { scale } => (field((value & 0xfff) >> scale, 12, 10), true, scale),
-            Self::Only12 { shift } => (
-                field(value >> shift, 12, 10),
-                fits_unsigned(value, 12 + shift),
-                0,
-            ),
+            Self::Only12 { shift } => {
+                (field(value >> shift, 12, 10), fits_unsigned(value, 12 + shift), 0)
+            }
             Self::Low15 => (field(value >> 3, 12, 10), fits_unsigned(value, 15), 3),
             Self::Move { group, is_checked } => {
                 let value = value >> (16 * group);
-                (
-                    field(value, 16, 5),
-                    !is_checked || fits_unsigned(value, 16),
-                    0,
-                )
+                (field(value, 16, 5), !is_checked || fits_unsigned(value, 16), 0)
             }
             Self::SignedMove { group } => {
                 let magnitude = (if value < 0 { !value } else { value }) >> (16 * group);
                 let opcode = field((value >= 0).into(), 1, 30);
-                (
-                    join(field(magnitude, 16, 5), opcode),
-                    fits_unsigned(magnitude, 16),
-                    0,
-                )
+                (join(field(magnitude, 16, 5), opcode), fits_unsigned(magnitude, 16), 0)
             }
         };
         let instruction = u32::from_le_bytes(*bytes.first_chunk().ok_or(Fault::OutsideSection)?);
@@ -113,14 +103,8 @@ impl Field {
     }
 }
 
-const ADR: Field = Field::Adr {
-    shift: 0,
-    is_checked: true,
-};
-const ADRP: Field = Field::Adr {
-    shift: 12,
-    is_checked: true,
-};
+const ADR: Field = Field::Adr { shift: 0, is_checked: true };
+const ADRP: Field = Field::Adr { shift: 12, is_checked: true };
 const OFFSET_19: Field = Field::Offset { bits: 19, at: 5 };
 
 /// `None` is for relocations that only mark an instruction.
@@ -133,14 +117,8 @@ pub fn recipe(kind: elf::RelocationType) -> Result<Option<Recipe>, Fault> {
     const INDEX: Operand = Operand::Entry(Entry::TlsIndex);
     const DESCRIPTOR: Operand = Operand::Entry(Entry::TlsDescriptor);
     let low = |scale| Low12 { scale };
-    let movz = |group| Move {
-        group,
-        is_checked: true,
-    };
-    let movk = |group| Move {
-        group,
-        is_checked: false,
-    };
+    let movz = |group| Move { group, is_checked: true };
+    let movk = |group| Move { group, is_checked: false };
     let signed = |group| SignedMove { group };
 
     let (operand, base, field) = match kind {
@@ -165,14 +143,7 @@ pub fn recipe(kind: elf::RelocationType) -> Result<Option<Recipe>, Fault> {
         elf::R_AARCH64_LD_PREL_LO19 => (Symbol, Place, OFFSET_19),
         elf::R_AARCH64_ADR_PREL_LO21 => (Symbol, Place, ADR),
         elf::R_AARCH64_ADR_PREL_PG_HI21 => (Symbol, Page, ADRP),
-        elf::R_AARCH64_ADR_PREL_PG_HI21_NC => (
-            Symbol,
-            Page,
-            Adr {
-                shift: 12,
-                is_checked: false,
-            },
-        ),
+        elf::R_AARCH64_ADR_PREL_PG_HI21_NC => (Symbol, Page, Adr { shift: 12, is_checked: false }),
         elf::R_AARCH64_ADD_ABS_LO12_NC | elf::R_AARCH64_LDST8_ABS_LO12_NC => (Symbol, Zero, low(0)),
         elf::R_AARCH64_LDST16_ABS_LO12_NC => (Symbol, Zero, low(1)),
         elf::R_AARCH64_LDST32_ABS_LO12_NC => (Symbol, Zero, low(2)),
@@ -223,11 +194,7 @@ pub fn recipe(kind: elf::RelocationType) -> Result<Option<Recipe>, Fault> {
         }
         _ => return Err(Fault::Unknown),
     };
-    Ok(Some(Recipe {
-        operand,
-        base,
-        field,
-    }))
+    Ok(Some(Recipe { operand, base, field }))
 }
 
 /// Code for `address` that jumps through `slot`, after setting the fourth argument to `handle`.
@@ -244,14 +211,8 @@ pub fn stub(address: usize, slot: usize, handle: Option<usize>) -> Option<[u8; S
     let argument = handle.map(|handle| (ADRP_ADD_X3, 0, handle));
     for (pair, scale, target) in argument.into_iter().chain([(ADRP_LDR_X16, 3, slot)]) {
         [words[next], words[next + 1]] = pair.map(u32::to_le_bytes);
-        ADRP.write(
-            &mut words[next],
-            Base::Page.subtract(target, address + 4 * next, 0),
-        )
-        .ok()?;
-        Field::Low12 { scale }
-            .write(&mut words[next + 1], target as i64)
-            .ok()?;
+        ADRP.write(&mut words[next], Base::Page.subtract(target, address + 4 * next, 0)).ok()?;
+        Field::Low12 { scale }.write(&mut words[next + 1], target as i64).ok()?;
         next += 2;
     }
     words[next] = BR_X16.to_le_bytes();
@@ -310,13 +271,7 @@ pub unsafe extern "C" fn call_outermost(
     envp: *mut *mut c_char,
     function: usize,
 ) -> c_int {
-    naked_asm!(
-        "stp x29, x30, [sp, -16]!",
-        "mov x29, sp",
-        "blr x3",
-        "ldp x29, x30, [sp], 16",
-        "ret"
-    )
+    naked_asm!("stp x29, x30, [sp, -16]!", "mov x29, sp", "blr x3", "ldp x29, x30, [sp], 16", "ret")
 }
 
 /// Gets a TLS descriptor in `x0`, returns an offset from the thread pointer there, and keeps

@@ -45,10 +45,7 @@ impl Operand {
 }
 
 #[derive(Clone, Copy)]
-#[cfg_attr(
-    target_arch = "x86_64",
-    expect(dead_code, reason = "some are for aarch64")
-)]
+#[cfg_attr(target_arch = "x86_64", expect(dead_code, reason = "some are for aarch64"))]
 pub enum Base {
     Zero,
     /// The address of the field.
@@ -74,10 +71,7 @@ impl Base {
 }
 
 #[derive(Clone, Copy)]
-#[cfg_attr(
-    target_arch = "x86_64",
-    expect(dead_code, reason = "some are for aarch64")
-)]
+#[cfg_attr(target_arch = "x86_64", expect(dead_code, reason = "some are for aarch64"))]
 pub enum Fault {
     Unknown,
     StaticTls,

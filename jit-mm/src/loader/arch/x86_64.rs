@@ -95,11 +95,7 @@ pub fn recipe(kind: elf::RelocationType) -> Result<Option<Recipe>, Fault> {
         | elf::R_X86_64_CODE_6_GOTTPOFF => return Err(Fault::StaticTls),
         _ => return Err(Fault::Unknown),
     };
-    Ok(Some(Recipe {
-        operand,
-        base,
-        field,
-    }))
+    Ok(Some(Recipe { operand, base, field }))
 }
 
 /// Code for `address` that jumps through `slot`, after setting the fourth argument to `handle`.
@@ -112,18 +108,12 @@ pub fn stub(address: usize, slot: usize, handle: Option<usize>) -> Option<[u8; S
     let mut code = [INT3; STUB_SIZE];
     code[..4].copy_from_slice(&ENDBR64);
     let mut end = 4;
-    for (opcode, target) in handle
-        .map(|handle| (LEA_RCX, handle))
-        .into_iter()
-        .chain([(JMP, slot)])
+    for (opcode, target) in handle.map(|handle| (LEA_RCX, handle)).into_iter().chain([(JMP, slot)])
     {
         code[end..][..opcode.len()].copy_from_slice(opcode);
         end += opcode.len() + 4;
         Field::Signed32
-            .write(
-                &mut code[end - 4..],
-                target.wrapping_sub(address + end) as i64,
-            )
+            .write(&mut code[end - 4..], target.wrapping_sub(address + end) as i64)
             .ok()?;
     }
     Some(code)
