@@ -25,11 +25,7 @@ impl Args {
             .run()?;
         }
         if everything || !cranelift.is_empty() {
-            cmd!(
-                sh,
-                "cargo bench --quiet --package jit-mm-cranelift --bench cycle"
-            )
-            .run()?;
+            cmd!(sh, "cargo bench --quiet --package jit-mm-cranelift --bench cycle").run()?;
         }
         Ok(())
     }
