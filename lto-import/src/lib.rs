@@ -25,6 +25,9 @@ mod import;
 mod link;
 mod report;
 
+#[cfg(feature = "cache")]
+pub mod cache;
+
 pub use error::{Error, ErrorKind};
 pub use import::{Importer, RelocationModel};
 pub use read::section::{SectionGlobal, section_globals};
