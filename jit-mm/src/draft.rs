@@ -58,7 +58,7 @@ impl<M: MemoryManager> Draft<M> {
     }
 
     /// Adds a section of `size` bytes, at an address that is a multiple of `align`.
-    #[inline]
+    #[inline(always)]
     pub fn allocate(
         &self,
         kind: SectionKind,
@@ -121,6 +121,7 @@ impl<M: MemoryManager> Drop for Owned<M> {
 
 impl Section<'_> {
     /// Where the section will be once it is finalized. The slice may be elsewhere.
+    #[inline]
     pub fn address(&self) -> NonNull<u8> {
         crate::sys::pointer(self.address)
     }
@@ -129,12 +130,14 @@ impl Section<'_> {
 impl Deref for Section<'_> {
     type Target = [u8];
 
+    #[inline]
     fn deref(&self) -> &[u8] {
         self.bytes
     }
 }
 
 impl DerefMut for Section<'_> {
+    #[inline]
     fn deref_mut(&mut self) -> &mut [u8] {
         self.bytes
     }

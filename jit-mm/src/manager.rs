@@ -29,11 +29,13 @@ pub struct Allocation {
 
 impl Allocation {
     /// A section that is written and used at the same address.
+    #[inline]
     pub fn in_place(address: NonNull<u8>) -> Self {
         Self::buffered(address, address)
     }
 
     /// A section that is written in `buffer`, and appears at `address` when it is finalized.
+    #[inline]
     pub fn buffered(address: NonNull<u8>, buffer: NonNull<u8>) -> Self {
         Self { address, buffer }
     }
@@ -136,6 +138,7 @@ macro_rules! forward {
         unsafe impl<M: MemoryManager + ?Sized> MemoryManager for $pointer {
             type Module = M::Module;
 
+            #[inline(always)]
             unsafe fn allocate(
                 &self,
                 module: &mut M::Module,

@@ -103,7 +103,7 @@ fn cycle() {
         jit_mm_destroy_context(context);
         result
     };
-    // No manager can beat this: the processor discards its pipeline when code is rewritten.
+    // The processor's own share: it is slow to run code that has just been written.
     let (view, alias) = page_mapped_twice();
     let floor = |value| {
         // SAFETY: the alias is a writable page.

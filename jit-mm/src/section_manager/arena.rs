@@ -4,12 +4,17 @@ use std::io;
 use std::ops::{Index, IndexMut};
 
 use super::Strategy;
+use super::spans::Slot;
+use super::work::Work;
 use super::zone::{GRAIN, Zone};
 use crate::SectionKind;
 use crate::sys::{self, Mapping};
 
 /// What a 32-bit displacement spans.
 pub const REACH: usize = 2 << 30;
+
+/// How many records of finished work are kept for the next modules.
+const SPARE_WORK: usize = 16;
 
 /// Bytes for each kind of section.
 pub type Needs = [usize; 3];
@@ -19,6 +24,8 @@ pub struct Arena {
     /// Made for one large module, with too little left over for modules of unknown size.
     is_tailored: bool,
     pub modules: usize,
+    #[expect(clippy::vec_box, reason = "the boxes are what is reused")]
+    spare_work: Vec<Box<Work>>,
     reservation: Mapping,
 }
 
@@ -56,7 +63,7 @@ impl Arena {
             let start = end - sizes[kind as usize];
             Zone::new(start..std::mem::replace(&mut end, start), kind, strategy)
         });
-        Self { zones, is_tailored, modules: 0, reservation }
+        Self { zones, is_tailored, modules: 0, spare_work: Vec::new(), reservation }
     }
 
     #[inline]
@@ -68,6 +75,53 @@ impl Arena {
     pub fn welcomes(&self, needs: Needs) -> bool {
         let mut zones = self.zones.iter().zip(needs);
         !self.is_tailored && zones.all(|(zone, bytes)| zone.is_roomy() && zone.can_take(bytes))
+    }
+
+    #[inline]
+    pub fn take_work(&mut self) -> Box<Work> {
+        self.spare_work.pop().unwrap_or_else(|| Work::new(self.start()))
+    }
+
+    #[inline]
+    pub fn recycle(&mut self, work: Option<Box<Work>>) {
+        let Some(mut work) = work else { return };
+        if self.spare_work.len() < SPARE_WORK {
+            work.staging.clear();
+            self.spare_work.push(work);
+        } else {
+            self.discard(*work);
+        }
+    }
+
+    /// Leaves `slot` for the next module, and frees the one that was waiting there.
+    #[inline]
+    pub fn free_slot(&mut self, kind: SectionKind, slot: Slot) {
+        let slot = match kind {
+            SectionKind::Code if cfg!(target_arch = "x86_64") => self[kind].cool(slot),
+            _ => Some(slot),
+        };
+        let Some(slot) = slot else { return };
+        let surplus = match self.spare_work.last_mut() {
+            Some(work) => work.spares[kind as usize].replace(slot),
+            None => Some(slot),
+        };
+        if let Some(slot) = surplus {
+            self[kind].free_slot(slot);
+        }
+    }
+
+    pub fn trim(&mut self) {
+        while let Some(work) = self.spare_work.pop() {
+            self.discard(*work);
+        }
+        self.zones.iter_mut().for_each(Zone::trim);
+    }
+
+    #[cold]
+    fn discard(&mut self, work: Work) {
+        for (zone, spare) in self.zones.iter_mut().zip(work.spares) {
+            spare.into_iter().for_each(|slot| zone.free_slot(slot));
+        }
     }
 
     pub fn zones(&mut self) -> &mut [Zone; 3] {

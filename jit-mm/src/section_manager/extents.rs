@@ -15,6 +15,7 @@ impl Extents {
         self.bytes
     }
 
+    #[inline(never)]
     pub fn longest(&self) -> usize {
         self.len_and_start.last().map_or(0, |&(len, _)| len)
     }

@@ -8,14 +8,10 @@ use smallvec::SmallVec;
 
 use super::Strategy;
 use super::arena::{Arena, Needs, REACH};
-use super::spans::{Class, SpanId};
-use super::staging::Staging;
-use super::zone::Run;
+use super::spans::{Class, Slot, SpanId};
+use super::work::Work;
 use crate::fork::Forkable;
 use crate::{Allocation, SectionKind, sys};
-
-/// How many records of finished work are kept for the next modules.
-const SPARE_WORK: usize = 16;
 
 /// What a [`SectionManager`](crate::SectionManager) remembers about one module.
 ///
@@ -44,59 +40,33 @@ struct Block {
 
 #[derive(Clone, Copy)]
 enum Extent {
-    Slot(SpanId),
+    Slot(SpanId, Class),
     Pages { len: u32 },
 }
 
-/// What a module needs only until it is finalized.
-#[derive(Default)]
-struct Work {
-    /// For each kind, the pages that sections are being cut from.
-    lanes: [Option<Lane>; 3],
-    /// Pages that hold sections and are not sealed yet.
-    written: Vec<(SectionKind, Range<usize>)>,
-    staging: Staging,
-}
-
-struct Lane {
-    run: Run,
-    next: usize,
-}
-
-impl Lane {
-    #[inline]
-    fn cut(&mut self, layout: Layout) -> Option<(usize, bool)> {
-        let address = self.next.next_multiple_of(layout.align());
-        let end = address + layout.size();
-        (end <= self.run.pages.end).then(|| {
-            self.next = end;
-            (address, self.run.dirty)
-        })
-    }
-}
-
-impl Work {
-    fn open_lane(&mut self, arena: &mut Arena, kind: SectionKind, bytes: usize) -> io::Result<()> {
-        self.close_lane(arena, kind);
-        let run = arena[kind].take_pages(bytes)?;
-        let next = run.pages.start;
-        self.lanes[kind as usize] = Some(Lane { run, next });
-        Ok(())
-    }
-
-    #[inline]
-    fn close_lane(&mut self, arena: &mut Arena, kind: SectionKind) {
-        let Some(Lane { mut run, next }) = self.lanes[kind as usize].take() else {
-            return;
-        };
-        let used = run.pages.start..arena[kind].round_up(next);
-        run.pages.start = used.end;
-        arena[kind].return_untouched(run);
-        match self.written.iter_mut().rfind(|(other, _)| *other == kind) {
-            Some((_, last)) if last.end == used.start => last.end = used.end,
-            _ if used.is_empty() => {}
-            _ => self.written.push((kind, used)),
+impl Sections {
+    /// Allocates without the heap, if the module has a spare slot of the right size.
+    #[inline(always)]
+    pub(super) fn allocate_spare(
+        &mut self,
+        kind: SectionKind,
+        layout: Layout,
+    ) -> Option<io::Result<Allocation>> {
+        let work = self.work.as_deref_mut().filter(|work| !work.has_lane(kind))?;
+        let class = Class::of(layout)?;
+        let slot = work.spares[kind as usize].take_if(|slot| slot.class == class)?;
+        let Slot { address, span, .. } = slot;
+        let offset = (address - work.arena_start) as u32;
+        self.blocks.push(Block { kind, offset, extent: Extent::Slot(span, class) });
+        let pointer = sys::pointer(address);
+        // Code and constants have slots only in slabs.
+        if kind != SectionKind::Writable {
+            let buffer = work.staging.add(kind, address, layout.size(), false);
+            return Some(buffer.map(|buffer| Allocation::buffered(pointer, buffer)));
         }
+        // SAFETY: the slot is this module's, and writable.
+        unsafe { pointer.write_bytes(0, layout.size()) };
+        Some(Ok(Allocation::in_place(pointer)))
     }
 }
 
@@ -104,13 +74,11 @@ pub struct Heap {
     strategy: Strategy,
     page_size: usize,
     arenas: Vec<Option<Box<Arena>>>,
-    #[expect(clippy::vec_box, reason = "the boxes are what is reused")]
-    spare_work: Vec<Box<Work>>,
 }
 
 impl Heap {
     pub fn new(strategy: Strategy) -> Self {
-        Self { strategy, page_size: sys::page_size(), arenas: Vec::new(), spare_work: Vec::new() }
+        Self { strategy, page_size: sys::page_size(), arenas: Vec::new() }
     }
 
     pub fn reserve(
@@ -144,18 +112,30 @@ impl Heap {
         kind: SectionKind,
         layout: Layout,
     ) -> io::Result<Allocation> {
+        let needs = self.needs(kind, layout);
+        self.enter(module, || needs)?;
+        module
+            .allocate_spare(kind, layout)
+            .unwrap_or_else(|| self.allocate_new(module, kind, layout))
+    }
+
+    #[inline(never)]
+    fn allocate_new(
+        &mut self,
+        module: &mut Sections,
+        kind: SectionKind,
+        layout: Layout,
+    ) -> io::Result<Allocation> {
         let bytes = self.padded(layout);
-        let needs = || SectionKind::ALL.map(|other| if other == kind { bytes } else { 0 });
-        let (arena, work, blocks) = self.enter(module, needs)?;
+        let (arena, work, blocks) =
+            self.enter(module, || unreachable!("the module has entered"))?;
         let (address, dirty) = loop {
-            if let Some(found) =
-                work.lanes[kind as usize].as_mut().and_then(|lane| lane.cut(layout))
-            {
+            if let Some(found) = work.cut(kind, layout) {
                 break found;
             }
             if let Some(class) = Class::of(layout).filter(|_| arena[kind].shares_pages()) {
-                let (span, address) = arena[kind].take_slot(class)?;
-                blocks.push(Block::new(arena, kind, address, Extent::Slot(span)));
+                let Slot { span, address, .. } = arena[kind].take_slot(class)?;
+                blocks.push(Block::new(arena, kind, address, Extent::Slot(span, class)));
                 break (address, true);
             }
             work.open_lane(arena, kind, bytes)?;
@@ -179,61 +159,50 @@ impl Heap {
             return Ok(());
         };
         let arena = self.arena(index);
-        for kind in SectionKind::ALL {
-            work.close_lane(arena, kind);
+        let has_pages = work.has_pages();
+        if has_pages {
+            work.close_lanes(arena);
         }
         for section in work.staging.sections() {
             let bytes = section.bytes();
             arena[section.kind].write(section.address, bytes, section.is_cold)?;
             clean_caches(section.kind, section.address..section.address + bytes.len());
         }
-        while let Some((kind, pages)) = work.written.last().cloned() {
-            if !arena[kind].shares_pages() {
-                arena[kind].seal(&pages)?;
-                clean_caches(kind, pages.clone());
-            }
-            work.written.pop();
-            let len = pages.len() as u32;
-            module.blocks.push(Block::new(arena, kind, pages.start, Extent::Pages { len }));
+        if has_pages {
+            seal_pages(arena, work, &mut module.blocks)?;
         }
-        self.recycle(module.work.take());
+        arena.recycle(module.work.take());
         Ok(())
     }
 
     #[inline]
-    pub fn free(&mut self, mut module: Sections) {
+    pub fn free(&mut self, module: &mut Sections) {
         let Some(index) = module.arena else { return };
         let arena = self.arena(index);
-        if let Some(work) = &mut module.work {
-            for kind in SectionKind::ALL {
-                work.close_lane(arena, kind);
-            }
-            for (kind, pages) in work.written.drain(..) {
-                arena[kind].abandon(pages);
-            }
+        if let Some(work) = module.work.take() {
+            abandon(arena, work);
         }
-        for block in &module.blocks {
-            let address = arena.start() + block.offset as usize;
-            match block.extent {
-                Extent::Slot(span) => arena[block.kind].free_slot(span, address),
-                Extent::Pages { len } => {
-                    arena[block.kind].free_pages(address..address + len as usize)
-                }
+        for &Block { kind, offset, extent } in &module.blocks {
+            let address = arena.start() + offset as usize;
+            match extent {
+                Extent::Slot(span, class) => arena.free_slot(kind, Slot { address, span, class }),
+                Extent::Pages { len } => arena[kind].free_pages(address..address + len as usize),
             }
         }
         arena.modules -= 1;
         if arena.modules == 0 {
             self.drop_if_spare(index);
         }
-        self.recycle(module.work);
     }
 
     pub fn trim(&mut self) {
-        self.spare_work.clear();
         self.drop_empty_arenas();
-        for arena in self.arenas.iter_mut().flatten() {
-            arena.zones().iter_mut().for_each(|zone| zone.trim());
-        }
+        self.arenas.iter_mut().flatten().for_each(|arena| arena.trim());
+    }
+
+    #[inline]
+    fn needs(&self, kind: SectionKind, layout: Layout) -> Needs {
+        SectionKind::ALL.map(|other| if other == kind { self.padded(layout) } else { 0 })
     }
 
     /// The bytes that are sure to hold `layout` when they start at a page.
@@ -261,11 +230,12 @@ impl Heap {
                 *module.arena.insert(index)
             }
         };
-        let work = module.work.get_or_insert_with(|| self.spare_work.pop().unwrap_or_default());
-        Ok((self.arena(index), work, &mut module.blocks))
+        let arena = self.arena(index);
+        let work = module.work.get_or_insert_with(|| arena.take_work());
+        Ok((arena, work, &mut module.blocks))
     }
 
-    #[inline]
+    #[inline(always)]
     fn first_to_welcome(&self, needs: Needs) -> Option<u32> {
         let mut arenas = self.arenas.iter().map(Option::as_deref);
         let index = arenas.position(|arena| arena.is_some_and(|arena| arena.welcomes(needs)))?;
@@ -292,6 +262,7 @@ impl Heap {
     }
 
     /// Unmaps an empty arena, unless the next module would need it.
+    #[inline]
     fn drop_if_spare(&mut self, index: u32) {
         if self.first_to_welcome(Needs::default()) != Some(index) {
             self.arenas[index as usize] = None;
@@ -301,16 +272,6 @@ impl Heap {
     #[inline]
     fn arena(&mut self, index: u32) -> &mut Arena {
         self.arenas[index as usize].as_mut().expect("an arena outlives its modules")
-    }
-
-    #[inline]
-    fn recycle(&mut self, work: Option<Box<Work>>) {
-        if let Some(mut work) = work
-            && self.spare_work.len() < SPARE_WORK
-        {
-            work.staging.clear();
-            self.spare_work.push(work);
-        }
     }
 }
 
@@ -328,6 +289,33 @@ impl Block {
         let offset = (address - arena.start()) as u32;
         Self { kind, offset, extent }
     }
+}
+
+#[inline(never)]
+fn seal_pages(
+    arena: &mut Arena,
+    work: &mut Work,
+    blocks: &mut SmallVec<[Block; 3]>,
+) -> io::Result<()> {
+    while let Some((kind, pages)) = work.written.last().cloned() {
+        if !arena[kind].shares_pages() {
+            arena[kind].seal(&pages)?;
+            clean_caches(kind, pages.clone());
+        }
+        work.written.pop();
+        let len = pages.len() as u32;
+        blocks.push(Block::new(arena, kind, pages.start, Extent::Pages { len }));
+    }
+    Ok(())
+}
+
+#[cold]
+fn abandon(arena: &mut Arena, mut work: Box<Work>) {
+    work.close_lanes(arena);
+    for (kind, pages) in work.written.drain(..) {
+        arena[kind].abandon(pages);
+    }
+    arena.recycle(Some(work));
 }
 
 #[inline]

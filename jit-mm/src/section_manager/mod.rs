@@ -4,13 +4,18 @@
 //! [`zone`] for each kind of section, so pages with the same protection are neighbours and the
 //! kernel counts them as one mapping. A zone hands out runs of pages from its [`extents`], and
 //! cuts some into the small slots of [`spans`]. [`slabs`] are what is mapped twice.
+//!
+//! A freed slot skips its span where it can: code goes through [`cooling`], and then each kind
+//! waits in the [`work`] record that the next module gets.
 
 mod arena;
+mod cooling;
 mod extents;
 mod heap;
 mod slabs;
 mod spans;
 mod staging;
+mod work;
 mod zone;
 
 use std::alloc::Layout;
@@ -75,6 +80,15 @@ impl SectionManager {
     pub fn trim(&self) {
         self.heap.lock().trim();
     }
+
+    fn allocate_locked(
+        &self,
+        module: &mut Sections,
+        kind: SectionKind,
+        layout: Layout,
+    ) -> io::Result<Allocation> {
+        self.heap.lock().allocate(module, kind, layout)
+    }
 }
 
 impl Default for SectionManager {
@@ -93,13 +107,16 @@ impl fmt::Debug for SectionManager {
 unsafe impl MemoryManager for SectionManager {
     type Module = Sections;
 
+    #[inline(always)]
     unsafe fn allocate(
         &self,
         module: &mut Sections,
         kind: SectionKind,
         layout: Layout,
     ) -> io::Result<Allocation> {
-        self.heap.lock().allocate(module, kind, layout)
+        module
+            .allocate_spare(kind, layout)
+            .unwrap_or_else(|| self.allocate_locked(module, kind, layout))
     }
 
     unsafe fn finalize(&self, module: &mut Sections) -> io::Result<()> {
@@ -108,8 +125,8 @@ unsafe impl MemoryManager for SectionManager {
         Ok(())
     }
 
-    unsafe fn free(&self, module: Sections) {
-        self.heap.lock().free(module);
+    unsafe fn free(&self, mut module: Sections) {
+        self.heap.lock().free(&mut module);
     }
 
     unsafe fn reserve(

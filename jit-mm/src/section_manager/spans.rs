@@ -9,11 +9,8 @@ const SMALLEST: usize = 16;
 const CLASSES: usize = 24;
 
 /// A slot size: multiples of 16 up to 128, then four sizes for each doubling.
-#[derive(Clone, Copy)]
-pub struct Class {
-    index: usize,
-    size: usize,
-}
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Class(u8);
 
 impl Class {
     /// The slots of the result have the alignment: their size is a multiple of it.
@@ -25,11 +22,26 @@ impl Class {
         }
         let shift = (last | (4 * SMALLEST)).ilog2() - 2;
         let steps = last >> shift;
-        Some(Self {
-            index: 4 * (shift - SMALLEST.ilog2()) as usize + steps,
-            size: (steps + 1) << shift,
-        })
+        Some(Self((4 * (shift - SMALLEST.ilog2()) as usize + steps) as u8))
     }
+
+    #[inline]
+    pub fn size(self) -> usize {
+        let doublings = (self.index() / 4).saturating_sub(1);
+        (self.index() - 4 * doublings + 1) * (SMALLEST << doublings)
+    }
+
+    #[inline]
+    fn index(self) -> usize {
+        self.0.into()
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Slot {
+    pub address: usize,
+    pub span: SpanId,
+    pub class: Class,
 }
 
 #[derive(Clone, Copy)]
@@ -54,17 +66,17 @@ pub struct Spans {
 }
 
 impl Spans {
-    /// The address of a free slot, unless the class needs another page.
+    /// A free slot, unless the class needs another page.
     #[inline]
-    pub fn take(&mut self, class: Class) -> Option<(SpanId, usize)> {
-        let with_room = &mut self.with_room[class.index];
+    pub fn take(&mut self, class: Class) -> Option<Slot> {
+        let with_room = &mut self.with_room[class.index()];
         let id = *with_room.last()?;
         let span = &mut self.spans[id.0 as usize];
         let offset = span.free_slots.pop()?;
         if span.free_slots.is_empty() {
             with_room.pop();
         }
-        Some((id, span.page + usize::from(offset)))
+        Some(Slot { address: span.page + usize::from(offset), span: id, class })
     }
 
     pub fn add_page(&mut self, class: Class, page: usize, page_size: usize) {
@@ -72,20 +84,21 @@ impl Spans {
             self.spans.push(Span::default());
             SpanId(self.spans.len() as u32 - 1)
         });
-        let slots = page_size / class.size;
+        let slots = page_size / class.size();
         self.spans[id.0 as usize] = Span {
             page,
-            free_slots: (0..slots).rev().map(|slot| (slot * class.size) as u16).collect(),
+            free_slots: (0..slots).rev().map(|slot| (slot * class.size()) as u16).collect(),
             slots: slots as u16,
-            class: class.index as u8,
-            position: self.with_room[class.index].len() as u32,
+            class: class.0,
+            position: self.with_room[class.index()].len() as u32,
         };
-        self.with_room[class.index].push(id);
+        self.with_room[class.index()].push(id);
     }
 
     /// Frees a slot, and returns its page if that is no longer needed.
     #[inline]
-    pub fn free(&mut self, id: SpanId, address: usize) -> Option<usize> {
+    pub fn free(&mut self, slot: Slot) -> Option<usize> {
+        let Slot { address, span: id, .. } = slot;
         let span = &mut self.spans[id.0 as usize];
         let with_room = &mut self.with_room[usize::from(span.class)];
         if span.free_slots.is_empty() {
@@ -132,8 +145,8 @@ mod tests {
         for align in (0..=11).map(|shift| 1 << shift) {
             for size in 1..=LARGEST {
                 let class = Class::of(Layout::from_size_align(size, align).unwrap()).unwrap();
-                assert!(class.size >= size && class.size.is_multiple_of(align));
-                assert_eq!(*sizes[class.index].get_or_insert(class.size), class.size);
+                assert!(class.size() >= size && class.size().is_multiple_of(align));
+                assert_eq!(*sizes[class.index()].get_or_insert(class.size()), class.size());
             }
         }
         assert!(sizes.iter().all(Option::is_some));

@@ -73,7 +73,9 @@ impl Staging {
     #[inline]
     pub fn clear(&mut self) {
         self.sections.clear();
-        self.large.clear();
+        if !self.large.is_empty() {
+            self.large.clear();
+        }
         self.scratch_used = 0;
     }
 }

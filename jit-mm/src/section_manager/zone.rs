@@ -5,9 +5,10 @@ use std::ops::Range;
 use std::{io, mem};
 
 use super::Strategy;
+use super::cooling::Cooling;
 use super::extents::Extents;
 use super::slabs::Slabs;
-use super::spans::{Class, SpanId, Spans};
+use super::spans::{Class, Slot, Spans};
 use crate::SectionKind;
 use crate::sys::{self, READ_WRITE};
 
@@ -48,6 +49,7 @@ pub struct Zone {
     page_size: usize,
     backing: Backing,
     spans: Spans,
+    cooling: Cooling,
     /// Free pages with no memory behind them.
     clean: Extents,
     /// Free pages that may be resident.
@@ -75,6 +77,7 @@ impl Zone {
             page_size: sys::page_size(),
             backing,
             spans: Spans::default(),
+            cooling: Cooling::default(),
             clean,
             dirty: Extents::default(),
             is_roomy: true,
@@ -108,7 +111,7 @@ impl Zone {
     }
 
     #[inline]
-    pub fn take_slot(&mut self, class: Class) -> io::Result<(SpanId, usize)> {
+    pub fn take_slot(&mut self, class: Class) -> io::Result<Slot> {
         loop {
             if let Some(slot) = self.spans.take(class) {
                 return Ok(slot);
@@ -118,10 +121,35 @@ impl Zone {
         }
     }
 
-    #[inline]
-    pub fn free_slot(&mut self, span: SpanId, address: usize) {
-        if let Some(page) = self.spans.free(span, address) {
+    pub fn free_slot(&mut self, slot: Slot) {
+        if let Some(page) = self.spans.free(slot) {
             self.free_pages(page..page + self.page_size);
+        }
+    }
+
+    /// Takes a slot whose code may have just run, and returns one that is cheaper to rewrite.
+    #[inline]
+    pub fn cool(&mut self, slot: Slot) -> Option<Slot> {
+        if self.cooling.len() == 0 {
+            self.fill_cooling(slot.class);
+        }
+        self.cooling.push(slot);
+        let mut cooled = None;
+        while self.cooling.is_overfull() {
+            if let Some(surplus) = mem::replace(&mut cooled, self.cooling.pop()) {
+                self.free_slot(surplus);
+            }
+        }
+        cooled
+    }
+
+    /// Fills the queue at once, so that the very next cycle is warm and allocates nothing.
+    #[cold]
+    fn fill_cooling(&mut self, class: Class) {
+        while !self.cooling.is_full()
+            && let Ok(slot) = self.take_slot(class)
+        {
+            self.cooling.push(slot);
         }
     }
 
@@ -214,6 +242,9 @@ impl Zone {
             let window = mem::take(window);
             self.close(window);
         }
+        while let Some(slot) = self.cooling.pop() {
+            self.free_slot(slot);
+        }
         for page in self.spans.remove_unused() {
             self.dirty.insert(page..page + self.page_size);
         }
@@ -254,7 +285,8 @@ impl Zone {
             true => self.dirty.insert(run.pages),
             false => self.clean.insert(run.pages),
         }
-        if self.dirty.bytes() > WARM_BYTES {
+        // Each cooling slot may be all that keeps its page.
+        if self.dirty.bytes() + self.cooling.len() * self.page_size > WARM_BYTES {
             self.purge();
         }
         self.measure_room();

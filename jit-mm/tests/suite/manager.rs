@@ -3,6 +3,7 @@
 use std::alloc::Layout;
 use std::collections::HashSet;
 use std::io::ErrorKind;
+use std::ptr::NonNull;
 
 use jit_mm::SectionKind::{Code, ReadOnly, Writable};
 use jit_mm::{Draft, SectionManager, Strategy};
@@ -85,6 +86,58 @@ fn freed_space_is_reused() {
             .collect();
         assert!(addresses.len() < 200, "{} addresses", addresses.len());
     }
+}
+
+#[test]
+fn slots_that_wait_for_reuse_come_back_zeroed_and_in_the_right_size() {
+    for manager in managers() {
+        let (_resident, [resident, ..]) = tiny_module(&manager, 1).unwrap();
+        for size in [16, 256, 2048, 100, 256].into_iter().flat_map(|size| [size; 600]) {
+            let draft = Draft::new(&manager);
+            let addresses = [Code, ReadOnly, Writable, Code, Writable].map(|kind| {
+                let mut section = draft.allocate(kind, size, 16).unwrap();
+                assert_eq!(*section, [0; 2048][..size]);
+                section.fill(7);
+                section.address()
+            });
+            let _module = draft.finalize().unwrap();
+            for (index, address) in addresses.iter().enumerate() {
+                // SAFETY: the section is live and readable.
+                let bytes = unsafe { std::slice::from_raw_parts(address.as_ptr(), size) };
+                assert_eq!(*bytes, [7; 2048][..size]);
+                let is_apart =
+                    |other: &NonNull<u8>| other.addr().get().abs_diff(address.addr().get()) >= size;
+                assert!(addresses[..index].iter().all(is_apart));
+            }
+        }
+        assert_eq!(call(resident), 1);
+    }
+}
+
+#[test]
+fn trim_returns_slots_that_wait_for_reuse() {
+    if skipped_under_emulation("memory use") {
+        return;
+    }
+    isolated(|| {
+        let manager = SectionManager::new();
+        // This keeps the arena, and no slot.
+        let keeper = Draft::new(&manager);
+        keeper.allocate(Writable, 100_000, 16).unwrap();
+        let addresses: Vec<_> =
+            (0..300).flat_map(|value| tiny_module(&manager, value).unwrap().1).collect();
+        manager.trim();
+        for address in addresses {
+            // SAFETY: the page is in the arena, and the result takes one byte.
+            let is_resident = unsafe {
+                let size = libc::sysconf(libc::_SC_PAGESIZE) as usize;
+                let mut state = 0;
+                libc::mincore((address / size * size) as _, 1, &raw mut state) == 0
+                    && state & 1 == 1
+            };
+            assert!(!is_resident, "{address:#x}");
+        }
+    });
 }
 
 #[test]
