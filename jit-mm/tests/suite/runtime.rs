@@ -205,8 +205,7 @@ fn unloading_frees_everything() {
                 work();
                 thread::scope(|scope| scope.spawn(work).join().unwrap());
             }
-            // SAFETY: no preconditions.
-            (unsafe { libc::mallinfo2() }.uordblks, process::mappings().len())
+            (process::heap_in_use(), process::mappings().len())
         };
         let (before, after) = (cycles(50), cycles(500));
         assert!(after.0 < before.0 + 4000 && after.1 == before.1, "{before:?} {after:?}");

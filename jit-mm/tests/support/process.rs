@@ -34,6 +34,16 @@ pub fn proportional_set_size() -> usize {
     kilobyte_field("/proc/self/smaps_rollup", "Pss:")
 }
 
+/// Bytes that `malloc` has handed out. glibc also counts the freed blocks in a thread's cache,
+/// which fills slowly and by chance, so this fills it first.
+pub fn heap_in_use() -> usize {
+    for size in (24..=1032).step_by(16) {
+        drop(std::hint::black_box([(); 32].map(|()| Vec::<u8>::with_capacity(size))));
+    }
+    // SAFETY: no preconditions.
+    unsafe { libc::mallinfo2() }.uordblks
+}
+
 pub struct Child(libc::pid_t);
 
 /// Runs `work` in a copy of this process that has no other threads.
