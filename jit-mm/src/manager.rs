@@ -5,7 +5,7 @@ use std::io;
 use std::ptr::NonNull;
 use std::sync::Arc;
 
-/// What a section may do once it is finalized.
+/// What a section may do once it is finalized. Managers handle every kind, so none will be added.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum SectionKind {
     /// Readable and executable.

@@ -26,7 +26,7 @@ pub enum ErrorKind {
 
 /// A failure with its cause and, for bad input, its place.
 ///
-/// It prints as `SOURCE: byte OFFSET: CAUSE`, less the parts that it does not have, and with
+/// It prints as `FILE: byte OFFSET: CAUSE`, less the parts that it does not have, and with
 /// control characters escaped.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
@@ -44,6 +44,11 @@ impl Error {
     /// The class of the failure.
     pub fn kind(&self) -> ErrorKind {
         self.0.kind
+    }
+
+    /// The name of the file, `archive(member)` or decompressed bundle at fault, if it has one.
+    pub fn file(&self) -> Option<&str> {
+        self.0.source_name.as_deref()
     }
 
     /// Where the faulty field is, counted from the start of the input, or of the archive member

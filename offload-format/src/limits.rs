@@ -1,4 +1,5 @@
 //! Bounds on what an input may ask for. Past one, reading fails with [`ErrorKind::Limit`].
+//! A later version may raise them.
 //!
 //! [`ErrorKind::Limit`]: crate::ErrorKind::Limit
 

@@ -65,7 +65,7 @@ bitflags::bitflags! {
 #[non_exhaustive]
 pub struct TableEntry {
     /// The language that the entry is for. A legacy entry does not say, and is given OpenMP.
-    pub kind: OffloadKind,
+    pub offload_kind: OffloadKind,
     /// Flags, whose meaning depends on the language. See [`Self::openmp_flags`].
     pub flags: u32,
     /// The host address of the global, or the host's handle for the kernel.
@@ -90,7 +90,7 @@ impl TableEntry {
         let word = |offset| record.field::<8>(offset).value;
         match layout {
             Layout::Legacy => Self {
-                kind: OffloadKind::OPENMP,
+                offload_kind: OffloadKind::OPENMP,
                 address: word(0),
                 name: word(8),
                 size: word(16),
@@ -99,7 +99,7 @@ impl TableEntry {
                 aux_address: 0,
             },
             Layout::V1 => Self {
-                kind: OffloadKind(record.field::<2>(10).value as u16),
+                offload_kind: OffloadKind(record.field::<2>(10).value as u16),
                 flags: record.field::<4>(12).value as u32,
                 address: word(16),
                 name: word(24),
@@ -122,11 +122,11 @@ impl<'a> EntryTable<'a> {
     /// Reads a table whose addresses are filled in, as in a running program, and detects its
     /// layout. An empty table is valid; a partial entry or an unknown version is not.
     pub fn parse(bytes: &'a [u8]) -> Result<Self, Error> {
-        Self::with_layout(bytes, Layout::detect(Region::new(bytes)))
+        Self::parse_as(bytes, Layout::detect(Region::new(bytes)))
     }
 
     /// Reads a table whose layout is known, say from the name of its section.
-    pub fn with_layout(bytes: &'a [u8], layout: Layout) -> Result<Self, Error> {
+    pub fn parse_as(bytes: &'a [u8], layout: Layout) -> Result<Self, Error> {
         let (length, size) = (bytes.len(), layout.entry_size());
         if length % size != 0 {
             let cause =

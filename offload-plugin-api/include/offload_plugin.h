@@ -14,10 +14,19 @@
  */
 #define OFFLOAD_ABI_VERSION 1
 
+/**
+ * Neither a CPU nor a GPU.
+ */
 #define OFFLOAD_DEVICE_OTHER 0
 
+/**
+ * Kernels run on the host's processor.
+ */
 #define OFFLOAD_DEVICE_CPU 1
 
+/**
+ * A graphics processor.
+ */
 #define OFFLOAD_DEVICE_GPU 2
 
 /**
@@ -50,10 +59,19 @@
  */
 #define OFFLOAD_MAX_ALIGNMENT 256
 
+/**
+ * From the host to the device.
+ */
 #define OFFLOAD_COPY_TO_DEVICE 0
 
+/**
+ * From the device to the host.
+ */
 #define OFFLOAD_COPY_TO_HOST 1
 
+/**
+ * Within the device.
+ */
 #define OFFLOAD_COPY_ON_DEVICE 2
 
 /**
@@ -71,10 +89,19 @@
  */
 #define OFFLOAD_ARG_F64 2
 
+/**
+ * Such as a `CUdevice`.
+ */
 #define OFFLOAD_NATIVE_DEVICE 0
 
+/**
+ * Such as a `CUcontext`.
+ */
 #define OFFLOAD_NATIVE_CONTEXT 1
 
+/**
+ * Such as a `CUstream`.
+ */
 #define OFFLOAD_NATIVE_QUEUE 2
 
 /**
@@ -95,7 +122,8 @@ typedef struct OffloadError {
 } OffloadError;
 
 /**
- * The caller zeroes it and sets `size`. The plugin writes nothing past that size.
+ * The caller zeroes it and sets `size`. The plugin writes nothing past that size. A count of
+ * units, threads or groups that it leaves at 0 means 1.
  */
 typedef struct OffloadDeviceInfo {
   uint32_t size;
@@ -107,7 +135,13 @@ typedef struct OffloadDeviceInfo {
    * `OFFLOAD_DEVICE_ACCESSES_HOST_MEMORY` and `OFFLOAD_DEVICE_PREFERS_ZERO_COPY`.
    */
   uint32_t flags;
+  /**
+   * Cores or multiprocessors.
+   */
   uint32_t compute_units;
+  /**
+   * 0 if unknown.
+   */
   uint64_t memory_bytes;
   /**
    * Ticks a second of the clock that kernels read; 0 if unknown.
@@ -117,12 +151,33 @@ typedef struct OffloadDeviceInfo {
    * Threads that run in lockstep.
    */
   uint32_t warp_size;
+  /**
+   * Threads that a compute unit holds at once.
+   */
   uint32_t max_threads_per_unit;
+  /**
+   * Threads in one group of a launch.
+   */
   uint32_t max_threads_per_group;
+  /**
+   * Groups in each dimension of a launch.
+   */
   uint32_t max_groups[3];
+  /**
+   * Dynamic shared memory for one group.
+   */
   uint32_t max_shared_bytes;
+  /**
+   * A name for people. Like the other strings, it is UTF-8 and ends with a NUL.
+   */
   char name[128];
+  /**
+   * The target triple of its code.
+   */
   char triple[64];
+  /**
+   * Its processor, such as `sm_90`.
+   */
   char arch[64];
   /**
    * Unique among the plugin's devices, and the same in every process.
@@ -142,16 +197,28 @@ typedef struct OffloadImage {
    * At any alignment.
    */
   const uint8_t *bytes;
+  /**
+   * The number of `bytes`.
+   */
   size_t length;
   /**
-   * What the container said the image is for. Empty if unknown, never NULL.
+   * The target triple that the container stated. Empty if unknown, never NULL.
    */
   const char *triple;
+  /**
+   * The processor, such as `sm_90`. Empty if unknown, never NULL.
+   */
   const char *arch;
 } OffloadImage;
 
+/**
+ * An open device.
+ */
 typedef void *OffloadDevice;
 
+/**
+ * What a plugin may need to know when it loads an image. It is valid only during the call.
+ */
 typedef struct OffloadLoadOptions {
   /**
    * The size of this structure, as the caller knows it.
@@ -163,8 +230,14 @@ typedef struct OffloadLoadOptions {
   uint32_t device_number;
 } OffloadLoadOptions;
 
+/**
+ * A loaded image.
+ */
 typedef void *OffloadProgram;
 
+/**
+ * A kernel of a loaded image.
+ */
 typedef void *OffloadKernel;
 
 /**
@@ -195,12 +268,21 @@ typedef struct OffloadLaunch {
    * The size of this structure, as the caller knows it.
    */
   uint32_t size;
+  /**
+   * Groups in each dimension.
+   */
   uint32_t groups[3];
+  /**
+   * Threads of a group in each dimension.
+   */
   uint32_t threads[3];
   /**
    * Dynamic shared memory for each group.
    */
   uint32_t shared_bytes;
+  /**
+   * The length of `args`, and of `arg_kinds`.
+   */
   size_t arg_count;
   /**
    * One 64-bit slot for each argument.
@@ -247,7 +329,13 @@ typedef struct OffloadPluginVTable {
    * Finds the devices. A process may start a plugin more than once at a time.
    */
   OffloadStatus (*start)(OffloadPlugin *plugin, uint32_t *device_count, struct OffloadError *error);
+  /**
+   * Undoes one `start`.
+   */
   void (*stop)(OffloadPlugin plugin);
+  /**
+   * Describes a device. Here and below, `index` is less than `device_count`.
+   */
   OffloadStatus (*device_info)(OffloadPlugin plugin,
                                uint32_t index,
                                struct OffloadDeviceInfo *info,
@@ -257,10 +345,16 @@ typedef struct OffloadPluginVTable {
    * Like `image_recognize`, it must not call the dynamic loader.
    */
   uint32_t (*image_fit)(OffloadPlugin plugin, uint32_t index, const struct OffloadImage *image);
+  /**
+   * Prepares a device for use.
+   */
   OffloadStatus (*device_open)(OffloadPlugin plugin,
                                uint32_t index,
                                OffloadDevice *device,
                                struct OffloadError *error);
+  /**
+   * Undoes `device_open`.
+   */
   void (*device_close)(OffloadDevice device);
   /**
    * Loads a copy of the image with globals of its own, and runs its constructors.
@@ -270,6 +364,9 @@ typedef struct OffloadPluginVTable {
                                 const struct OffloadLoadOptions *options,
                                 OffloadProgram *program,
                                 struct OffloadError *error);
+  /**
+   * Runs the image's destructors, and frees it.
+   */
   void (*program_unload)(OffloadDevice device, OffloadProgram program);
   /**
    * `OFFLOAD_ERROR_NOT_FOUND` if the program has no such kernel.
@@ -297,6 +394,9 @@ typedef struct OffloadPluginVTable {
                                    size_t alignment,
                                    void **address,
                                    struct OffloadError *error);
+  /**
+   * `kind` is the one that the memory was allocated with.
+   */
   OffloadStatus (*memory_free)(OffloadDevice device,
                                uint32_t kind,
                                void *address,
@@ -323,6 +423,9 @@ typedef struct OffloadPluginVTable {
                         uint32_t pattern_bytes,
                         size_t count,
                         struct OffloadError *error);
+  /**
+   * Runs a kernel of this device. Its program stays loaded until it ends.
+   */
   OffloadStatus (*launch)(OffloadDevice device,
                           OffloadQueue queue,
                           OffloadKernel kernel,
@@ -363,6 +466,9 @@ typedef struct OffloadPluginVTable {
    * The event need not have been reached, and queues may still wait for it.
    */
   void (*event_destroy)(OffloadDevice device, OffloadEvent event);
+  /**
+   * Waits until the event is reached.
+   */
   OffloadStatus (*event_synchronize)(OffloadDevice device,
                                      OffloadEvent event,
                                      struct OffloadError *error);
@@ -417,18 +523,39 @@ typedef struct OffloadPluginVTable {
   void *(*native_handle)(OffloadDevice device, OffloadQueue queue, uint32_t which);
 } OffloadPluginVTable;
 
+/**
+ * The call succeeded.
+ */
 #define OFFLOAD_OK 0
 
+/**
+ * A failure of none of the other kinds. Unknown values mean the same.
+ */
 #define OFFLOAD_ERROR_OTHER 1
 
+/**
+ * The plugin or the device lacks this ability.
+ */
 #define OFFLOAD_ERROR_UNSUPPORTED 2
 
+/**
+ * The caller asked for something that makes no sense.
+ */
 #define OFFLOAD_ERROR_INVALID_ARGUMENT 3
 
+/**
+ * Not enough memory. The caller may free some and try again.
+ */
 #define OFFLOAD_ERROR_OUT_OF_MEMORY 4
 
+/**
+ * No kernel or variable has this name.
+ */
 #define OFFLOAD_ERROR_NOT_FOUND 5
 
+/**
+ * The image is damaged, or is not for this device.
+ */
 #define OFFLOAD_ERROR_INVALID_IMAGE 6
 
 /**

@@ -2,8 +2,6 @@
 //!
 //! Within one [`OFFLOAD_ABI_VERSION`], structures only grow at their end.
 
-#![allow(missing_docs)]
-
 use core::ffi::{c_char, c_void};
 
 /// Changes only if the ABI breaks. Additions change the `size` fields instead.
@@ -11,18 +9,28 @@ pub const OFFLOAD_ABI_VERSION: u32 = 1;
 
 /// `OFFLOAD_OK` or an `OFFLOAD_ERROR_*` value.
 pub type OffloadStatus = i32;
+/// The call succeeded.
 pub const OFFLOAD_OK: OffloadStatus = 0;
+/// A failure of none of the other kinds. Unknown values mean the same.
 pub const OFFLOAD_ERROR_OTHER: OffloadStatus = 1;
+/// The plugin or the device lacks this ability.
 pub const OFFLOAD_ERROR_UNSUPPORTED: OffloadStatus = 2;
+/// The caller asked for something that makes no sense.
 pub const OFFLOAD_ERROR_INVALID_ARGUMENT: OffloadStatus = 3;
+/// Not enough memory. The caller may free some and try again.
 pub const OFFLOAD_ERROR_OUT_OF_MEMORY: OffloadStatus = 4;
+/// No kernel or variable has this name.
 pub const OFFLOAD_ERROR_NOT_FOUND: OffloadStatus = 5;
+/// The image is damaged, or is not for this device.
 pub const OFFLOAD_ERROR_INVALID_IMAGE: OffloadStatus = 6;
 /// The driver or the hardware is missing.
 pub const OFFLOAD_ERROR_UNAVAILABLE: OffloadStatus = 7;
 
+/// Neither a CPU nor a GPU.
 pub const OFFLOAD_DEVICE_OTHER: u32 = 0;
+/// Kernels run on the host's processor.
 pub const OFFLOAD_DEVICE_CPU: u32 = 1;
+/// A graphics processor.
 pub const OFFLOAD_DEVICE_GPU: u32 = 2;
 
 /// Kernels can use any host address.
@@ -40,8 +48,11 @@ pub const OFFLOAD_MEMORY_SHARED: u32 = 2;
 /// The largest alignment that `memory_allocate` is asked for.
 pub const OFFLOAD_MAX_ALIGNMENT: usize = 256;
 
+/// From the host to the device.
 pub const OFFLOAD_COPY_TO_DEVICE: u32 = 0;
+/// From the device to the host.
 pub const OFFLOAD_COPY_TO_HOST: u32 = 1;
+/// Within the device.
 pub const OFFLOAD_COPY_ON_DEVICE: u32 = 2;
 
 /// An integer or a pointer, extended to 64 bits.
@@ -51,14 +62,20 @@ pub const OFFLOAD_ARG_F32: u8 = 1;
 /// A `double`.
 pub const OFFLOAD_ARG_F64: u8 = 2;
 
+/// Such as a `CUdevice`.
 pub const OFFLOAD_NATIVE_DEVICE: u32 = 0;
+/// Such as a `CUcontext`.
 pub const OFFLOAD_NATIVE_CONTEXT: u32 = 1;
+/// Such as a `CUstream`.
 pub const OFFLOAD_NATIVE_QUEUE: u32 = 2;
 
 /// A started plugin. Like the other handles, it is the plugin's own and may be any value.
 pub type OffloadPlugin = *mut c_void;
+/// An open device.
 pub type OffloadDevice = *mut c_void;
+/// A loaded image.
 pub type OffloadProgram = *mut c_void;
+/// A kernel of a loaded image.
 pub type OffloadKernel = *mut c_void;
 /// An in-order stream of commands. NULL is no queue: the command ends before the call returns.
 pub type OffloadQueue = *mut c_void;
@@ -78,13 +95,16 @@ pub struct OffloadImage {
     pub size: u32,
     /// At any alignment.
     pub bytes: *const u8,
+    /// The number of `bytes`.
     pub length: usize,
-    /// What the container said the image is for. Empty if unknown, never NULL.
+    /// The target triple that the container stated. Empty if unknown, never NULL.
     pub triple: *const c_char,
+    /// The processor, such as `sm_90`. Empty if unknown, never NULL.
     pub arch: *const c_char,
 }
 
-/// The caller zeroes it and sets `size`. The plugin writes nothing past that size.
+/// The caller zeroes it and sets `size`. The plugin writes nothing past that size. A count of
+/// units, threads or groups that it leaves at 0 means 1.
 #[repr(C)]
 pub struct OffloadDeviceInfo {
     pub size: u32,
@@ -92,23 +112,33 @@ pub struct OffloadDeviceInfo {
     pub kind: u32,
     /// `OFFLOAD_DEVICE_ACCESSES_HOST_MEMORY` and `OFFLOAD_DEVICE_PREFERS_ZERO_COPY`.
     pub flags: u32,
+    /// Cores or multiprocessors.
     pub compute_units: u32,
+    /// 0 if unknown.
     pub memory_bytes: u64,
     /// Ticks a second of the clock that kernels read; 0 if unknown.
     pub clock_hz: u64,
     /// Threads that run in lockstep.
     pub warp_size: u32,
+    /// Threads that a compute unit holds at once.
     pub max_threads_per_unit: u32,
+    /// Threads in one group of a launch.
     pub max_threads_per_group: u32,
+    /// Groups in each dimension of a launch.
     pub max_groups: [u32; 3],
+    /// Dynamic shared memory for one group.
     pub max_shared_bytes: u32,
+    /// A name for people. Like the other strings, it is UTF-8 and ends with a NUL.
     pub name: [c_char; 128],
+    /// The target triple of its code.
     pub triple: [c_char; 64],
+    /// Its processor, such as `sm_90`.
     pub arch: [c_char; 64],
     /// Unique among the plugin's devices, and the same in every process.
     pub uid: [c_char; 64],
 }
 
+/// What a plugin may need to know when it loads an image. It is valid only during the call.
 #[repr(C)]
 pub struct OffloadLoadOptions {
     /// The size of this structure, as the caller knows it.
@@ -132,10 +162,13 @@ pub struct OffloadKernelInfo {
 pub struct OffloadLaunch {
     /// The size of this structure, as the caller knows it.
     pub size: u32,
+    /// Groups in each dimension.
     pub groups: [u32; 3],
+    /// Threads of a group in each dimension.
     pub threads: [u32; 3],
     /// Dynamic shared memory for each group.
     pub shared_bytes: u32,
+    /// The length of `args`, and of `arg_kinds`.
     pub arg_count: usize,
     /// One 64-bit slot for each argument.
     pub args: *const u64,
@@ -170,7 +203,9 @@ pub struct OffloadPluginVTable {
             error: *mut OffloadError,
         ) -> OffloadStatus,
     >,
+    /// Undoes one `start`.
     pub stop: Option<unsafe extern "C" fn(plugin: OffloadPlugin)>,
+    /// Describes a device. Here and below, `index` is less than `device_count`.
     pub device_info: Option<
         unsafe extern "C" fn(
             plugin: OffloadPlugin,
@@ -184,6 +219,7 @@ pub struct OffloadPluginVTable {
     pub image_fit: Option<
         unsafe extern "C" fn(plugin: OffloadPlugin, index: u32, image: *const OffloadImage) -> u32,
     >,
+    /// Prepares a device for use.
     pub device_open: Option<
         unsafe extern "C" fn(
             plugin: OffloadPlugin,
@@ -192,6 +228,7 @@ pub struct OffloadPluginVTable {
             error: *mut OffloadError,
         ) -> OffloadStatus,
     >,
+    /// Undoes `device_open`.
     pub device_close: Option<unsafe extern "C" fn(device: OffloadDevice)>,
 
     /// Loads a copy of the image with globals of its own, and runs its constructors.
@@ -204,6 +241,7 @@ pub struct OffloadPluginVTable {
             error: *mut OffloadError,
         ) -> OffloadStatus,
     >,
+    /// Runs the image's destructors, and frees it.
     pub program_unload:
         Option<unsafe extern "C" fn(device: OffloadDevice, program: OffloadProgram)>,
     /// `OFFLOAD_ERROR_NOT_FOUND` if the program has no such kernel.
@@ -239,6 +277,7 @@ pub struct OffloadPluginVTable {
             error: *mut OffloadError,
         ) -> OffloadStatus,
     >,
+    /// `kind` is the one that the memory was allocated with.
     pub memory_free: Option<
         unsafe extern "C" fn(
             device: OffloadDevice,
@@ -273,6 +312,7 @@ pub struct OffloadPluginVTable {
             error: *mut OffloadError,
         ) -> OffloadStatus,
     >,
+    /// Runs a kernel of this device. Its program stays loaded until it ends.
     pub launch: Option<
         unsafe extern "C" fn(
             device: OffloadDevice,
@@ -322,6 +362,7 @@ pub struct OffloadPluginVTable {
     >,
     /// The event need not have been reached, and queues may still wait for it.
     pub event_destroy: Option<unsafe extern "C" fn(device: OffloadDevice, event: OffloadEvent)>,
+    /// Waits until the event is reached.
     pub event_synchronize: Option<
         unsafe extern "C" fn(
             device: OffloadDevice,

@@ -5,7 +5,7 @@ use std::ffi::c_char;
 use crate::abi::*;
 
 /// What sort of processor a device is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 #[repr(u32)]
 pub enum DeviceKind {

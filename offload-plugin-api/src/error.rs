@@ -8,7 +8,7 @@ use crate::abi::*;
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// The classes of failure that a caller may want to tell apart.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 #[repr(i32)]
 pub enum ErrorKind {

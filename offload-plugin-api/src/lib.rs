@@ -1,6 +1,7 @@
 #![doc = include_str!("../README.md")]
 #![warn(missing_docs)]
 
+// These two serve offload-runtime, which pins this crate's version. They may change at any time.
 #[doc(hidden)]
 pub mod abi;
 #[doc(hidden)]

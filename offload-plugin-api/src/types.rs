@@ -74,7 +74,7 @@ unsafe fn slice<'a, T>(start: *const T, count: usize) -> &'a [T] {
 }
 
 /// Where memory lies, and who can address it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 #[repr(u32)]
 pub enum MemoryKind {
@@ -86,8 +86,8 @@ pub enum MemoryKind {
     Shared = OFFLOAD_MEMORY_SHARED,
 }
 
-/// Which way a copy goes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// Which way a copy goes. Plugins handle every way, so none will be added.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[repr(u32)]
 pub enum Direction {
     /// From the host to the device.
@@ -98,8 +98,8 @@ pub enum Direction {
     OnDevice = OFFLOAD_COPY_ON_DEVICE,
 }
 
-/// The value that a fill repeats.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// The value that a fill repeats. Plugins handle every size, so none will be added.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Pattern {
     /// One byte.
     U8(u8),
@@ -110,7 +110,7 @@ pub enum Pattern {
 }
 
 /// How a kernel argument is passed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 #[repr(u8)]
 pub enum ArgKind {
@@ -123,7 +123,7 @@ pub enum ArgKind {
 }
 
 /// Which handle of a vendor's API is wanted.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 #[repr(u32)]
 pub enum NativeHandle {

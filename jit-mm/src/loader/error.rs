@@ -6,11 +6,13 @@ use std::io;
 use super::Object;
 
 /// Why objects did not load. The message names the object, the place, the cause and a remedy.
-#[derive(Debug, thiserror::Error)]
+///
+/// Only the loader has this type: memory managers fail with an [`io::Error`].
+#[derive(Clone, Debug, thiserror::Error)]
 #[error("{}: {}", .0.object, .0.message)]
 pub struct LoadError(Box<Details>);
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 struct Details {
     kind: LoadErrorKind,
     object: String,

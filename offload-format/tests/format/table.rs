@@ -14,7 +14,7 @@ fn fields(table: &[u8], layout: Layout) -> Vec<(OffloadKind, u32, [u64; 5])> {
     assert_eq!(table.layout(), layout);
     table
         .entries()
-        .map(|e| (e.kind, e.flags, [e.address, e.name, e.size, e.data, e.aux_address]))
+        .map(|e| (e.offload_kind, e.flags, [e.address, e.name, e.size, e.data, e.aux_address]))
         .collect()
 }
 

@@ -165,7 +165,7 @@ impl Contents {
     }
 
     fn own_entries(&self) -> impl Iterator<Item = TableEntry> {
-        self.entries.entries().filter(|entry| entry.kind == OffloadKind::OPENMP)
+        self.entries.entries().filter(|entry| entry.offload_kind == OffloadKind::OPENMP)
     }
 
     fn symbols(&self) -> impl Iterator<Item = HostSymbol> {
