@@ -42,6 +42,11 @@ impl Error {
         &self.file
     }
 
+    #[cfg(feature = "distribute")]
+    pub(crate) fn cause(&self) -> impl fmt::Display {
+        &self.fault
+    }
+
     pub(crate) fn io(file: &str, error: &io::Error) -> Self {
         Fault::new(ErrorKind::Io, format_args!("cannot read: {error}")).in_file(file)
     }

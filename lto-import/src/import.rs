@@ -5,7 +5,7 @@ use hashbrown::{HashMap, HashSet};
 use crate::error::{Error, Result};
 use crate::format::global::GlobalKind;
 use crate::ir::{GlobalId, Header, Module};
-use crate::linkage::{self, Origin, Rules};
+use crate::linkage::{self, Naming, Origin, Rules};
 use crate::mover::{self, Maps, Mode, Mover};
 use crate::read::{Reader, Wanted};
 use crate::report::{Imported, IndexNeed, Stats};
@@ -74,8 +74,20 @@ impl Importer {
         index: &Index,
         source: &mut dyn Source,
     ) -> Result<Imported, Error> {
+        self.import_with(module, index, source, None, |_| {})
+    }
+
+    /// `inspect` sees the module with all its imports.
+    pub(crate) fn import_with(
+        &self,
+        module: &str,
+        index: &Index,
+        source: &mut dyn Source,
+        naming: Option<Naming<'_>>,
+        inspect: impl FnOnce(&Module),
+    ) -> Result<Imported, Error> {
         let (mut job, rules) = self.open(source, module, Wanted::WithSummary, |reader| {
-            self.load_destination(module, reader, index)
+            self.load_destination(module, reader, index, naming)
         })?;
         if let Some(rules) = rules {
             for planned in index.plan_for(rules.module).sources() {
@@ -84,6 +96,7 @@ impl Importer {
                 })?;
             }
         }
+        inspect(&job.module);
         let own_name = rules.map_or(module, |rules| &index.modules[rules.module].0);
         job.finish(own_name, index).map_err(|fault| fault.in_file(module))
     }
@@ -109,6 +122,7 @@ impl Importer {
         name: &str,
         reader: Reader<'_>,
         index: &'a Index,
+        naming: Option<Naming<'a>>,
     ) -> Result<(Job, Option<Rules<'a>>)> {
         let mut job = Job::default();
         if index.facts.skip_module {
@@ -123,6 +137,7 @@ impl Importer {
             index,
             module: index.identify(name, reader)?,
             declarations_are_preemptible: self.is_for_shared_object(reader),
+            naming,
         };
         job.module = mover::load(reader, Mode::Destination)?;
         linkage::prepare(&mut job.module, reader.guids(), rules, &mut job.stats)?;

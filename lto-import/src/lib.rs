@@ -27,6 +27,8 @@ mod report;
 
 #[cfg(feature = "cache")]
 pub mod cache;
+#[cfg(feature = "distribute")]
+pub mod distribute;
 
 pub use error::{Error, ErrorKind};
 pub use import::{Importer, RelocationModel};

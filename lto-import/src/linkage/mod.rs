@@ -9,7 +9,7 @@ mod type_tests;
 
 pub use internalize::{internalize_mark, internalize_marked_variables};
 pub use memory_profile::{Origin, has_memory_profile, mark_origins};
-pub use promote::Rules;
+pub use promote::{Naming, Rules};
 pub use type_tests::{has_type_tests, resolve_public_type_tests};
 
 use crate::error::{Result, bail, text};

@@ -11,6 +11,9 @@ use crate::mover::{Symbol, Take};
 use crate::read::Reader;
 use crate::summary::{Index, Summary};
 
+/// Makes a promoted name from a module's position in the index, and a local's number and name.
+pub type Naming<'a> = &'a dyn Fn(usize, u32, &[u8]) -> Vec<u8>;
+
 /// How the index applies to one of its modules.
 #[derive(Clone, Copy)]
 pub struct Rules<'a> {
@@ -19,6 +22,8 @@ pub struct Rules<'a> {
     pub module: usize,
     /// In an ELF shared object, a declaration may be resolved by another binary.
     pub declarations_are_preemptible: bool,
+    /// Takes the place of LLVM's names.
+    pub naming: Option<Naming<'a>>,
 }
 
 impl Rules<'_> {
@@ -27,7 +32,10 @@ impl Rules<'_> {
     }
 
     /// The global name of one of the module's locals. No other code makes such names.
-    fn promoted_name(self, local: &[u8]) -> Vec<u8> {
+    fn promoted_name(self, number: u32, local: &[u8]) -> Vec<u8> {
+        if let Some(naming) = self.naming {
+            return naming(self.module, number, local);
+        }
         let [high, low, ..] = self.index.modules[self.module].1;
         let suffix = format!(".llvm.{}", u64::from(high) << 32 | u64::from(low));
         [local, suffix.as_bytes()].concat()
@@ -85,7 +93,7 @@ impl Rules<'_> {
         }
         // Whatever local an import refers to, the thin link has had its module promote.
         if symbol.binding.is_local() && source.global(object).kind != GlobalKind::IFunc {
-            symbol.name = self.promoted_name(&symbol.name).into();
+            symbol.name = self.promoted_name(number, &symbol.name).into();
             expose(&mut symbol.binding);
         }
         if is_wanted {
@@ -128,7 +136,8 @@ pub(super) fn promote(
         if module[id].binding.is_local()
             && summary.is_some_and(|summary| !summary.linkage.is_local())
         {
-            let (old_name, new_name) = (module[id].name, rules.promoted_name(module.name(id)));
+            let (old_name, new_name) =
+                (module[id].name, rules.promoted_name(id.0, module.name(id)));
             let new_name = module.pool.intern(&new_name);
             module.rename(id, new_name);
             expose(&mut module[id].binding);

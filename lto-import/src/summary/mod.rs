@@ -3,6 +3,8 @@
 
 mod plan;
 mod read;
+#[cfg(feature = "distribute")]
+pub(crate) mod shipped;
 
 use std::path::Path;
 

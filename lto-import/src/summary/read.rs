@@ -9,7 +9,7 @@ use crate::format::codes::{block, module};
 use crate::format::global::{Linkage, Visibility};
 use crate::read::{ModuleHash, container};
 
-const SUMMARY_VERSION: u64 = 12;
+pub(super) const SUMMARY_VERSION: u64 = 12;
 
 const MODULE_PATH: u32 = 1;
 const MODULE_HASH: u32 = 2;
@@ -18,13 +18,13 @@ const FUNCTION: u32 = 5;
 const VARIABLE: u32 = 6;
 const ALIAS: u32 = 8;
 const ORIGINAL_NAME: u32 = 9;
-const VERSION: u32 = 10;
+pub(super) const VERSION: u32 = 10;
 const FIRST_TYPE_TEST: u32 = 11;
 const LAST_TYPE_TEST: u32 = 15;
 const GUID: u32 = 16;
 const CFI_DEFINITIONS: u32 = 17;
 const CFI_DECLARATIONS: u32 = 18;
-const FLAGS: u32 = 20;
+pub(super) const FLAGS: u32 = 20;
 const TYPE_ID: u32 = 21;
 const BLOCK_COUNT: u32 = 24;
 const PARAMETER_ACCESS: u32 = 25;

@@ -1,5 +1,6 @@
 //! `offload lto`: ThinLTO importing and library linking on LLVM bitcode.
 
+mod distribute;
 mod import;
 mod link_needed;
 mod plan;
@@ -23,6 +24,7 @@ pub enum Action {
     Import(import::Args),
     Plan(plan::Args),
     LinkNeeded(link_needed::Args),
+    Distribute(distribute::Args),
 }
 
 impl Command {
@@ -32,6 +34,7 @@ impl Command {
             Action::Import(args) => args.run(),
             Action::Plan(args) => args.run(),
             Action::LinkNeeded(args) => args.run(),
+            Action::Distribute(args) => args.run(),
         }?;
         Ok(ExitCode::SUCCESS)
     }
@@ -58,7 +61,7 @@ fn write_output(path: &Path, bytes: &[u8]) -> Result<()> {
     write().with_context(|| format!("{}: cannot write", path.display()))
 }
 
-fn warn(warnings: &[String]) {
+fn warn(warnings: &[impl std::fmt::Display]) {
     for warning in warnings {
         eprintln!("offload: warning: {warning}");
     }

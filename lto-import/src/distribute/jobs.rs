@@ -1,0 +1,112 @@
+//! The JSON file in which lld lists the back ends of a link.
+
+use std::path::Path;
+
+use serde_json::Value;
+
+use super::{Error, ErrorKind};
+use crate::source::read_file;
+
+/// The compiles that lld asks of a distributor.
+#[derive(Clone, Debug)]
+pub struct Jobs {
+    pub(super) name: String,
+    /// The compiler, and the arguments that all jobs share.
+    pub(super) command: Vec<String>,
+    /// The files that all jobs read, such as a profile.
+    pub(super) inputs: Vec<String>,
+    pub(super) list: Vec<Job>,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Job {
+    pub args: Vec<String>,
+    pub inputs: Vec<String>,
+    pub outputs: Vec<String>,
+}
+
+impl Jobs {
+    /// Reads the file that lld names as a distributor's last argument.
+    ///
+    /// # Errors
+    /// The file cannot be read, or [`Jobs::parse`] refuses it.
+    pub fn read(path: impl AsRef<Path>) -> Result<Self, Error> {
+        let path = path.as_ref();
+        Self::parse(&path.to_string_lossy(), &read_file(path).map_err(Error::io("read", path))?)
+    }
+
+    /// Reads jobs from memory. `name` names them in errors.
+    ///
+    /// # Errors
+    /// The text is not JSON, or lacks a field.
+    pub fn parse(name: &str, json: &[u8]) -> Result<Self, Error> {
+        let parse = || {
+            let root: Value = serde_json::from_slice(json).map_err(|e| format!("not JSON: {e}"))?;
+            let command = some_strings(&root["common"], "common", "args")?;
+            let inputs = strings(&root["common"], "common", "inputs")?;
+            let list = root["jobs"].as_array().ok_or("`jobs` must be an array")?;
+            let list = list.iter().enumerate().map(Job::parse).collect::<Result<_, _>>()?;
+            Ok(Self { name: name.to_owned(), command, inputs, list })
+        };
+        parse().map_err(|cause: String| Error::new(ErrorKind::BadJobs, name, cause))
+    }
+
+    /// How many compiles there are.
+    pub fn len(&self) -> usize {
+        self.list.len()
+    }
+
+    /// Whether there are none.
+    pub fn is_empty(&self) -> bool {
+        self.list.is_empty()
+    }
+}
+
+impl Job {
+    fn parse((number, job): (usize, &Value)) -> Result<Self, String> {
+        let place = format!("jobs[{number}]");
+        Ok(Self {
+            args: some_strings(job, &place, "args")?,
+            inputs: strings(job, &place, "inputs")?,
+            outputs: some_strings(job, &place, "outputs")?,
+        })
+    }
+
+    pub fn module(&self) -> &str {
+        self.inputs.first().unwrap_or(&self.args[0])
+    }
+
+    pub fn object(&self) -> &Path {
+        Path::new(&self.outputs[0])
+    }
+
+    /// The path of the index, if the job asks for nothing but one object from one module.
+    pub fn index(&self) -> Option<&str> {
+        match (&self.args[..], &self.outputs[..]) {
+            ([module, index, flag, object], [output])
+                if module == self.module() && flag == "-o" && object == output =>
+            {
+                index.strip_prefix("-fthinlto-index=")
+            }
+            _ => None,
+        }
+    }
+}
+
+/// An absent field is an empty one.
+fn strings(object: &Value, place: &str, field: &str) -> Result<Vec<String>, String> {
+    let list = match &object[field] {
+        Value::Null => Some(Vec::new()),
+        Value::Array(items) => items.iter().map(|item| item.as_str().map(str::to_owned)).collect(),
+        _ => None,
+    };
+    list.ok_or_else(|| format!("`{place}.{field}` must be an array of strings"))
+}
+
+fn some_strings(object: &Value, place: &str, field: &str) -> Result<Vec<String>, String> {
+    let list = strings(object, place, field)?;
+    if list.is_empty() {
+        return Err(format!("`{place}.{field}` is missing or empty"));
+    }
+    Ok(list)
+}

@@ -1,0 +1,165 @@
+//! `offload lto distribute`.
+
+use std::fs;
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use anyhow::{Context, Result};
+use indicatif::{ProgressBar, ProgressStyle};
+use lto_import::cache::Cache;
+use lto_import::distribute::{Distributor, Event, Jobs};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+
+/// Run the ThinLTO back ends of an lld link, and recompile only what changed.
+#[derive(clap::Args)]
+#[command(after_help = "Example:
+  clang -flto=thin -fuse-ld=lld *.o -fthinlto-distributor=$(which offload) \\
+    -Xthinlto-distributor=lto,distribute,--cache-dir=lto-cache,--stable-names")]
+pub struct Args {
+    /// The list of jobs. lld adds this argument.
+    #[arg(value_name = "JOBS.json")]
+    file: PathBuf,
+    /// Keep objects in this folder. Links may share it.
+    #[arg(long, value_name = "DIR")]
+    cache_dir: Option<PathBuf>,
+    /// The most that the cache may hold, in bytes or with K, M, G or T.
+    #[arg(long, value_name = "SIZE", default_value = "5G", value_parser = parse_size)]
+    #[arg(requires = "cache_dir")]
+    cache_size: u64,
+    /// Give promoted symbols names that an edit to their module leaves alone.
+    #[arg(long)]
+    stable_names: bool,
+    /// How many jobs run at once [default: the number of cores]
+    #[arg(short, long, value_name = "N")]
+    jobs: Option<NonZeroUsize>,
+    /// Put these words before each compile, as in 'srun -n1'. Quotes work as in a shell.
+    #[arg(long, value_name = "COMMAND", value_parser = parse_command)]
+    launcher: Option<Words>,
+    /// The folder that workers share [default: that of the link's output]
+    #[arg(long, value_name = "DIR")]
+    work_dir: Option<PathBuf>,
+    /// Write `jobs`, `compiled`, `cache_hits`, `bytes_shipped` and `stable_names` as JSON.
+    #[arg(long, value_name = "FILE")]
+    stats: Option<PathBuf>,
+}
+
+/// An alias, so that clap takes it for one value.
+type Words = Vec<String>;
+
+impl Args {
+    pub fn run(self) -> Result<()> {
+        let jobs = Jobs::read(&self.file)?;
+        let distributor = self.distributor()?;
+        // It draws only on a terminal.
+        let style = ProgressStyle::with_template("ThinLTO {wide_bar} {pos}/{len} {elapsed}")?;
+        let bar = ProgressBar::new(jobs.len() as u64).with_style(style);
+        bar.tick();
+        let report = distributor.run(&jobs, |event| match event {
+            Event::Warning(warning) => bar.suspend(|| super::warn(&[warning])),
+            Event::Messages(messages) => bar.suspend(|| eprintln!("{}", messages.trim_end())),
+            Event::Finished => bar.inc(1),
+            _ => {}
+        });
+        bar.finish_and_clear();
+        let report = report?;
+        let Some(path) = &self.stats else { return Ok(()) };
+        let stats = serde_json::json!({
+            "jobs": report.jobs,
+            "compiled": report.compiled,
+            "cache_hits": report.cache_hits,
+            "bytes_shipped": report.bytes_shipped,
+            "stable_names": report.stable_names,
+        });
+        super::write_output(path, format!("{stats:#}\n").as_bytes())
+    }
+
+    fn distributor(&self) -> Result<Distributor> {
+        let mut distributor = Distributor::new()
+            .cancel_on(flag_for_signals().context("cannot handle signals")?)
+            .launcher(self.launcher.iter().flatten());
+        if self.stable_names {
+            match linker_option_that_hides_modules() {
+                None => distributor = distributor.stable_names(true),
+                Some(option) => super::warn(&[format!(
+                    "no module of this link takes stable names: with {option}, lld may not list \
+                     every module of the program"
+                )]),
+            }
+        }
+        if let Some(folder) = &self.cache_dir {
+            distributor = distributor.cache(Cache::new(folder).size_limit(self.cache_size));
+        }
+        if let Some(count) = self.jobs {
+            distributor = distributor.parallel(count);
+        }
+        if let Some(folder) = &self.work_dir {
+            distributor = distributor.work_dir(folder);
+        }
+        Ok(distributor)
+    }
+}
+
+/// The first signal lets the run remove its files. A second ends it at once.
+fn flag_for_signals() -> std::io::Result<Arc<AtomicBool>> {
+    let flag = Arc::new(AtomicBool::new(false));
+    for signal in [SIGHUP, SIGINT, SIGTERM].into_iter().filter(|&signal| !is_ignored(signal)) {
+        signal_hook::flag::register_conditional_default(signal, flag.clone())?;
+        signal_hook::flag::register(signal, flag.clone())?;
+    }
+    Ok(flag)
+}
+
+/// As under `nohup`.
+fn is_ignored(signal: i32) -> bool {
+    // SAFETY: zeroes are a valid `sigaction`, and with no new action the call only reads.
+    unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(signal, std::ptr::null(), &mut action) == 0
+            && action.sa_sigaction == libc::SIG_IGN
+    }
+}
+
+/// The list of jobs does not say whether it is whole, but the linker's command line does.
+fn linker_option_that_hides_modules() -> Option<String> {
+    let words = linker_arguments()?.into_iter().flat_map(|word| {
+        let file = word.strip_prefix('@').and_then(|path| fs::read_to_string(path).ok());
+        file.and_then(|text| shlex::split(&text)).unwrap_or(vec![word])
+    });
+    words.filter_map(|word| word.split('=').next().map(str::to_owned)).find(|name| {
+        ["-r", "--relocatable", "-relocatable", "--thinlto-cache-dir"].contains(&name.as_str())
+    })
+}
+
+/// Those of the nearest ancestor that is lld. A script may stand between it and us.
+fn linker_arguments() -> Option<Vec<String>> {
+    let mut process = std::os::unix::process::parent_id().to_string();
+    loop {
+        let program = fs::read_link(format!("/proc/{process}/exe")).ok()?;
+        if program.file_name()?.to_string_lossy().contains("lld") {
+            let line = fs::read(format!("/proc/{process}/cmdline")).ok()?;
+            return Some(String::from_utf8_lossy(&line).split('\0').map(str::to_owned).collect());
+        }
+        let status = fs::read_to_string(format!("/proc/{process}/status")).ok()?;
+        process = status.lines().find_map(|line| line.strip_prefix("PPid:"))?.trim().to_owned();
+    }
+}
+
+fn parse_command(text: &str) -> Result<Words, &'static str> {
+    match shlex::split(text) {
+        None => Err("a quote is not closed"),
+        Some(words) if words.is_empty() => Err("it names no program"),
+        Some(words) => Ok(words),
+    }
+}
+
+fn parse_size(text: &str) -> Result<u64, &'static str> {
+    let text = text.trim().to_ascii_uppercase();
+    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
+    let is_unit = |letter| ["", "B", "IB"].iter().any(|tail| unit == format!("{letter}{tail}"));
+    let power = ["", "K", "M", "G", "T"].into_iter().position(is_unit);
+    let size = power.zip(number.trim_end().parse::<u64>().ok());
+    size.and_then(|(power, number)| number.checked_mul(1 << (10 * power)))
+        .ok_or("expected a whole number of bytes, or one with K, M, G or T, as in 500M")
+}
