@@ -120,10 +120,12 @@ impl Digests<'_> {
                         hasher.update(&self.of(part.0, below)?.to_le_bytes());
                     } else if let Some(string) = op.as_bytes() {
                         hasher.update(self.pool.string(string));
-                    } else if op.kind() != Kind::Type {
+                    } else if op.kind() == Kind::Numbers {
                         for number in self.pool.values(op) {
                             hasher.update(&number.to_le_bytes());
                         }
+                    } else if op.kind() != Kind::Type {
+                        hasher.update(&self.pool.value(op).to_le_bytes());
                     }
                 }
             }

@@ -9,7 +9,7 @@ use super::object::Compiled;
 use super::{Error, ErrorKind, Link, parallel};
 use crate::cache::Key;
 use crate::format::constant::INLINE_ASSEMBLY;
-use crate::ir::{ConstantId, Module};
+use crate::ir::{ConstantId, Kind, Module};
 use crate::source::read_file;
 use crate::summary::shipped;
 use crate::{FileSource, Index};
@@ -163,7 +163,8 @@ fn assembly_reads_files(module: &Module) -> bool {
     let mut inline = constants.filter(|&id| module.constants.code(id) == INLINE_ASSEMBLY);
     reads(&module.header.assembly)
         || inline.any(|id| {
-            let numbers = module.constants.operands(id)[1..].iter();
+            let numbers =
+                module.constants.operands(id).iter().filter(|op| op.kind() == Kind::Numbers);
             let numbers = numbers.flat_map(|&op| module.pool.values(op));
             reads(&numbers.map(|number| number as u8).collect::<Vec<_>>())
         })

@@ -157,8 +157,12 @@ fn parse_command(text: &str) -> Result<Words, &'static str> {
 fn parse_size(text: &str) -> Result<u64, &'static str> {
     let text = text.trim().to_ascii_uppercase();
     let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
-    let is_unit = |letter| ["", "B", "IB"].iter().any(|tail| unit == format!("{letter}{tail}"));
-    let power = ["", "K", "M", "G", "T"].into_iter().position(is_unit);
+    let unit = unit
+        .strip_suffix("IB")
+        .filter(|it| !it.is_empty())
+        .or(unit.strip_suffix("B"))
+        .unwrap_or(unit);
+    let power = ["", "K", "M", "G", "T"].into_iter().position(|letter| letter == unit);
     let size = power.zip(number.trim_end().parse::<u64>().ok());
     size.and_then(|(power, number)| number.checked_mul(1 << (10 * power)))
         .ok_or("expected a whole number of bytes, or one with K, M, G or T, as in 500M")

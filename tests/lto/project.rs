@@ -1,0 +1,74 @@
+//! A folder in which LLVM and the command run.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output};
+
+pub struct Project {
+    folder: tempfile::TempDir,
+    pub llvm: PathBuf,
+}
+
+impl Project {
+    /// Gives nothing, and says so, if LLVM is missing.
+    pub fn new() -> Option<Self> {
+        let llvm: PathBuf =
+            std::env::var_os("LLVM_22_BIN").unwrap_or_else(|| "/usr/lib/llvm-22/bin".into()).into();
+        if !llvm.join("clang").exists() {
+            assert!(std::env::var_os("CI").is_none(), "{} has no clang", llvm.display());
+            // The test harness would swallow `eprintln!`.
+            let mut stderr = std::io::stderr();
+            writeln!(stderr, "skipped: {} has no clang", llvm.display()).unwrap();
+            return None;
+        }
+        Some(Self { folder: tempfile::tempdir().unwrap(), llvm })
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, bytes: &[u8]) {
+        std::fs::write(self.path(name), bytes).unwrap();
+    }
+
+    pub fn read(&self, name: &str) -> Vec<u8> {
+        std::fs::read(self.path(name)).unwrap()
+    }
+
+    pub fn run(&self, program: &Path, arguments: &str) -> Output {
+        Command::new(program)
+            .args(arguments.split_whitespace())
+            .current_dir(&self.folder)
+            .output()
+            .unwrap()
+    }
+
+    pub fn llvm(&self, line: &str) -> String {
+        let (tool, arguments) = line.split_once(' ').unwrap();
+        succeeded(self.run(&self.llvm.join(tool), arguments)).0
+    }
+
+    pub fn offload(&self, arguments: &str) -> Output {
+        self.run(env!("CARGO_BIN_EXE_offload").as_ref(), &format!("lto {arguments}"))
+    }
+
+    #[track_caller]
+    pub fn assert_fails(&self, arguments: &str, message: &str) {
+        let entries = || std::fs::read_dir(&self.folder).unwrap().count();
+        let (before, output) = (entries(), self.offload(arguments));
+        let stderr = String::from_utf8_lossy(&output.stderr);
+        assert_eq!(output.status.code(), Some(1), "{stderr}");
+        assert!(stderr.contains(message), "{stderr}");
+        assert_eq!(entries(), before, "it left a file behind");
+    }
+}
+
+/// Standard output and standard error.
+#[track_caller]
+pub fn succeeded(output: Output) -> (String, String) {
+    let [stdout, stderr] =
+        [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+    assert!(output.status.success(), "{stderr}");
+    (stdout, stderr)
+}
