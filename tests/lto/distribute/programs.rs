@@ -20,8 +20,8 @@ fn lua_runs_has_llvms_objects_and_relinks_with_one_compile() {
     assert_eq!(project.link(STABLE, &objects).stats["stable_names"], true);
     assert_eq!(project.output(), lua_sources::OUTPUT);
     let source = String::from_utf8(project.read("lapi.c")).unwrap();
-    let edited = source.replace("data / 4", "data / 8").replace("debt = data", "debt = 1 + data");
-    assert_ne!(source, edited);
+    let edited = source.replace("* 1024 + g->GCdebt", "* 1000 + g->GCdebt");
+    assert!(source != edited);
     project.compile("lapi.c", &edited, "-DLUA_USE_POSIX");
     assert_eq!(project.link(STABLE, &objects).counts(), (1, 32));
     assert_eq!(project.output(), lua_sources::OUTPUT);
