@@ -10,6 +10,7 @@ mod stress;
 mod test;
 mod test_aarch64;
 mod test_lto;
+mod test_slurm;
 mod tools;
 mod workspace;
 
@@ -34,6 +35,10 @@ enum Task {
     Bench(bench::Suite),
     TestAarch64(test_aarch64::Args),
     TestLto(test_lto::Args),
+    /// Link Lua through a one-node Slurm cluster on a private loopback. Needs root.
+    TestSlurm,
+    #[command(hide = true)]
+    PlainDistributor(bench::plain_distributor::Args),
 }
 
 fn main() -> Result<()> {
@@ -48,5 +53,7 @@ fn main() -> Result<()> {
         Task::Bench(suite) => suite.run(&sh),
         Task::TestAarch64(args) => args.run(&sh),
         Task::TestLto(args) => args.run(&sh),
+        Task::TestSlurm => test_slurm::run(&sh),
+        Task::PlainDistributor(args) => args.run(),
     }
 }

@@ -3,6 +3,8 @@
 mod format;
 mod jit;
 mod lto;
+mod lto_cache;
+pub mod plain_distributor;
 mod runtime;
 
 use anyhow::Result;
@@ -14,6 +16,7 @@ pub enum Suite {
     Format(format::Args),
     Jit(jit::Args),
     Lto(lto::Args),
+    LtoCache(lto_cache::Args),
 }
 
 impl Suite {
@@ -23,6 +26,7 @@ impl Suite {
             Self::Format(args) => args.run(sh),
             Self::Jit(args) => args.run(sh),
             Self::Lto(args) => args.run(sh),
+            Self::LtoCache(args) => args.run(sh),
         }
     }
 }

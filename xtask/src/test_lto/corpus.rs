@@ -81,6 +81,13 @@ impl Tools {
         command
     }
 
+    /// Links the modules in `folder` into `program`, with ThinLTO.
+    pub fn link(&self, folder: &Path) -> Result<Command> {
+        let mut link = self.command(folder, "clang -O2 -flto=thin -fuse-ld=lld -o program");
+        link.args(modules(folder)?).args(["-lstdc++", "-lm"]);
+        Ok(link)
+    }
+
     pub fn run(&self, folder: &Path, line: &str) -> Result<String> {
         run(&mut self.command(folder, line))
     }
@@ -183,6 +190,17 @@ impl Corpus {
         }
     }
 
+    /// Runs `program` in `folder`, and checks what it prints.
+    pub fn check_program(self, folder: &Path) -> Result<()> {
+        let printed = run(&mut Command::new(folder.join("program")))?;
+        let expected = self.expected_output();
+        ensure!(
+            printed.lines().last() == Some(expected),
+            "expected `{expected}`, but the program printed:\n{printed}"
+        );
+        Ok(())
+    }
+
     pub fn build(self, tools: &Tools) -> Result<Built> {
         let folder = tools.folder(&self.name(), |folder| {
             let link = match self {
@@ -194,8 +212,8 @@ impl Corpus {
         Ok(Built { corpus: self, modules: modules(&folder)?, folder })
     }
 
-    /// Returns the arguments of the link.
-    fn compile_c(self, tools: &Tools, folder: &Path) -> Result<Vec<String>> {
+    /// Of a corpus in C or C++.
+    pub fn sources(self, tools: &Tools) -> Result<Sources> {
         let is_c = |name: &str| name.ends_with(".c");
         let (compiler, includes, sources) = match self {
             Self::Lua | Self::LuaG => {
@@ -221,13 +239,14 @@ impl Corpus {
                 ("clang++", vec![root.to_owned(), root.join("include")], sources.concat())
             }
         };
-        for_each(&sources, |source| {
-            let mut command = tools.command(folder, &format!("{compiler} -O2 -flto=thin -c"));
-            for include in &includes {
-                command.arg("-I").arg(include);
-            }
-            run(command.args(self.debug_flag()).arg(source))
-        })?;
+        Ok(Sources { compiler, includes, files: sources })
+    }
+
+    /// Returns the arguments of the link.
+    fn compile_c(self, tools: &Tools, folder: &Path) -> Result<Vec<String>> {
+        let sources = self.sources(tools)?;
+        let flags = self.debug_flag().unwrap_or_default();
+        for_each(&sources.files, |file| sources.compile(tools, folder, file, flags))?;
         let link =
             [modules(folder)?, ["-O2", "-fuse-ld=lld", "-lstdc++", "-lm"].map(String::from).into()]
                 .concat();
@@ -245,6 +264,23 @@ impl Corpus {
         let printed = run(rustc.arg(program("words.rs")))?;
         let words = printed.split('"').skip(1).step_by(2).skip_while(|&word| word != clang).skip(1);
         Ok(words.filter(|&word| word != INDEX_ONLY).map(String::from).collect())
+    }
+}
+
+pub struct Sources {
+    compiler: &'static str,
+    includes: Vec<PathBuf>,
+    pub files: Vec<PathBuf>,
+}
+
+impl Sources {
+    pub fn compile(&self, tools: &Tools, folder: &Path, file: &Path, flags: &str) -> Result<()> {
+        let line = format!("{} -O2 -flto=thin -c {flags}", self.compiler);
+        let mut command = tools.command(folder, &line);
+        for include in &self.includes {
+            command.arg("-I").arg(include);
+        }
+        run(command.arg(file)).map(drop)
     }
 }
 
@@ -275,12 +311,6 @@ impl Built {
             });
         }
         run(link.args(["-o", "program"]))?;
-        let (printed, expected) =
-            (run(&mut Command::new(self.folder.join("program")))?, self.corpus.expected_output());
-        ensure!(
-            printed.lines().last() == Some(expected),
-            "expected `{expected}`, but the program printed:\n{printed}"
-        );
-        Ok(())
+        self.corpus.check_program(&self.folder)
     }
 }
