@@ -32,6 +32,7 @@ pub mod distribute;
 
 pub use error::{Error, ErrorKind};
 pub use import::{Importer, RelocationModel};
+pub use read::origin::Origin;
 pub use read::section::{SectionGlobal, section_globals};
 pub use report::{Imported, IndexNeed, Linked, Stats};
 pub use source::{FileSource, OpenModule, SharedSource, Source};

@@ -4,9 +4,10 @@ use std::sync::{Arc, Mutex};
 
 use bytemuck::Pod;
 use offload_plugin_api::client::{OpenDevice, StartedPlugin};
-use offload_plugin_api::{DeviceInfo, Direction, ErrorKind, Image, MemoryKind, PluginRef, Result};
+use offload_plugin_api::{DeviceInfo, Direction, ErrorKind, MemoryKind, PluginRef, Result};
 
 use crate::block_cache::{BlockCache, SizeClass, alignment_for};
+use crate::images::Candidate;
 use crate::sync::{PatientOnce, lock};
 use crate::{Buffer, Queue, images};
 
@@ -122,8 +123,8 @@ impl Device {
 
     pub(crate) fn best_fit<'a>(
         &self,
-        candidates: impl Iterator<Item = Image<'a>>,
-    ) -> Option<Image<'a>> {
+        candidates: impl Iterator<Item = Candidate<'a>>,
+    ) -> Option<Candidate<'a>> {
         images::best_fit(candidates, &self.family.started, self.index)
     }
 

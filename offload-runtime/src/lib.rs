@@ -3,6 +3,7 @@
 
 mod block_cache;
 mod buffer;
+mod compiler;
 mod device;
 mod images;
 mod library;
@@ -16,10 +17,11 @@ mod sync;
 
 pub use buffer::Buffer;
 pub use bytemuck::Pod;
+pub use compiler::Compiler;
 pub use device::Device;
 pub use library::Library;
 pub use offload_plugin_api::{
-    DeviceInfo, DeviceKind, Error, ErrorKind, MemoryKind, PluginRef, Result,
+    DeviceInfo, DeviceKind, Error, ErrorKind, Image, MemoryKind, PluginRef, Result,
 };
 pub use plugins::SkippedPlugin;
 pub use program::{Arg, Grid, Kernel, Program};

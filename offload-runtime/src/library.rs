@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use offload_plugin_api::{Error, ErrorKind, Image, Result};
 
-use crate::images::{self, ImageSpan};
+use crate::images::{self, Candidate, ImageSpan};
 use crate::program::c_name;
 use crate::{Device, Program, Runtime};
 
@@ -20,37 +20,51 @@ struct Shared {
 
 impl Library {
     pub(crate) fn new(runtime: Runtime, bytes: Vec<u8>) -> Result<Self> {
-        let spans = ImageSpan::find_all(&bytes)?;
+        let spans = ImageSpan::find_all(&bytes, runtime.compiler())?;
         Ok(Self(Arc::new(Shared { runtime, bytes, spans })))
     }
 
     /// The devices that one of its images fits. Only plugins that recognize an image are started.
     pub fn devices(&self) -> Vec<Device> {
         self.0.runtime.discover(
-            |plugin| self.images().any(|image| plugin.recognizes(image)),
+            |plugin| self.images().any(|image| image.is_recognized_by(plugin)),
             |plugin, index| images::best_fit(self.images(), plugin, index).is_some(),
         )
     }
 
-    /// Loads the image that fits `device` best. Each load has globals of its own.
+    /// Loads the image that fits `device` best, after the runtime's [`Compiler`](crate::Compiler)
+    /// has compiled it if need be. Each load has globals of its own.
     ///
     /// # Safety
-    /// The image's constructors and destructors are safe to run.
+    /// The image is trusted: its constructors and destructors are safe to run.
     pub unsafe fn load(&self, device: &Device) -> Result<Program> {
+        let best = self.best_for(device)?;
         // SAFETY: the caller's promise.
-        unsafe { Program::load(device, self.best_for(device)?) }
+        unsafe {
+            if !best.needs_compiling() {
+                return Program::load(device, best.image);
+            }
+            Program::load(device, Image::new(&self.0.runtime.compile(best.image, device)?))
+        }
     }
 
     /// Reads a variable's initial value from the image that fits `device` best, without loading it.
+    /// An image that must be compiled first has to be loaded instead.
     pub fn read_global(&self, device: &Device, name: &str) -> Result<Vec<u8>> {
-        device.started_plugin().read_global(self.best_for(device)?, &c_name(name)?)
+        let best = self.best_for(device)?;
+        if best.needs_compiling() {
+            let message =
+                format!("the image for {device} is not compiled; load it to read `{name}`");
+            return Err(Error::new(ErrorKind::Unsupported, message));
+        }
+        device.started_plugin().read_global(best.image, &c_name(name)?)
     }
 
-    fn images(&self) -> impl Iterator<Item = Image<'_>> {
-        self.0.spans.iter().map(|span| span.within(&self.0.bytes))
+    fn images(&self) -> impl Iterator<Item = Candidate<'_>> {
+        self.0.spans.iter().flat_map(|span| span.candidates(&self.0.bytes))
     }
 
-    fn best_for(&self, device: &Device) -> Result<Image<'_>> {
+    fn best_for(&self, device: &Device) -> Result<Candidate<'_>> {
         device.best_fit(self.images()).ok_or_else(|| {
             let message = format!(
                 "no image fits {device}; the library has: {}",

@@ -4,18 +4,19 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
 use offload_plugin_api::client::StartedPlugin;
-use offload_plugin_api::{PluginRef, Result};
+use offload_plugin_api::{Image, PluginRef, Result};
 
 use crate::plugins::{PluginSlot, Plugins, SkippedPlugin, Source};
 use crate::sync::{PatientOnce, lock};
-use crate::{Device, Library};
+use crate::{Compiler, Device, Library, invalid};
 
 /// Chooses the plugins of a [`Runtime`]. Their devices are numbered in the order given, and of
 /// two plugins with one name, the first is used.
-#[derive(Debug, Default)]
+#[derive(Default)]
 #[must_use]
 pub struct RuntimeBuilder {
     sources: Vec<Source>,
+    compiler: Option<Box<dyn Compiler>>,
 }
 
 impl RuntimeBuilder {
@@ -44,13 +45,26 @@ impl RuntimeBuilder {
         self
     }
 
+    /// Sets what compiles the images that no plugin takes as they are.
+    pub fn compiler(mut self, compiler: impl Compiler + 'static) -> Self {
+        self.compiler = Some(Box::new(compiler));
+        self
+    }
+
     /// Makes the runtime, without touching any plugin.
     pub fn build(self) -> Runtime {
         Runtime(Arc::new(Shared {
             sources: self.sources,
+            compiler: self.compiler,
             plugins: PatientOnce::default(),
             devices: Mutex::default(),
         }))
+    }
+}
+
+impl std::fmt::Debug for RuntimeBuilder {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("RuntimeBuilder").field(&self.sources).finish()
     }
 }
 
@@ -60,6 +74,7 @@ pub struct Runtime(Arc<Shared>);
 
 struct Shared {
     sources: Vec<Source>,
+    compiler: Option<Box<dyn Compiler>>,
     plugins: PatientOnce<Plugins>,
     /// In the order of their numbers. It only grows.
     devices: Mutex<Vec<Device>>,
@@ -91,6 +106,18 @@ impl Runtime {
     /// devices. No plugin is touched yet.
     pub fn register(&self, bytes: impl Into<Vec<u8>>) -> Result<Library> {
         Library::new(self.clone(), bytes.into())
+    }
+
+    pub(crate) fn compiler(&self) -> Option<&dyn Compiler> {
+        self.0.compiler.as_deref()
+    }
+
+    /// # Safety
+    /// The image is trusted.
+    pub(crate) unsafe fn compile(&self, image: Image<'_>, device: &Device) -> Result<Vec<u8>> {
+        let compiler = self.compiler().ok_or_else(|| invalid("the runtime has no compiler"))?;
+        // SAFETY: the caller's promise.
+        unsafe { compiler.compile(image, device.info()) }
     }
 
     fn found_plugins(&self) -> &Plugins {

@@ -14,13 +14,15 @@ pub struct ModuleExtent {
 }
 
 impl ModuleExtent {
+    pub fn llvm_major(&self) -> Option<u32> {
+        text(&self.producer).strip_prefix("LLVM")?.split('.').next()?.parse().ok()
+    }
+
     pub fn check_version(&self, supported: RangeInclusive<u32>) -> Result<()> {
-        let producer = text(&self.producer);
-        let version = producer.strip_prefix("LLVM").and_then(|rest| rest.split('.').next());
-        let major = version.and_then(|major| major.parse().ok());
-        if major.is_some_and(|major| supported.contains(&major)) {
+        if self.llvm_major().is_some_and(|major| supported.contains(&major)) {
             return Ok(());
         }
+        let producer = text(&self.producer);
         let expected = match supported.into_inner() {
             (first, last) if first == last => format!("LLVM {first}"),
             (first, last) => format!("LLVM {first} to {last}"),

@@ -7,6 +7,7 @@ mod decode;
 mod flags;
 mod layout;
 mod metadata;
+pub mod origin;
 pub mod section;
 mod types;
 

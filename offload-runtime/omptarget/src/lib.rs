@@ -9,3 +9,5 @@ mod process;
 mod report;
 mod settings;
 mod watch;
+
+pub use process::configure;

@@ -4,12 +4,22 @@ use std::cell::Cell;
 use std::mem::ManuallyDrop;
 use std::sync::OnceLock;
 
-use offload_runtime::Runtime;
 use offload_runtime::openmp::{OpenMp, Paused};
+use offload_runtime::{Runtime, RuntimeBuilder};
 
 use crate::{exit, settings, watch};
 
 static OPENMP: OnceLock<OpenMp> = OnceLock::new();
+
+static CONFIGURE: OnceLock<fn(RuntimeBuilder) -> RuntimeBuilder> = OnceLock::new();
+
+/// Lets the library that links this crate add to the process's runtime: a compiler, or plugins.
+///
+/// Call it from that library's constructor. Only the first call counts, and only before the first
+/// registration. `extend` must not call the dynamic loader.
+pub fn configure(extend: fn(RuntimeBuilder) -> RuntimeBuilder) {
+    CONFIGURE.get_or_init(|| extend);
+}
 
 #[inline]
 pub fn openmp() -> &'static OpenMp {
@@ -24,10 +34,12 @@ fn start() -> OpenMp {
     let is_privileged = unsafe { libc::getauxval(libc::AT_SECURE) } != 0;
     let builder =
         if is_privileged { Runtime::builder() } else { Runtime::builder().plugins_from_env() };
-    let openmp = OpenMp::new(
-        builder.plugin(offload_plugin_cuda::plugin()).plugin(offload_plugin_host::plugin()).build(),
-        settings::from_env(),
-    );
+    let mut builder =
+        builder.plugin(offload_plugin_cuda::plugin()).plugin(offload_plugin_host::plugin());
+    if let Some(extend) = CONFIGURE.get() {
+        builder = extend(builder);
+    }
+    let openmp = OpenMp::new(builder.build(), settings::from_env());
     watch::start_from_env(&openmp, is_privileged);
     // SAFETY: this library is never unloaded.
     unsafe {

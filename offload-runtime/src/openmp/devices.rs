@@ -81,7 +81,9 @@ impl OpenMp {
                 };
                 self.runtime.discover(
                     |plugin| {
-                        holds(&|library| library.images().any(|image| plugin.recognizes(image)))
+                        holds(&|library| {
+                            library.images().any(|image| image.is_recognized_by(plugin))
+                        })
                     },
                     |plugin, index| {
                         holds(&|library| {

@@ -25,7 +25,7 @@ impl OpenMp {
     /// The compiler built the library, and its images, entries and symbols stay valid until it is
     /// unregistered or retired.
     pub unsafe fn register(&self, registration: Registration<'static>) -> Result<()> {
-        self.change_registry(|registry| registry.add(registration))
+        self.change_registry(|registry| registry.add(registration, self.runtime.compiler()))
     }
 
     /// For `requires` directives that are not in a library's table.
@@ -89,12 +89,25 @@ impl OpenMp {
         } else {
             5000
         });
-        let _claimed =
-            state.claim.take(patience, || state.generation.load(Ordering::Acquire) >= goal);
+        let claim =
+            || state.claim.take(patience, || state.generation.load(Ordering::Acquire) >= goal);
+        let mut claimed = claim();
         let scope = self.start_using(state);
-        while let Some(job) = self.next_job(state, goal) {
-            // SAFETY: the promise made to `register`.
-            let outcome = unsafe { job.load(&scope, self.device_count.load(Ordering::Acquire)) };
+        while let Some(mut job) = self.next_job(state, goal) {
+            let mut compiled = Ok(());
+            if job.needs_compiling {
+                // It outlasts any patience. So all threads wait in the compiler, and then one loads.
+                drop(claimed);
+                // SAFETY: the promise made to `register`.
+                compiled = unsafe { job.compile(&self.runtime, &state.device) };
+                claimed = claim();
+                if lock(&self.registry).awaiting(job.library, &state.device).is_none() {
+                    continue;
+                }
+            }
+            let device_count = self.device_count.load(Ordering::Acquire);
+            // SAFETY: as above.
+            let outcome = compiled.and_then(|()| unsafe { job.load(&scope, device_count) });
             self.install(state, &scope, &job, outcome);
         }
         state.generation.fetch_max(goal, Ordering::AcqRel);
@@ -116,10 +129,7 @@ impl OpenMp {
     /// Drops the outcome if the library has left, or another thread was faster.
     fn install(&self, state: &DeviceState, scope: &Scope<'_>, job: &Job, outcome: Result<Loaded>) {
         let mut registry = lock(&self.registry);
-        let Some(library) = registry
-            .by_id(job.library)
-            .filter(|library| library.outcome_on(&state.device).is_none())
-        else {
+        let Some(library) = registry.awaiting(job.library, &state.device) else {
             drop(registry);
             return;
         };

@@ -9,7 +9,7 @@ use offload_plugin_api::{Direction, Error, ErrorKind, Image, Result};
 use super::geometry::{Limits, Request};
 use super::kernel::Kernel;
 use super::scope::Scope;
-use crate::{Buffer, Program};
+use crate::{Buffer, Device, Program, Runtime};
 
 const WORD: usize = size_of::<usize>();
 
@@ -43,6 +43,7 @@ pub struct Job {
     pub image: Vec<u8>,
     pub triple: CString,
     pub arch: CString,
+    pub needs_compiling: bool,
     pub symbols: Vec<HostSymbol>,
 }
 
@@ -72,12 +73,26 @@ fn found<T>(result: Result<T>) -> Result<Option<T>> {
 }
 
 impl Job {
+    fn image(&self) -> Image<'_> {
+        Image::new(&self.image).with_target(&self.triple, &self.arch)
+    }
+
+    /// Replaces the image with code for `device`.
+    ///
+    /// # Safety
+    /// The image is that of a library that the compiler built.
+    pub unsafe fn compile(&mut self, runtime: &Runtime, device: &Device) -> Result<()> {
+        // SAFETY: the caller's promise.
+        self.image = unsafe { runtime.compile(self.image(), device) }?;
+        (self.triple, self.arch, self.needs_compiling) = Default::default();
+        Ok(())
+    }
+
     /// # Safety
     /// The image and the symbols are those of a library that the compiler built.
     pub unsafe fn load(&self, scope: &Scope<'_>, device_count: usize) -> Result<Loaded> {
-        let image = Image::new(&self.image).with_target(&self.triple, &self.arch);
         // SAFETY: the caller's promise, here and below.
-        let program = unsafe { Program::load(scope.context.device, image) }?;
+        let program = unsafe { Program::load(scope.context.device, self.image()) }?;
         let (mut kernels, mut constructors, mut destructors) = (Vec::new(), Vec::new(), Vec::new());
         let (mut globals, mut missing, mut calls) = (Vec::new(), Vec::new(), Vec::new());
         // Weak symbols have an entry from each object that defined them.

@@ -5,11 +5,11 @@ use std::ops::Range;
 
 use offload_format::OffloadKind;
 use offload_format::table::{EntryTable, OpenMpFlags, TableEntry};
-use offload_plugin_api::{Error, ErrorKind, Image, Result};
+use offload_plugin_api::{Error, ErrorKind, Result};
 
 use super::loader::{HostSymbol, Job, Loaded};
-use crate::images::{self, ImageSpan};
-use crate::{Device, invalid};
+use crate::images::{self, Candidate, ImageSpan};
+use crate::{Compiler, Device, invalid};
 
 bitflags::bitflags! {
     /// The clauses of `requires` directives. Empty where a library has made no statement.
@@ -76,9 +76,14 @@ pub struct Registry {
 }
 
 impl Registry {
-    pub fn add(&mut self, registration: Registration<'static>) -> Result<()> {
+    pub fn add(
+        &mut self,
+        registration: Registration<'static>,
+        compiler: Option<&dyn Compiler>,
+    ) -> Result<()> {
         let Registration { key, name, memory, images, entries } = registration;
-        let contents = Contents::parse(&images, entries).map_err(|error| error.context(&name))?;
+        let contents =
+            Contents::parse(&images, entries, compiler).map_err(|error| error.context(&name))?;
         let mut requirements = Requirements::empty();
         for entry in contents
             .own_entries()
@@ -144,6 +149,11 @@ impl Registry {
         self.libraries.iter_mut().find(|library| library.id == id)
     }
 
+    /// The library, if it is still registered and has not been tried on `device`.
+    pub fn awaiting(&mut self, id: u64, device: &Device) -> Option<&mut Library> {
+        self.by_id(id).filter(|library| library.outcome_on(device).is_none())
+    }
+
     /// The latest, since a retired library's key may be used again.
     pub fn position_of(&self, key: usize) -> Option<usize> {
         self.libraries.iter().rposition(|library| library.key == key)
@@ -151,13 +161,17 @@ impl Registry {
 }
 
 impl Contents {
-    fn parse(images: &[&'static [u8]], entries: &'static [u8]) -> Result<Self> {
+    fn parse(
+        images: &[&'static [u8]],
+        entries: &'static [u8],
+        compiler: Option<&dyn Compiler>,
+    ) -> Result<Self> {
         let entries = EntryTable::parse(entries).map_err(|error| {
             Error::new(ErrorKind::InvalidImage, format!("its entry table: {error}"))
         })?;
         let mut spans = Vec::new();
         for (index, &bytes) in images.iter().enumerate() {
-            let found = ImageSpan::find_all(bytes)
+            let found = ImageSpan::find_all(bytes, compiler)
                 .map_err(|error| error.context(format_args!("image {index}")))?;
             spans.extend(found.into_iter().map(|span| (bytes, span)));
         }
@@ -196,11 +210,11 @@ impl Contents {
 }
 
 impl Library {
-    pub fn images(&self) -> impl Iterator<Item = Image<'_>> {
+    pub fn images(&self) -> impl Iterator<Item = Candidate<'_>> {
         self.contents
             .iter()
             .flat_map(|contents| &contents.images)
-            .map(|(bytes, span)| span.within(bytes))
+            .flat_map(|(bytes, span)| span.candidates(bytes))
     }
 
     pub fn describe_images(&self) -> String {
@@ -226,7 +240,7 @@ impl Library {
         let unusable = |why: String| Error::new(ErrorKind::NotFound, why);
         let contents =
             self.contents.as_ref().ok_or_else(|| unusable("it has been closed".into()))?;
-        let image = device.best_fit(self.images()).ok_or_else(|| {
+        let best = device.best_fit(self.images()).ok_or_else(|| {
             unusable(format!("none of its images fits: {}", self.describe_images()))
         })?;
         if self.requirements.contains(Requirements::UNIFIED_SHARED_MEMORY)
@@ -240,9 +254,10 @@ impl Library {
         Ok(Job {
             library: self.id,
             library_name: self.name.clone(),
-            image: image.bytes().to_vec(),
-            triple: text(image.triple()),
-            arch: text(image.arch()),
+            image: best.image.bytes().to_vec(),
+            triple: text(best.image.triple()),
+            arch: text(best.image.arch()),
+            needs_compiling: best.needs_compiling(),
             symbols: contents.symbols().collect(),
         })
     }

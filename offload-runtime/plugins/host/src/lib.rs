@@ -8,6 +8,7 @@ mod intrinsics;
 mod plugin;
 mod program;
 mod queue;
+mod relocatable;
 mod shared_object;
 
 use offload_plugin_api::PluginRef;

@@ -1,13 +1,13 @@
 //! A loaded image, and its symbols.
 
 use std::collections::HashMap;
-use std::ffi::{CStr, c_void};
+use std::ffi::CStr;
 
-use jit_mm::{Loader, Object};
 use offload_plugin_api::{Global, Kernel, Program, Result};
 
-use crate::elf::{ElfImage, Export, invalid, not_found};
+use crate::elf::{ElfImage, Export, not_found};
 use crate::intrinsics::Overrides;
+use crate::relocatable;
 use crate::shared_object::SharedObject;
 
 pub struct HostProgram {
@@ -29,15 +29,8 @@ impl HostProgram {
                 Some(object.base.wrapping_add(value))
             }));
         }
-        let resolve = |name: &str| {
-            let (_, address) =
-                overrides.iter().find(|(overridden, _)| *overridden == name.as_bytes())?;
-            Some(*address as *const c_void)
-        };
-        let loader = Loader::builder().resolver(resolve).build();
-        // SAFETY: the caller's promise; and the overrides have the types of OpenMP's routines.
-        let module =
-            unsafe { loader.load(&[Object::new("the object", elf.bytes())]) }.map_err(invalid)?;
+        // SAFETY: the caller's promise.
+        let module = unsafe { relocatable::load(elf.bytes(), overrides) }?;
         Ok(Self::index(elf, module, |module, name, _| {
             Some(module.symbol(str::from_utf8(name).ok()?)?.address() as usize)
         }))
