@@ -1,8 +1,26 @@
-//! The plumbing between a compiler and a device, without libLLVM.
+//! The plumbing between a compiler and a device, without linking libLLVM.
 //!
-//! This crate re-exports the others, each behind a feature. Without the default feature `cli`, it
-//! builds only those that are named.
+//! This crate re-exports the others, each behind a feature, and joins them to run bitcode images.
+//! Without the default feature `cli`, it builds only what is named.
+//!
+//! | Feature | Gives |
+//! |---|---|
+//! | `format` | `format`: LLVM's containers for device code |
+//! | `runtime` | `runtime`, `plugin_api` and `default_runtime`: loading and launching kernels |
+//! | `lto` | `lto`: ThinLTO import |
+//! | `jit` | `jit`: JIT memory and an object loader |
+//! | `bitcode` | `BitcodeCompiler`, which `default_runtime` then uses |
+//! | `cli` | All of those, the `offload` command and the OpenMP library |
 
+#![warn(missing_docs)]
+
+#[cfg(feature = "bitcode")]
+mod bitcode;
+#[cfg(feature = "bitcode")]
+mod user_folder;
+
+#[cfg(feature = "bitcode")]
+pub use bitcode::BitcodeCompiler;
 #[cfg(feature = "jit")]
 pub use jit_mm as jit;
 #[cfg(feature = "lto")]
@@ -12,12 +30,34 @@ pub use offload_format as format;
 #[cfg(feature = "runtime")]
 pub use {offload_plugin_api as plugin_api, offload_runtime as runtime};
 
-/// A runtime with the plugins in `OFFLOAD_PLUGIN_PATH`, then CUDA's, then the host's.
+/// A builder with the plugins in `OFFLOAD_PLUGIN_PATH`, then CUDA's, then the host's.
 #[cfg(feature = "runtime")]
-pub fn default_runtime() -> runtime::Runtime {
+pub fn runtime_builder() -> runtime::RuntimeBuilder {
     runtime::Runtime::builder()
         .plugins_from_env()
         .plugin(offload_plugin_cuda::plugin())
         .plugin(offload_plugin_host::plugin())
-        .build()
+}
+
+/// A runtime from [`runtime_builder`]. With the feature `bitcode` it compiles bitcode images, as
+/// the environment's settings say.
+///
+/// ```
+/// let devices = offload_kit::default_runtime().devices();
+/// assert!(devices.iter().any(|device| device.info().arch == "generic"));
+/// ```
+#[cfg(feature = "runtime")]
+pub fn default_runtime() -> runtime::Runtime {
+    let builder = runtime_builder();
+    #[cfg(feature = "bitcode")]
+    let builder = with_compiler_from_env(builder);
+    builder.build()
+}
+
+/// For the OpenMP library. Its own file is compiled as a program, and so must hold no such code.
+#[cfg(feature = "bitcode")]
+#[doc(hidden)]
+#[inline(never)]
+pub fn with_compiler_from_env(builder: runtime::RuntimeBuilder) -> runtime::RuntimeBuilder {
+    builder.compiler(BitcodeCompiler::from_env())
 }

@@ -2,4 +2,11 @@
 
 #![no_main]
 
-use offload_omptarget as _;
+extern "C" fn add_compiler() {
+    offload_omptarget::configure(offload_kit::with_compiler_from_env);
+}
+
+// SAFETY: the loader calls each function in this section once, before the library's users start.
+#[unsafe(link_section = ".init_array")]
+#[used]
+static CONSTRUCTOR: extern "C" fn() = add_compiler;

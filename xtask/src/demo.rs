@@ -4,5 +4,8 @@ use anyhow::Result;
 use xshell::{Shell, cmd};
 
 pub fn run(sh: &Shell) -> Result<()> {
-    Ok(cmd!(sh, "cargo run --quiet --package offload-runtime --example saxpy").quiet().run()?)
+    let features = ["--no-default-features", "--features=bitcode"];
+    Ok(cmd!(sh, "cargo run --quiet --package offload-kit {features...} --example bitcode_kernel")
+        .quiet()
+        .run()?)
 }

@@ -21,7 +21,9 @@ const PATIENCE: Duration = Duration::from_secs(60);
 
 pub fn run(sh: &Shell) -> Result<()> {
     ensure!(
-        ["/usr/sbin/slurmd", "/usr/sbin/slurmctld", "/usr/bin/srun"].map(Path::new).map(Path::exists)
+        ["/usr/sbin/slurmd", "/usr/sbin/slurmctld", "/usr/bin/srun"]
+            .map(Path::new)
+            .map(Path::exists)
             == [true; 3],
         "this needs Slurm: apt-get install slurmd slurmctld slurm-client"
     );
@@ -88,7 +90,9 @@ impl Cluster {
             "ProctrackType=proctrack/pgid\nTaskPlugin=task/none\nMailProg=/bin/true".to_owned(),
             "SelectType=select/cons_tres\nSelectTypeParameters=CR_CPU".to_owned(),
             "SlurmdParameters=config_overrides\nSlurmctldDebug=error\nSlurmdDebug=error".to_owned(),
-            format!("AuthInfo=socket={at}/munge\nJobCompType=jobcomp/filetxt\nJobCompLoc={at}/jobs.log"),
+            format!(
+                "AuthInfo=socket={at}/munge\nJobCompType=jobcomp/filetxt\nJobCompLoc={at}/jobs.log"
+            ),
             format!("StateSaveLocation={at}/state\nSlurmdSpoolDir={at}/spool"),
             format!("SlurmctldPidFile={at}/slurmctld.pid\nSlurmdPidFile={at}/slurmd.pid"),
             format!("NodeName=localhost NodeAddr=127.0.0.1 CPUs={cores}"),
@@ -107,7 +111,9 @@ impl Cluster {
         cluster.spawn(munge.stderr(File::create(folder.join("munge.log"))?))?;
         wait_until("munged to start", || folder.join("munge").exists())?;
         cluster.spawn(Command::new("/usr/sbin/slurmctld").arg("-Df").arg(&configuration))?;
-        cluster.spawn(Command::new("/usr/sbin/slurmd").arg("-Df").arg(&configuration).arg("-Nlocalhost"))?;
+        cluster.spawn(
+            Command::new("/usr/sbin/slurmd").arg("-Df").arg(&configuration).arg("-Nlocalhost"),
+        )?;
         wait_until("the node to be idle", || {
             let mut sinfo = Command::new("sinfo");
             sinfo.args(["--noheader", "--format=%t"]).env("SLURM_CONF", &configuration);

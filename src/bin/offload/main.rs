@@ -6,6 +6,8 @@ mod devices;
 mod jit;
 mod lto;
 mod run;
+#[path = "../../user_folder.rs"]
+mod user_folder;
 
 use std::process::ExitCode;
 

@@ -95,7 +95,8 @@ impl Args {
                 let runs = if flags.is_empty() { self.runs.get() } else { 1 };
                 let (corpus, folder) = (target.corpus, folder.path());
                 println!("\n{} {flags}", corpus.name());
-                Bench { tools: &tools, offload: &offload, corpus, folder, runs }.run(&target, flags)?;
+                Bench { tools: &tools, offload: &offload, corpus, folder, runs }
+                    .run(&target, flags)?;
             }
         }
         Ok(())
@@ -133,10 +134,12 @@ impl Bench<'_> {
             fs::write(self.folder.join(target.file), text.replace(target.original, new))?;
             compile(target.file.as_ref())?;
             let outcomes = self.compare(CACHING)?;
-            let [lld, source_names, ours] =
-                outcomes.map(|it| format!("{} of {} in {:.2} s", it.compiled, files.len(), it.seconds));
+            let [lld, source_names, ours] = outcomes
+                .map(|it| format!("{} of {} in {:.2} s", it.compiled, files.len(), it.seconds));
             let ratio = outcomes[0].seconds / outcomes[2].seconds;
-            println!("  {edit}: lld {lld}; with source names {source_names}; ours {ours} ({ratio:.1}x)");
+            println!(
+                "  {edit}: lld {lld}; with source names {source_names}; ours {ours} ({ratio:.1}x)"
+            );
         }
         Ok(())
     }

@@ -1,12 +1,13 @@
 //! Finding a folder that holds the OpenMP library under the names that programs ask for.
 
-use std::fs::DirBuilder;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::ErrorKind;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, symlink};
+use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
+
+use crate::user_folder;
 
 pub const SONAMES: [&str; 2] = ["libomptarget.so.22.1", "libomptarget.so.19.1"];
 /// The library's name as Cargo builds and installs it, beside the command.
@@ -44,14 +45,11 @@ fn suits_the_loader(folder: &Path) -> bool {
 
 /// Makes links to `library` in the user's cache, or failing that in the temporary folder.
 fn link_folder(library: &Path) -> Result<PathBuf> {
-    let absolute =
-        |name| std::env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
-    let cache = absolute("XDG_CACHE_HOME").or_else(|| Some(absolute("HOME")?.join(".cache")));
-    let cache = cache.filter(|cache| suits_the_loader(cache));
-    match cache.map(|cache| link_in(&cache.join("offload-kit"), library)) {
+    let cache = user_folder::cache().filter(|cache| suits_the_loader(cache));
+    match cache.map(|cache| link_in(&cache, library)) {
         Some(Ok(folder)) => Ok(folder),
         _ => {
-            let root = std::env::temp_dir().join(format!("offload-kit-{}", user()));
+            let root = user_folder::temporary();
             link_in(&root, library).with_context(|| {
                 format!("cannot make links to the OpenMP library in {}", root.display())
             })
@@ -59,25 +57,16 @@ fn link_folder(library: &Path) -> Result<PathBuf> {
     }
 }
 
-fn user() -> u32 {
-    // SAFETY: geteuid has no preconditions.
-    unsafe { libc::geteuid() }
-}
-
 fn link_in(root: &Path, library: &Path) -> Result<PathBuf> {
     ensure!(
         suits_the_loader(root),
         "the dynamic loader cannot search a path with `:`, `;`, `$` or a space"
     );
-    let mut folders = DirBuilder::new();
-    folders.recursive(true).mode(0o700).create(root)?;
-    // Whoever can write there could have any code run.
-    let owner = root.symlink_metadata()?;
-    ensure!(owner.uid() == user() && owner.mode() & 0o022 == 0, "others can write to it");
+    user_folder::make_private(root)?;
     let mut hasher = DefaultHasher::new();
     library.hash(&mut hasher);
     let folder = root.join(format!("links-v1/{:016x}", hasher.finish()));
-    folders.create(&folder)?;
+    user_folder::make_private(&folder)?;
     for link in SONAMES.map(|name| folder.join(name)) {
         match symlink(library, &link) {
             Err(error) if error.kind() == ErrorKind::AlreadyExists => {

@@ -23,6 +23,9 @@ pub struct Args {
     /// Find mapping mistakes on the host device.
     #[arg(long)]
     check: bool,
+    /// Bitcode, or an archive of it, from which bitcode images take what they leave undefined.
+    #[arg(long, value_name = "FILE")]
+    device_lib: Vec<PathBuf>,
     /// The program and its arguments.
     #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
     command: Vec<OsString>,
@@ -49,6 +52,14 @@ impl Args {
         }
         if self.check {
             command.env("OFFLOAD_CHECK", "1");
+        }
+        if !self.device_lib.is_empty() {
+            let found = self.device_lib.iter().map(|path| {
+                path.canonicalize().with_context(|| format!("cannot read {}", path.display()))
+            });
+            let list = std::env::join_paths(found.collect::<Result<Vec<_>>>()?)
+                .context("the path of a device library cannot hold a `:`")?;
+            prepend(&mut command, "OFFLOAD_DEVICE_LIBS", list.as_ref());
         }
         let error = command.exec();
         eprintln!("offload: error: cannot run {}: {error}", program.display());

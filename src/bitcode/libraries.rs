@@ -1,0 +1,113 @@
+//! Device libraries: finding their modules, and taking from them what an image needs.
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use lto_import::{Importer, OpenModule, Origin, Source, section_globals};
+use offload_format::ImageKind;
+use offload_format::find::{self, Found};
+use offload_runtime::Result;
+
+use super::invalid;
+use super::target::Target;
+
+/// The version of the bitcode that lto-import reads and writes.
+pub const LINKED_VERSION: u32 = 22;
+
+pub struct Module<'a> {
+    name: String,
+    pub bytes: Cow<'a, [u8]>,
+    pub origin: Origin,
+}
+
+impl<'a> Module<'a> {
+    pub fn new(name: &str, bytes: Cow<'a, [u8]>) -> Result<Self> {
+        let origin = Origin::parse(name, &bytes).map_err(invalid)?;
+        Ok(Self { name: name.to_owned(), bytes, origin })
+    }
+}
+
+/// The modules for `target`, in order.
+pub fn read(paths: &[PathBuf], target: Target) -> Result<Vec<Module<'static>>> {
+    let mut modules = Vec::new();
+    for path in paths {
+        modules.extend(modules_in(path).map_err(|error| error.context("device library"))?);
+    }
+    modules.retain(|module| {
+        let triple = module.origin.triple();
+        triple.is_empty() || Target::of(triple) == Some(target)
+    });
+    Ok(modules)
+}
+
+fn modules_in(path: &Path) -> Result<Vec<Module<'static>>> {
+    let mut files = Vec::new();
+    find::in_file(path, |found| collect(found, &mut files)).map_err(invalid)?;
+    if files.is_empty() {
+        return Err(invalid(format_args!("{}: it holds no bitcode", path.display())));
+    }
+    files.into_iter().map(|(name, bytes)| Module::new(&name, bytes.into())).collect()
+}
+
+fn collect(
+    found: Found<'_>,
+    files: &mut Vec<(String, Vec<u8>)>,
+) -> Result<(), offload_format::Error> {
+    match found {
+        Found::Image(image) if image.image_kind() == ImageKind::BITCODE => {
+            files.push((image.source().to_owned(), image.bytes().to_vec()));
+        }
+        Found::Bitcode { source, bytes, .. } => {
+            // Bitcode that this cannot read is too old or too damaged to have images in it.
+            let embedded = section_globals(source, bytes, ".llvm.offloading").unwrap_or_default();
+            if embedded.is_empty() {
+                files.push((source.to_owned(), bytes.to_vec()));
+            }
+            for global in embedded {
+                find::in_section(source, global.bytes(), |found| collect(found, files))?;
+            }
+        }
+        _ => {}
+    }
+    Ok(())
+}
+
+struct InMemory<'a>(HashMap<String, Cow<'a, [u8]>>);
+
+impl Source for InMemory<'_> {
+    fn open(&mut self, name: &str) -> io::Result<OpenModule<'_>> {
+        Ok(OpenModule::new(self.0.get(name).ok_or(io::ErrorKind::NotFound)?))
+    }
+}
+
+/// `upgrade` rewrites older bitcode, such as CUDA's libdevice.
+pub fn link<'a>(
+    image: &'a Module<'_>,
+    libraries: &[Module<'_>],
+    upgrade: impl Fn(&[u8]) -> Result<Vec<u8>>,
+    warnings: &mut Vec<String>,
+) -> Result<Cow<'a, [u8]>> {
+    if libraries.is_empty() {
+        return Ok(Cow::Borrowed(&image.bytes));
+    }
+    let (mut source, mut names) = (InMemory(HashMap::new()), Vec::new());
+    for module in [image].into_iter().chain(libraries) {
+        let bytes = match module.origin.llvm_major() {
+            Some(LINKED_VERSION..) => Cow::Borrowed(&*module.bytes),
+            _ => upgrade(&module.bytes).map_err(|error| error.context(&module.name))?.into(),
+        };
+        // An archive can have two members of one name.
+        let name = match source.0.contains_key(&module.name) {
+            true => format!("{} (module {})", module.name, names.len()),
+            false => module.name.clone(),
+        };
+        source.0.insert(name.clone(), bytes);
+        names.push(name);
+    }
+    let linked =
+        Importer::new().link_needed(&names[0], &names[1..], &mut source).map_err(invalid)?;
+    warnings.extend_from_slice(linked.warnings());
+    Ok(linked.into_bitcode().into())
+}

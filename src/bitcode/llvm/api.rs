@@ -1,0 +1,93 @@
+//! The part of LLVM's C API that we call.
+
+use std::ffi::{c_char, c_int, c_uint, c_void};
+
+use libloading::os::unix::Library;
+
+/// Any of LLVM's opaque references.
+pub type Ref = *mut c_void;
+type Text = *const c_char;
+/// A string that the caller frees.
+type Message = *mut c_char;
+type Bool = c_int;
+
+pub const FUNCTION_ATTRIBUTE: c_uint = c_uint::MAX;
+pub const SEVERITY_ERROR: c_int = 0;
+pub const SEVERITY_WARNING: c_int = 1;
+pub const VERIFIER_RETURNS_STATUS: c_int = 2;
+pub const RELOCATION_PIC: c_int = 2;
+pub const CODE_MODEL_DEFAULT: c_int = 0;
+pub const ASSEMBLY_FILE: c_int = 0;
+pub const OBJECT_FILE: c_int = 1;
+
+macro_rules! api {
+    ($(fn $name:ident($($parameter:ty),*) $(-> $result:ty)?;)*) => {
+        #[expect(non_snake_case, reason = "they are LLVM's names")]
+        pub struct Api {
+            $(pub $name: unsafe extern "C" fn($($parameter),*) $(-> $result)?,)*
+        }
+
+        impl Api {
+            /// # Safety
+            /// `library` is a libLLVM, and is never unloaded.
+            pub unsafe fn find(library: &Library) -> Result<Self, String> {
+                // SAFETY: the caller's promise; and these are the types in LLVM's headers.
+                Ok(Self { $($name: unsafe { function(library, stringify!($name)) }?,)* })
+            }
+        }
+    };
+}
+
+/// # Safety
+/// `T` is the function's type, and `library` is never unloaded.
+pub unsafe fn function<T: Copy>(library: &Library, name: &str) -> Result<T, String> {
+    // SAFETY: the caller's promise.
+    unsafe { library.get::<T>(name) }.map(|symbol| *symbol).map_err(|_| format!("it lacks {name}"))
+}
+
+api! {
+    fn LLVMGetVersion(*mut c_uint, *mut c_uint, *mut c_uint);
+    fn LLVMInstallFatalErrorHandler(unsafe extern "C" fn(Text));
+    fn LLVMDisposeMessage(Message);
+    fn LLVMGetErrorMessage(Ref) -> Message;
+    fn LLVMDisposeErrorMessage(Message);
+
+    fn LLVMContextCreate() -> Ref;
+    fn LLVMContextDispose(Ref);
+    fn LLVMContextSetDiagnosticHandler(Ref, unsafe extern "C" fn(Ref, *mut c_void), *mut c_void);
+    fn LLVMGetDiagInfoDescription(Ref) -> Message;
+    fn LLVMGetDiagInfoSeverity(Ref) -> c_int;
+
+    fn LLVMCreateMemoryBufferWithMemoryRangeCopy(*const u8, usize, Text) -> Ref;
+    fn LLVMGetBufferStart(Ref) -> *const u8;
+    fn LLVMGetBufferSize(Ref) -> usize;
+    fn LLVMDisposeMemoryBuffer(Ref);
+
+    fn LLVMParseBitcodeInContext2(Ref, Ref, *mut Ref) -> Bool;
+    fn LLVMWriteBitcodeToMemoryBuffer(Ref) -> Ref;
+    fn LLVMVerifyModule(Ref, c_int, *mut Message) -> Bool;
+    fn LLVMGetTarget(Ref) -> Text;
+    fn LLVMSetModuleDataLayout(Ref, Ref);
+    fn LLVMGetFirstFunction(Ref) -> Ref;
+    fn LLVMGetNextFunction(Ref) -> Ref;
+    fn LLVMIsDeclaration(Ref) -> Bool;
+    fn LLVMGetStringAttributeAtIndex(Ref, c_uint, *const u8, c_uint) -> Ref;
+    fn LLVMGetStringAttributeValue(Ref, *mut c_uint) -> *const u8;
+    fn LLVMCreateStringAttribute(Ref, *const u8, c_uint, *const u8, c_uint) -> Ref;
+    fn LLVMAddAttributeAtIndex(Ref, c_uint, Ref);
+
+    fn LLVMGetHostCPUName() -> Message;
+    fn LLVMGetHostCPUFeatures() -> Message;
+    fn LLVMGetTargetFromTriple(Text, *mut Ref, *mut Message) -> Bool;
+    fn LLVMCreateTargetMachine(Ref, Text, Text, Text, c_int, c_int, c_int) -> Ref;
+    fn LLVMDisposeTargetMachine(Ref);
+    fn LLVMCreateTargetDataLayout(Ref) -> Ref;
+    fn LLVMDisposeTargetData(Ref);
+    fn LLVMTargetMachineEmitToMemoryBuffer(Ref, Ref, c_int, *mut Message, *mut Ref) -> Bool;
+
+    fn LLVMCreatePassBuilderOptions() -> Ref;
+    fn LLVMDisposePassBuilderOptions(Ref);
+    fn LLVMPassBuilderOptionsSetLoopVectorization(Ref, Bool);
+    fn LLVMPassBuilderOptionsSetSLPVectorization(Ref, Bool);
+    fn LLVMRunPasses(Ref, Text, Ref, Ref) -> Ref;
+}

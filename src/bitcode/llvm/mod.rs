@@ -1,0 +1,167 @@
+//! libLLVM, loaded at run time.
+
+mod api;
+mod guard;
+mod module;
+mod search;
+
+use std::error::Error as _;
+use std::mem::ManuallyDrop;
+use std::sync::{Mutex, PoisonError};
+
+use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
+use offload_runtime::Result;
+
+use super::invalid;
+use super::target::{Machine, Target};
+use api::Api;
+pub use guard::once_for_all_threads;
+use module::{Codegen, Diagnostics, Module};
+pub use search::{Installation, Search};
+
+const FEATURES: &str = "target-features";
+
+pub struct Llvm {
+    api: Api,
+    major: u32,
+}
+
+impl Llvm {
+    /// The library stays loaded. Fails with a cause, if it will not do.
+    ///
+    /// # Safety
+    /// The file is safe to load, and if it has LLVM's functions, is a libLLVM.
+    pub unsafe fn open(file: &Installation, needed: u32, target: Target) -> Result<Self, String> {
+        // SAFETY: the caller's promise. No lock of ours is held, as this takes the loader's.
+        let library = unsafe { Library::open(Some(&file.path), RTLD_NOW | RTLD_LOCAL) };
+        let library = library.map_err(|e| e.source().map_or(e.to_string(), ToString::to_string))?;
+        let library = ManuallyDrop::new(library);
+        let (mut major, mut minor, mut patch) = (0, 0, 0);
+        // SAFETY: the caller's promise, and the library is not dropped.
+        let api = unsafe { Api::find(&library) }?;
+        // SAFETY: it writes three integers.
+        unsafe { (api.LLVMGetVersion)(&mut major, &mut minor, &mut patch) };
+        if major < needed {
+            return Err(format!("it is LLVM {major}"));
+        }
+        // SAFETY: as above, and all of these have this type.
+        let find = |part: &str| unsafe {
+            let name = format!("LLVMInitialize{}{part}", target.backend());
+            api::function::<unsafe extern "C" fn()>(&library, &name)
+        };
+        let mut starters =
+            vec![find("TargetInfo")?, find("Target")?, find("TargetMC")?, find("AsmPrinter")?];
+        // It reads inline assembly. NVPTX has none.
+        starters.extend(find("AsmParser"));
+
+        // Registering a target again would race with the compiles that use it.
+        static STARTED: Mutex<Vec<usize>> = Mutex::new(Vec::new());
+        guard::within_gate(|| {
+            let mut started = STARTED.lock().unwrap_or_else(PoisonError::into_inner);
+            if !started.contains(&(starters[0] as usize)) {
+                started.push(starters[0] as usize);
+                // SAFETY: no other thread of ours is doing this, and the handler takes a C string.
+                unsafe {
+                    starters.iter().for_each(|start| start());
+                    (api.LLVMInstallFatalErrorHandler)(guard::on_fatal_error);
+                }
+                return true;
+            }
+            false
+        })
+        .then(guard::watch_fork_and_exit);
+        Ok(Self { api, major })
+    }
+
+    /// The same module, in this version's bitcode.
+    ///
+    /// # Safety
+    /// LLVM can be trusted with `bitcode`.
+    pub unsafe fn rewrite(&self, bitcode: &[u8]) -> Result<Vec<u8>> {
+        // SAFETY: the caller's promise.
+        let rewritten =
+            unsafe { self.with_module(bitcode, &mut Vec::new(), |it| Ok(it.bitcode())) };
+        rewritten
+            .map_err(|cause| invalid(format_args!("LLVM {} cannot read it: {cause}", self.major)))
+    }
+
+    /// An object file for the host, or PTX.
+    ///
+    /// # Safety
+    /// LLVM can be trusted with `bitcode`.
+    pub unsafe fn compile(
+        &self,
+        bitcode: &[u8],
+        machine: &Machine,
+        warnings: &mut Vec<String>,
+    ) -> Result<Vec<u8>> {
+        // SAFETY: the caller's promise.
+        let mut attempt =
+            |work: &dyn Fn(Module<'_>) -> _| unsafe { self.with_module(bitcode, warnings, work) };
+        let code = match machine.target {
+            Target::Host => attempt(&|module| self.for_host(module, machine)),
+            // The oldest PTX that the GPU allows suits the most drivers, but lacks some instructions.
+            Target::Nvptx => attempt(&|module| self.for_gpu(module, machine, "")).or_else(|_| {
+                attempt(&|module| {
+                    let version = ptx_version(&module);
+                    self.for_gpu(module, machine, &version)
+                })
+            }),
+        };
+        let major = self.major;
+        code.map_err(|cause| {
+            invalid(format_args!("LLVM {major} cannot compile the image: {cause}"))
+        })
+    }
+
+    unsafe fn with_module(
+        &self,
+        bitcode: &[u8],
+        warnings: &mut Vec<String>,
+        work: impl FnOnce(Module<'_>) -> Result<Vec<u8>, String>,
+    ) -> Result<Vec<u8>, String> {
+        let diagnostics = Diagnostics::new(&self.api);
+        // SAFETY: the caller trusts LLVM with the bitcode. A module that is left behind only leaks.
+        let result = unsafe { guard::on_own_stack(|| work(Module::parse(bitcode, &diagnostics)?)) };
+        warnings.append(&mut diagnostics.warnings.take());
+        result
+    }
+
+    fn for_host(&self, module: Module<'_>, machine: &Machine) -> Result<Vec<u8>, String> {
+        // SAFETY: each returns a new message.
+        let [cpu, features] = [self.api.LLVMGetHostCPUName, self.api.LLVMGetHostCPUFeatures]
+            .map(|get| unsafe { module::take(&self.api, get()) });
+        for function in module.functions() {
+            function.set_attribute("target-cpu", &cpu);
+            function.set_attribute("tune-cpu", &cpu);
+            // A function's own features come last and win: it may be one of several versions.
+            let own = function.attribute(FEATURES).map(|own| format!("{features},{own}"));
+            function.set_attribute(FEATURES, own.as_deref().unwrap_or(&features));
+        }
+        let (opt_level, file_kind) = (machine.opt_level, api::OBJECT_FILE);
+        module.compile(&Codegen { cpu: &cpu, features: &features, opt_level, file_kind })
+    }
+
+    fn for_gpu(
+        &self,
+        module: Module<'_>,
+        machine: &Machine,
+        features: &str,
+    ) -> Result<Vec<u8>, String> {
+        let cpu = machine.gpu(self.major);
+        for function in module.functions() {
+            function.set_attribute("target-cpu", &cpu);
+            function.set_attribute(FEATURES, features);
+        }
+        let (opt_level, file_kind) = (machine.opt_level, api::ASSEMBLY_FILE);
+        module.compile(&Codegen { cpu: &cpu, features, opt_level, file_kind })
+    }
+}
+
+/// The newest version of PTX that a function was compiled for, as a feature.
+fn ptx_version(module: &Module<'_>) -> String {
+    let lists: Vec<_> = module.functions().filter_map(|it| it.attribute(FEATURES)).collect();
+    let features = lists.iter().flat_map(|list| list.split(','));
+    let newest = features.filter_map(|it| it.strip_prefix("+ptx")?.parse::<u32>().ok()).max();
+    newest.map(|version| format!("+ptx{version}")).unwrap_or_default()
+}
