@@ -24,6 +24,7 @@ pub struct Run {
     pub message: String,
 }
 
+#[derive(Clone)]
 pub struct Directives(Vec<(String, String)>);
 
 impl Directives {

@@ -8,6 +8,7 @@ use tempfile::TempDir;
 
 pub const OFFLOAD: &str = env!("CARGO_BIN_EXE_offload");
 pub const OFFLOAD_FLAGS: [&str; 2] = ["-fopenmp", "-fopenmp-targets=x86_64-pc-linux-gnu"];
+pub const JIT_FLAGS: [&str; 2] = ["-foffload-lto", "-fopenmp-target-jit"];
 
 pub fn folder(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/openmp").join(name)
@@ -34,7 +35,7 @@ impl Compiler {
         }
     }
 
-    fn tool(self, name: &str) -> PathBuf {
+    pub fn tool(self, name: &str) -> PathBuf {
         format!("/usr/lib/llvm-{}/bin/{name}", self as u32).into()
     }
 
@@ -66,7 +67,14 @@ impl Compiler {
                 .arg("-L")
                 .arg(self.lib());
         }
-        finish(command.arg(source).args(flags).arg("-o").arg(output)).expect_success();
+        command.arg(source).args(flags);
+        let linkers = scratch();
+        if command.get_args().any(|flag| flag == JIT_FLAGS[1]) {
+            // Only lld can write the bitcode, and the device link looks for `ld`.
+            std::os::unix::fs::symlink(self.tool("ld.lld"), linkers.path().join("ld")).unwrap();
+            command.env("COMPILER_PATH", linkers.path());
+        }
+        finish(command.arg("-o").arg(output)).expect_success();
     }
 
     /// Builds a file of `support/` as an offload program.

@@ -6,8 +6,12 @@ use std::process::Command;
 
 use libtest_mimic::Trial;
 
-use crate::directives::Directives;
-use crate::harness::{Compiler, OFFLOAD_FLAGS, finish, folder, on_ours, scratch};
+use crate::directives::{Directives, Run};
+use crate::harness::{
+    Compiler, Finished, JIT_FLAGS, OFFLOAD_FLAGS, finish, folder, on_ours, scratch,
+};
+
+type Test = fn(&Path, &Directives, Compiler);
 
 pub fn trials() -> Vec<Trial> {
     let mut sources: Vec<_> =
@@ -18,15 +22,14 @@ pub fn trials() -> Vec<Trial> {
         for compiler in [Compiler::Clang22, Compiler::Clang19] {
             let directives = Directives::parse(&std::fs::read_to_string(&source).unwrap());
             if compiler == Compiler::Clang22 || !directives.has("NEEDS", "clang 22") {
-                let name = format!(
-                    "suite::{}::clang_{}",
-                    source.file_stem().unwrap().display(),
-                    compiler as u32
-                );
-                let source = source.clone();
-                trials.push(crate::trial(name, compiler, move || {
-                    test(&source, &directives, compiler)
-                }));
+                let name =
+                    format!("{}::clang_{}", source.file_stem().unwrap().display(), compiler as u32);
+                for (group, test) in [("suite", ahead_of_time as Test), ("jit", just_in_time)] {
+                    let (source, directives) = (source.clone(), directives.clone());
+                    trials.push(crate::trial(format!("{group}::{name}"), compiler, move || {
+                        test(&source, &directives, compiler)
+                    }));
+                }
             }
         }
     }
@@ -46,7 +49,7 @@ fn under_valgrind(source: &Path) {
     }
     let (dir, directives) =
         (scratch(), Directives::parse(&std::fs::read_to_string(source).unwrap()));
-    let (program, libraries) = build(source, &directives, Compiler::Clang22, dir.path());
+    let (program, libraries) = build(source, &directives, Compiler::Clang22, &[], dir.path());
     for run in directives
         .runs()
         .iter()
@@ -69,13 +72,15 @@ fn build(
     source: &Path,
     directives: &Directives,
     compiler: Compiler,
+    mode: &[&str],
     dir: &Path,
 ) -> (PathBuf, Vec<PathBuf>) {
     let libraries =
         directives.all(&["LIBRARY", "PLAIN-LIBRARY"]).enumerate().map(|(index, (key, value))| {
             let (mut words, library) =
                 (value.split_whitespace(), dir.join(format!("library{index}.so")));
-            let offload_flags = OFFLOAD_FLAGS.into_iter().filter(|_| key == "LIBRARY");
+            let offload_flags =
+                OFFLOAD_FLAGS.iter().chain(mode).copied().filter(|_| key == "LIBRARY");
             let source = folder("support").join(words.next().unwrap());
             compiler.build(
                 &source,
@@ -88,9 +93,9 @@ fn build(
     let mut flags: Vec<PathBuf> =
         directives.words("SOURCES").iter().map(|name| folder("support").join(name)).collect();
     let offload_flags = if directives.has("NO-DEVICE-CODE", "") {
-        ["-fopenmp", "-lomptarget"]
+        vec!["-fopenmp", "-lomptarget"]
     } else {
-        OFFLOAD_FLAGS
+        [&OFFLOAD_FLAGS, mode].concat()
     };
     flags.extend(offload_flags.iter().chain(&directives.words("FLAGS")).map(PathBuf::from));
     let program = dir.join("program");
@@ -98,32 +103,34 @@ fn build(
     (program, libraries)
 }
 
-fn test(source: &Path, directives: &Directives, compiler: Compiler) {
+fn start(mut command: Command, libraries: &[PathBuf], run: &Run, dir: &Path) -> Finished {
+    // LLVM leaves its images in the temporary folder.
+    command.env("TMPDIR", dir).env("OFFLOAD_JIT_CACHE", dir.join("cache"));
+    finish(command.args(libraries).args(&run.args).envs(run.env.clone()))
+}
+
+fn expect_outcome(ours: &Finished, source: &Path, run: &Run) {
+    if !run.message.is_empty() {
+        ours.expect_message(source, &run.message);
+    }
+    if run.aborts {
+        ours.expect(ours.status.signal() == Some(6), "an abort");
+    } else {
+        ours.expect_success().expect(ours.stdout.contains("passed with"), "a pass");
+        let may_warn = !run.message.is_empty();
+        ours.expect(may_warn || !ours.stderr.contains("offload: warning"), "no warning");
+    }
+}
+
+fn ahead_of_time(source: &Path, directives: &Directives, compiler: Compiler) {
     let dir = scratch();
-    let (program, libraries) = build(source, directives, compiler, dir.path());
+    let (program, libraries) = build(source, directives, compiler, &[], dir.path());
     for run in directives.runs() {
-        let start = |mut command: Command| {
-            // LLVM leaves its images in the temporary folder.
-            finish(
-                command
-                    .args(&libraries)
-                    .args(&run.args)
-                    .envs(run.env.clone())
-                    .env("TMPDIR", dir.path()),
-            )
-        };
+        let start = |command| start(command, &libraries, &run, dir.path());
         let ours = start(on_ours(&[], &program));
-        if !run.message.is_empty() {
-            ours.expect_message(source, &run.message);
-        }
-        if run.aborts {
-            ours.expect(ours.status.signal() == Some(6), "an abort");
-        } else {
+        expect_outcome(&ours, source, &run);
+        if !run.aborts {
             ours.expect_passed_on_ours();
-            ours.expect(
-                !run.message.is_empty() || !ours.stderr.contains("offload: warning"),
-                "no warning",
-            );
             // The checker finds no error in a correct program.
             start(on_ours(&["--check"], &program)).expect_passed_on_ours();
         }
@@ -131,6 +138,21 @@ fn test(source: &Path, directives: &Directives, compiler: Compiler) {
             let llvm = start(compiler.on_llvm(&program));
             let passed = llvm.status.success() && llvm.stdout.contains("passed with libLLVM");
             llvm.expect(passed != run.aborts, "the same outcome on LLVM's library");
+        }
+    }
+}
+
+/// Each run starts with an empty cache, and is then repeated without libLLVM.
+fn just_in_time(source: &Path, directives: &Directives, compiler: Compiler) {
+    let dir = scratch();
+    let (program, libraries) = build(source, directives, compiler, &JIT_FLAGS, dir.path());
+    for run in directives.runs() {
+        let dir = scratch();
+        let start = |command| start(command, &libraries, &run, dir.path());
+        let cold = start(on_ours(&[], &program));
+        expect_outcome(&cold, source, &run);
+        if !run.aborts {
+            start(on_ours(&["--check"], &program)).expect_passed_on_ours();
         }
     }
 }

@@ -8,7 +8,7 @@ fn lua_with_debug_info_gives_the_same_objects_as_clang_and_runs() {
     let Some(project) = Project::new() else {
         return;
     };
-    let names = lua_sources::copy_to(&project.path(""));
+    let names = lua_sources::copy_to(project.path());
     let all =
         |extension| names.iter().map(|name| format!(" {name}.{extension}")).collect::<String>();
     project.run(&format!("clang -O2 -g -flto=thin -DLUA_USE_POSIX -c {}", all("c")));
