@@ -10,7 +10,7 @@ use tempfile::TempDir;
 fn compile(dir: &TempDir, source: &Path, flags: &[&str]) -> PathBuf {
     let output = dir.path().join(source.file_name().unwrap()).with_extension("so");
     let mut cc = Command::new("cc");
-    cc.args(["-shared", "-fPIC", "-Wall", "-Wextra", "-Werror", "-Iinclude"]).args(flags);
+    cc.args(["-shared", "-fPIC", "-Wall", "-Wextra", "-Werror"]).args(flags).arg("-Iinclude");
     assert!(cc.arg(source).arg("-o").arg(&output).status().unwrap().success());
     output
 }
@@ -42,6 +42,19 @@ fn passes_the_kit_and_skips_only_what_it_lacks() {
         skipped,
         ["copies between devices", "pinning", "globals of an image", "float arguments"]
     );
+}
+
+/// The headers in `tests/frozen` are those of releases. They never change.
+#[test]
+fn a_plugin_built_against_a_released_header_passes_the_kit() {
+    let releases = std::fs::read_dir("tests/frozen").unwrap().map(|entry| entry.unwrap().path());
+    let releases: Vec<_> = releases.collect();
+    assert!(!releases.is_empty());
+    for release in releases {
+        let report = check(&["-I", release.to_str().unwrap()]);
+        assert!(report.passed(), "{report}");
+        assert_eq!(report.to_string(), check(&[]).to_string());
+    }
 }
 
 #[test]

@@ -3,6 +3,7 @@
 
 #![cfg(feature = "cli")]
 
+mod bitcode;
 #[path = "../../xtask/src/gpu_test/bundle.rs"]
 mod bundle;
 #[path = "../openmp/directives.rs"]

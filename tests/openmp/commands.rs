@@ -12,6 +12,7 @@ use crate::harness::{Compiler, OFFLOAD, OFFLOAD_FLAGS, finish, folder, offload, 
 crate::trials!(
     run_passes_on_arguments_status_and_signals,
     run_names_a_missing_program,
+    bash_completes_commands_and_options,
     run_wins_over_an_rpath,
     run_works_from_an_unpacked_folder,
     libraries_of_both_compilers_share_one_runtime,
@@ -38,6 +39,14 @@ fn run_names_a_missing_program() {
         run.status.code() == Some(127) && run.stderr.contains("cannot run ./no-such-program"),
         "status 127",
     );
+}
+
+fn bash_completes_commands_and_options() {
+    let script = r#"source <("$0" completions bash)
+        COMP_WORDS=(offload lto distribute --st) COMP_CWORD=3
+        _offload offload --st distribute && echo "${COMPREPLY[@]}""#;
+    let bash = finish(Command::new("bash").args(["-c", script, OFFLOAD]));
+    assert_eq!(bash.stdout, "--stable-names --stats\n");
 }
 
 fn run_wins_over_an_rpath() {

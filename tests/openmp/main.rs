@@ -1,5 +1,6 @@
 //! OpenMP programs, built by clang 22 and 19, on our library and on LLVM's.
 
+mod bitcode;
 mod commands;
 mod directives;
 mod harness;
@@ -40,6 +41,6 @@ macro_rules! trials {
 use trials;
 
 fn main() {
-    let trials = [suite::trials(), commands::trials(), tools::trials()];
+    let trials = [suite::trials(), bitcode::trials(), commands::trials(), tools::trials()];
     libtest_mimic::run(&Arguments::from_args(), trials.into_iter().flatten().collect()).exit();
 }

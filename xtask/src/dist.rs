@@ -3,9 +3,16 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use xshell::Shell;
+use xshell::{Shell, cmd};
 
 use crate::{codegen, workspace};
+
+/// Where each shell looks for them, below a prefix.
+const COMPLETIONS: [(&str, &str); 3] = [
+    ("bash", "share/bash-completion/completions/offload"),
+    ("fish", "share/fish/vendor_completions.d/offload.fish"),
+    ("zsh", "share/zsh/site-functions/_offload"),
+];
 
 pub fn build(sh: &Shell) -> Result<PathBuf> {
     let offload = workspace::build_release(sh)?;
@@ -23,8 +30,22 @@ pub fn build(sh: &Shell) -> Result<PathBuf> {
     for (folder, _, header) in codegen::HEADERS {
         sh.copy_file(format!("{folder}/{header}"), &include)?;
     }
-    for licence in ["LICENSE-APACHE", "LICENSE-MIT"] {
-        sh.copy_file(licence, &dist)?;
+    for (shell, file) in COMPLETIONS {
+        sh.write_file(dist.join(file), cmd!(sh, "{offload} completions {shell}").output()?.stdout)?;
     }
+    cmd!(sh, "cp -r LICENSE-APACHE LICENSE-MIT README.md docs {dist}").quiet().run()?;
     Ok(dist)
+}
+
+/// Builds the folder, and packs it under a name with the version.
+pub fn archive(sh: &Shell) -> Result<PathBuf> {
+    let dist = build(sh)?;
+    let version = cmd!(sh, "{dist}/bin/offload --version").read()?;
+    let version = version.trim_start_matches("offload ");
+    let name = format!("offload-kit-{version}-{}-linux", std::env::consts::ARCH);
+    let archive = dist.with_file_name(format!("{name}.tar.gz"));
+    let options =
+        ["--sort=name", "--owner=0", "--group=0", &format!("--transform=s/^[.]/{name}/S")];
+    cmd!(sh, "tar -czf {archive} {options...} -C {dist} .").quiet().run()?;
+    Ok(archive)
 }

@@ -5,13 +5,16 @@ mod codegen;
 mod demo;
 mod dist;
 mod gpu_test;
+mod install_check;
 mod measure;
+mod semver;
 mod stress;
 mod test;
 mod test_aarch64;
 mod test_lto;
 mod test_slurm;
 mod tools;
+mod vendor_check;
 mod workspace;
 
 use anyhow::Result;
@@ -20,14 +23,19 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(name = "cargo xtask")]
 enum Task {
-    /// Build a kernel, run it on the host device and check the result.
+    /// Compile a Rust kernel from bitcode, run it on the host device and check the result.
     Demo,
     /// Run every test.
     Test(test::Args),
     /// Write the generated C headers and the export list.
     Codegen(codegen::Args),
-    /// Build the command, the OpenMP library and the headers into target/dist.
+    /// Build the command, the OpenMP library and the headers into target/dist, and an archive.
     Dist,
+    /// Check the rules between crates, each feature alone, and each crate outside the tree.
+    VendorCheck,
+    /// Install from git, from the packaged crates and from the archive, and run a program on each.
+    InstallCheck,
+    Semver(semver::Args),
     Stress(stress::Args),
     GpuTest(gpu_test::Args),
     /// Measure a part of the kit beside its peer from LLVM.
@@ -49,7 +57,10 @@ fn main() -> Result<()> {
         Task::Test(args) => args.run(&sh),
         Task::Stress(args) => args.run(&sh),
         Task::Codegen(args) => args.run(&sh),
-        Task::Dist => dist::build(&sh).map(|dist| println!("{}", dist.display())),
+        Task::Dist => dist::archive(&sh).map(|archive| println!("{}", archive.display())),
+        Task::VendorCheck => vendor_check::run(&sh),
+        Task::InstallCheck => install_check::run(&sh),
+        Task::Semver(args) => args.run(&sh),
         Task::Bench(suite) => suite.run(&sh),
         Task::TestAarch64(args) => args.run(&sh),
         Task::TestLto(args) => args.run(&sh),

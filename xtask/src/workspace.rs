@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use cargo_metadata::{MetadataCommand, Package};
 use xshell::{Shell, cmd};
 
 pub fn root() -> &'static Path {
@@ -25,4 +26,11 @@ pub fn shell() -> Result<Shell> {
 pub fn build_release(sh: &Shell) -> Result<PathBuf> {
     cmd!(sh, "cargo build --release --package offload-kit").run()?;
     Ok(target_dir().join("release/offload"))
+}
+
+/// The crates that are published.
+pub fn crates() -> Result<Vec<Package>> {
+    let mut crates = MetadataCommand::new().current_dir(root()).no_deps().exec()?.packages;
+    crates.retain(|package| package.publish.is_none());
+    Ok(crates)
 }

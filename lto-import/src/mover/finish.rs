@@ -26,7 +26,7 @@ impl Mover<'_, '_> {
     pub fn finish(mut self) -> Result<Vec<String>> {
         let mut warnings = Vec::new();
         self.sealed = true;
-        let flags = self.named_metadata()?;
+        let mut flags = self.named_metadata()?;
         for (id, number) in std::mem::take(&mut self.maps.declared) {
             if self.module[id].is_declaration() {
                 self.attach_to_global(id, number)?;
@@ -42,6 +42,9 @@ impl Mover<'_, '_> {
             self.merge_target(&mut warnings)?;
             self.merge_assembly()?;
             self.reorder_variables()?;
+            if self.mode == Mode::Link {
+                flags.retain(|&node| !flags::is_about_summaries(self.module, node));
+            }
             flags::merge(self.module, &flags, &mut warnings)?;
         }
         self.module.check_limits()?;

@@ -4,6 +4,13 @@ use crate::error::{Result, bail, fault, text};
 use crate::format::metadata::{DISTINCT_TUPLE, TUPLE};
 use crate::ir::{Behavior, Flag, MODULE_FLAGS, Module, NodeId, Op};
 
+/// Such a flag says how a file was written for LTO. Libraries may differ in that: a link without
+/// an index reads no summary and writes none.
+pub fn is_about_summaries(module: &Module, node: NodeId) -> bool {
+    let key = module.as_flag(node).map(|flag| module.pool.string(flag.key));
+    matches!(key, Ok(b"EnableSplitLTOUnit" | b"ThinLTO" | b"UnifiedLTO"))
+}
+
 pub fn merge(module: &mut Module, incoming: &[NodeId], warnings: &mut Vec<String>) -> Result<()> {
     if incoming.is_empty() {
         return Ok(());

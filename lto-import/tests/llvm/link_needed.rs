@@ -103,3 +103,15 @@ fn a_library_for_another_architecture_is_refused() {
     let error = Importer::new().link_needed("main.o", &["f.bc"], &mut project.files()).unwrap_err();
     assert_eq!((error.kind(), error.file()), (ErrorKind::Conflict, "f.bc"));
 }
+
+#[test]
+fn libraries_may_be_built_for_another_kind_of_lto() {
+    let Some(project) = Project::new() else {
+        return;
+    };
+    project.write("main.c", "int f(void); int main(void) { return f(); }");
+    project.write("f.c", "int f(void) { return 0; }");
+    project.run("clang -flto=full -c main.c");
+    project.run("clang -flto=thin -c f.c");
+    assert!(link(&project, "main.o", &["f.o"]).1.contains("define dso_local i32 @f()"));
+}

@@ -1,6 +1,9 @@
 //! The public API.
 
-use offload_runtime::{ErrorKind, Grid, MemoryKind, Runtime};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use offload_runtime::{DeviceInfo, ErrorKind, Grid, Image, MemoryKind, Result, Runtime};
 
 use crate::compiled::host_image;
 use crate::mock::{World, fat_binary};
@@ -166,4 +169,37 @@ fn cached_blocks_are_reused_and_given_back_under_pressure() {
     drop(held);
     devices[1].trim().unwrap();
     assert!(world.state().memory.is_empty());
+}
+
+/// Takes images that start with `C:`, and counts its compiles.
+struct CCompiler(Arc<AtomicUsize>, Vec<u8>);
+
+impl offload_runtime::Compiler for CCompiler {
+    fn preview(&self, image: Image<'_>) -> Result<Option<Vec<u8>>> {
+        Ok(image.bytes().starts_with(b"C:").then(|| self.1.clone()))
+    }
+
+    unsafe fn compile(&self, image: Image<'_>, device: &DeviceInfo) -> Result<Vec<u8>> {
+        self.0.fetch_add(1, Ordering::Relaxed);
+        let source = str::from_utf8(&image.bytes()[2..]).unwrap();
+        Ok(host_image(&source.replace("UNITS", &device.compute_units.to_string())))
+    }
+}
+
+#[test]
+fn a_compiler_runs_at_each_load_and_only_then() {
+    let compiles = Arc::default();
+    let compiler = CCompiler(Arc::clone(&compiles), host_image(""));
+    let runtime =
+        Runtime::builder().plugin(offload_plugin_host::plugin()).compiler(compiler).build();
+    let library = runtime.register(&b"C: unsigned units = UNITS;"[..]).unwrap();
+    let device = &library.devices()[0];
+    assert_eq!(library.read_global(device, "units").unwrap_err().kind(), ErrorKind::Unsupported);
+    let count = || compiles.load(Ordering::Relaxed);
+    assert_eq!(count(), 0);
+    // SAFETY: neither image has constructors.
+    let [compiled, ready] = [library, runtime.register(host_image(SOURCE)).unwrap()]
+        .map(|it| unsafe { it.load(device) });
+    assert_eq!(compiled.unwrap().read_global::<u32>("units").unwrap(), device.info().compute_units);
+    assert_eq!((ready.is_ok(), count()), (true, 1));
 }

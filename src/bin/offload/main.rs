@@ -1,6 +1,7 @@
 //! The `offload` command.
 
 mod check_plugin;
+mod completions;
 mod container;
 mod devices;
 mod jit;
@@ -11,11 +12,15 @@ mod user_folder;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 /// The plumbing between a compiler and a device, without libLLVM.
 #[derive(Parser)]
 #[command(name = "offload", version)]
+#[command(after_help = "Example:
+  offload run -- ./app
+
+`offload COMMAND --help` has an example of each command.")]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -32,6 +37,7 @@ enum Command {
     Jit(jit::Command),
     #[command(flatten)]
     Lto(lto::Command),
+    Completions(completions::Args),
 }
 
 fn run() -> anyhow::Result<ExitCode> {
@@ -45,6 +51,7 @@ fn run() -> anyhow::Result<ExitCode> {
         Command::Container(command) => command.run(),
         Command::Jit(command) => command.run(),
         Command::Lto(command) => command.run(),
+        Command::Completions(args) => args.run(Cli::command()),
     }
 }
 
@@ -53,4 +60,15 @@ fn main() -> ExitCode {
         eprintln!("offload: error: {error:#}");
         ExitCode::FAILURE
     })
+}
+
+#[test]
+fn every_command_has_an_example_of_itself() {
+    let mut commands = vec![Cli::command()];
+    while let Some(command) = commands.pop() {
+        let help = command.get_after_help().map(ToString::to_string).unwrap_or_default();
+        assert!(help.contains("Example") && help.contains(command.get_name()), "{command}");
+        commands.extend(command.get_subcommands().cloned());
+    }
+    Cli::command().debug_assert();
 }

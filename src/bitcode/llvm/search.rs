@@ -97,7 +97,8 @@ fn in_folders(folders: Vec<PathBuf>, needed: u32) -> impl Iterator<Item = PathBu
 fn major_in_name(path: &Path) -> Option<u32> {
     let name = path.file_name()?.to_str().filter(|name| name.contains(".so"))?;
     let version = name.strip_prefix("libLLVM.so.").or(name.strip_prefix("libLLVM-"))?;
-    version.split(['.', '-']).next()?.parse().ok()
+    // In `libLLVM.so.1`, the number is not LLVM's.
+    version.split(['.', '-']).next()?.parse().ok().filter(|&major| major > 1)
 }
 
 fn folders_in(variable: &str) -> Vec<PathBuf> {

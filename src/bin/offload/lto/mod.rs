@@ -14,8 +14,10 @@ use anyhow::{Context, Result};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Import between LLVM bitcode modules, holding one source at a time.
+    /// Import between LLVM bitcode modules, and run the back ends of ThinLTO links.
     #[command(subcommand)]
+    #[command(after_help = "Example:
+  offload lto import main.o --index main.o.thinlto.bc -o post.bc")]
     Lto(Action),
 }
 

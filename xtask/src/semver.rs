@@ -1,0 +1,30 @@
+//! What a release promised must still hold.
+
+use anyhow::{Context, Result, ensure};
+use xshell::{Shell, cmd};
+
+/// Fail if the Rust API, or a frozen C header, breaks what a revision offered.
+#[derive(clap::Args)]
+pub struct Args {
+    /// The release to compare with, as git names it.
+    #[arg(value_name = "REV")]
+    revision: String,
+}
+
+impl Args {
+    pub fn run(self, sh: &Shell) -> Result<()> {
+        let (revision, frozen) = (&self.revision, "offload-plugin-api/tests/frozen");
+        let changed =
+            cmd!(sh, "git diff --name-only --no-renames --diff-filter=MD {revision} -- {frozen}")
+                .read()?;
+        ensure!(changed.is_empty(), "a released header has changed:\n{changed}");
+        cmd!(sh, "cargo semver-checks --version")
+            .quiet()
+            .ignore_stderr()
+            .run()
+            .context("this needs `cargo install --locked cargo-semver-checks`")?;
+        // Whatever the version numbers say, only additions are allowed.
+        let scope = ["--workspace", "--all-features", "--release-type=minor"];
+        Ok(cmd!(sh, "cargo semver-checks {scope...} --baseline-rev {revision}").run()?)
+    }
+}

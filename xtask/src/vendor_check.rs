@@ -1,0 +1,154 @@
+//! Each library crate can be taken alone.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use cargo_metadata::{DependencyKind, Package};
+use xshell::{Shell, cmd};
+
+use crate::workspace;
+
+const FACADE: &str = "offload-kit";
+const FORMAT: &str = "offload-format";
+const PLUGIN_API: &str = "offload-plugin-api";
+const HOST: &str = "offload-plugin-host";
+const CUDA: &str = "offload-plugin-cuda";
+
+/// The siblings that each library crate may depend on, outside its tests.
+const ALLOWED: [(&str, &[&str]); 9] = [
+    (FORMAT, &[]),
+    (PLUGIN_API, &[]),
+    ("lto-import", &[]),
+    ("jit-mm", &[]),
+    ("jit-mm-cranelift", &["jit-mm"]),
+    ("offload-runtime", &[FORMAT, PLUGIN_API]),
+    (HOST, &[PLUGIN_API, FORMAT, "jit-mm"]),
+    (CUDA, &[PLUGIN_API, FORMAT, "jit-mm"]),
+    ("offload-omptarget", &["offload-runtime", FORMAT, PLUGIN_API, HOST, CUDA]),
+];
+
+const REQUIRED: [&str; 4] = ["README.md", "LICENSE-APACHE", "LICENSE-MIT", "examples"];
+/// What else a package may have at its top. Cargo adds the first four.
+const OPTIONAL: [&str; 13] = [
+    ".cargo_vcs_info.json",
+    "Cargo.lock",
+    "Cargo.toml",
+    "Cargo.toml.orig",
+    "ARCHITECTURE.md",
+    "benches",
+    "build.rs",
+    "cbindgen.toml",
+    "docs",
+    "exports.map",
+    "include",
+    "src",
+    "tests",
+];
+
+pub fn run(sh: &Shell) -> Result<()> {
+    let crates = workspace::crates()?;
+    for package in &crates {
+        check_dependencies(package)?;
+        check_contents(sh, package)?;
+    }
+    for package in &crates {
+        check_features(sh, package)?;
+    }
+    for package in crates.iter().filter(|package| package.name != FACADE) {
+        test_elsewhere(sh, package, &crates)?;
+    }
+    Ok(())
+}
+
+fn siblings(package: &Package, for_tests: bool) -> impl Iterator<Item = &str> {
+    let all = package.dependencies.iter().filter(|dependency| dependency.path.is_some());
+    all.filter(move |it| for_tests || it.kind != DependencyKind::Development).map(|it| &*it.name)
+}
+
+fn check_dependencies(package: &Package) -> Result<()> {
+    let name = package.name.as_str();
+    if name == FACADE {
+        return Ok(());
+    }
+    let (_, allowed) = ALLOWED
+        .iter()
+        .find(|rule| rule.0 == name)
+        .with_context(|| format!("{name} has no rule"))?;
+    for sibling in siblings(package, false) {
+        ensure!(allowed.contains(&sibling), "{name} must not depend on {sibling}");
+    }
+    let mut normal = package.dependencies.iter().filter(|it| it.kind == DependencyKind::Normal);
+    ensure!(normal.all(|it| it.name != "anyhow"), "{name} is a library, and must not use anyhow");
+    Ok(())
+}
+
+/// What `cargo package` would publish, from the crate's folder.
+fn packaged_files(sh: &Shell, package: &Package) -> Result<Vec<PathBuf>> {
+    let name = package.name.as_str();
+    let list = cmd!(sh, "cargo package --quiet --list --allow-dirty --package {name}").read()?;
+    Ok(list.lines().map(PathBuf::from).collect())
+}
+
+fn check_contents(sh: &Shell, package: &Package) -> Result<()> {
+    let (name, files) = (&package.name, packaged_files(sh, package)?);
+    for required in REQUIRED {
+        ensure!(files.iter().any(|file| file.starts_with(required)), "{name} has no {required}");
+    }
+    for file in files {
+        let is_known = REQUIRED.iter().chain(&OPTIONAL).any(|top| file.starts_with(top));
+        ensure!(is_known, "{name} would publish the stray {}", file.display());
+    }
+    Ok(())
+}
+
+fn check_features(sh: &Shell, package: &Package) -> Result<()> {
+    let name = package.name.as_str();
+    let features = package.features.keys().map(String::as_str).filter(|&it| it != "default");
+    for feature in [""].into_iter().chain(features) {
+        let choice = ["--package", name, "--no-default-features", "--features", feature];
+        cmd!(sh, "cargo clippy --quiet --locked {choice...} -- -D warnings").run()?;
+    }
+    Ok(())
+}
+
+fn folder_of(package: &Package) -> Result<&Path> {
+    let manifest = package.manifest_path.as_std_path().strip_prefix(workspace::root())?;
+    manifest.parent().context("a manifest has a folder")
+}
+
+/// Copies the crate and the siblings that it declares out of the tree, and runs its tests there.
+fn test_elsewhere(sh: &Shell, package: &Package, crates: &[Package]) -> Result<()> {
+    let outside = sh.create_temp_dir()?;
+    let mut waiting: Vec<_> = siblings(package, true).chain([package.name.as_str()]).collect();
+    let mut copied = BTreeSet::new();
+    while let Some(name) = waiting.pop() {
+        let next = crates
+            .iter()
+            .find(|it| it.name == name)
+            .with_context(|| format!("{name} is not published"))?;
+        if !copied.insert(name) {
+            continue;
+        }
+        waiting.extend(siblings(next, false));
+        for file in packaged_files(sh, next)? {
+            let file = folder_of(next)?.join(file);
+            if sh.path_exists(&file) {
+                sh.write_file(outside.path().join(&file), sh.read_binary_file(&file)?)?;
+            }
+        }
+    }
+    let folder = outside.path().join(folder_of(package)?);
+    // The same versions and profile let it reuse the dependencies that are already built.
+    sh.copy_file("Cargo.lock", &folder)?;
+    let profile = [
+        r#"--config=profile.dev.debug="line-tables-only""#,
+        r#"--config=profile.dev.package."*".debug=false"#,
+    ];
+    let _in_folder = sh.push_dir(folder);
+    eprintln!("{} with {copied:?}, outside the tree", package.name);
+    Ok(cmd!(sh, "cargo test --quiet --all-features {profile...}")
+        .env("CARGO_TARGET_DIR", workspace::target_dir())
+        .quiet()
+        .run()?)
+}
