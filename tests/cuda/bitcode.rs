@@ -14,7 +14,7 @@ fn a_bitcode_image_reaches_the_driver_as_ptx_and_launches_as_a_cubin_does() {
         log.lines().filter(|line| line.starts_with("cuda: launch")).map(Into::into).collect()
     };
     let from_cubin = output_of(rig.run(Driver::Double, rig.gpu_only()).arg("narrow"), 0);
-    for llvm in ["/usr/lib/llvm-19", "/usr/lib/llvm-22"] {
+    for llvm in ["/usr/lib/x86_64-linux-gnu/libLLVM.so.19.1", "/usr/lib/llvm-22"] {
         for device in ["90", "100"] {
             let mut command = rig.run(Driver::Double, &program);
             command.env("OFFLOAD_LLVM", llvm).env("CUDA_DOUBLE_DEVICES", device);

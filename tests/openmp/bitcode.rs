@@ -94,7 +94,7 @@ fn device_libraries_come_in_every_form() {
     finish(&mut project.command(&["lib.bc", "lib.a"])).expect_compiled(42);
 
     project.library("old.bc", PLUS_41, Compiler::Clang19, &["-emit-llvm", "-g"]);
-    project.library("gpu.bc", chained, clang, &["-emit-llvm", "--target=nvptx64", "-march=sm_90"]);
+    project.library("gpu.bc", chained, clang, &["-emit-llvm", "--target=nvptx64", "-march=sm_50"]);
     finish(&mut project.command(&["gpu.bc", "old.bc"])).expect_compiled(42);
 
     let both_sides = "int omp_is_initial_device(void);

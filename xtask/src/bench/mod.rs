@@ -1,5 +1,6 @@
 //! Benchmarks. Each runs our code and its peer in turn and prints the ratio.
 
+mod bitcode;
 mod format;
 mod jit;
 mod lto;
@@ -13,6 +14,7 @@ use xshell::Shell;
 #[derive(clap::Subcommand)]
 pub enum Suite {
     Runtime(runtime::Args),
+    Bitcode(bitcode::Args),
     Format(format::Args),
     Jit(jit::Args),
     Lto(lto::Args),
@@ -23,6 +25,7 @@ impl Suite {
     pub fn run(self, sh: &Shell) -> Result<()> {
         match self {
             Self::Runtime(args) => args.run(sh),
+            Self::Bitcode(args) => args.run(sh),
             Self::Format(args) => args.run(sh),
             Self::Jit(args) => args.run(sh),
             Self::Lto(args) => args.run(sh),

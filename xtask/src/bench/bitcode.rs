@@ -1,0 +1,74 @@
+//! The start of a program that carries bitcode, beside the same one compiled ahead of time.
+
+use std::os::unix::fs::symlink;
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Context, Result};
+use xshell::{Shell, cmd};
+
+use crate::dist;
+use crate::measure::{self, Usage, median};
+
+const WARM_GOAL: f64 = 1.5;
+
+/// Measure the start of a program whose device code is bitcode.
+#[derive(clap::Args)]
+pub struct Args {
+    /// Runs of each kind; the median counts.
+    #[arg(long, default_value_t = 51, value_parser = clap::value_parser!(u16).range(1..))]
+    runs: u16,
+}
+
+impl Args {
+    pub fn run(self, sh: &Shell) -> Result<()> {
+        let tools = cmd!(sh, "llvm-config-22 --bindir")
+            .read()
+            .context("run `cargo xtask test --install-tools` first")?;
+        let library = dist::build(sh)?.join("lib");
+        let scratch = sh.create_temp_dir()?;
+        let folder = scratch.path();
+        // Only lld can write the bitcode, and the device link looks for `ld`.
+        symlink(Path::new(&tools).join("ld.lld"), folder.join("ld"))?;
+        let build = |name: &str, flags: &[&str]| {
+            let program = folder.join(name);
+            cmd!(sh, "clang-22 -O2 -fopenmp -fopenmp-targets=x86_64-pc-linux-gnu {flags...} xtask/bench/offload_overhead.c -o {program}")
+                .env("COMPILER_PATH", folder)
+                .run()
+                .map(|()| program)
+        };
+        let native = build("native", &[])?;
+        let bitcode = build("bitcode", &["-foffload-lto", "-fopenmp-target-jit"])?;
+
+        let cache = folder.join("cache");
+        let start = |program: &Path| {
+            let mut command = Command::new(program);
+            command.arg("startup").env("LD_LIBRARY_PATH", &library);
+            measure::run(command.env("OFFLOAD_JIT_CACHE", &cache))
+        };
+        let (mut ahead, mut cold, mut warm) = (Vec::new(), Vec::new(), Vec::new());
+        for _ in 0..self.runs {
+            sh.remove_path(&cache)?;
+            cold.push(start(&bitcode)?);
+        }
+        // Apart from the cold runs, which would slow whichever came next.
+        for _ in 0..self.runs {
+            ahead.push(start(&native)?);
+            warm.push(start(&bitcode)?);
+        }
+
+        let milliseconds =
+            |runs: &[Usage]| median(runs.iter().map(|it| it.wall.as_secs_f64() * 1e3).collect());
+        for (name, runs) in [("ahead of time", &ahead), ("warm", &warm), ("cold", &cold)] {
+            println!(
+                "{name:<14}{:>8.1} ms{:>8.1} MB{:>8.2}x",
+                milliseconds(runs),
+                median(runs.iter().map(|it| it.peak_bytes as f64 / 1e6).collect()),
+                milliseconds(runs) / milliseconds(&ahead)
+            );
+        }
+        let is_met = milliseconds(&warm) <= WARM_GOAL * milliseconds(&ahead);
+        println!("goal: warm at most {WARM_GOAL}x: {}", if is_met { "met" } else { "missed" });
+        Ok(())
+    }
+}
