@@ -4,6 +4,8 @@
 use std::alloc::{GlobalAlloc, Layout, System};
 
 const HUGE_PAGE: usize = 2 << 20;
+/// From here on, clearing a huge page costs less than the faults of small ones.
+const LARGE: usize = 256 << 10;
 
 struct HugeWhenLarge;
 
@@ -12,18 +14,22 @@ static ALLOCATOR: HugeWhenLarge = HugeWhenLarge;
 
 #[inline]
 fn widened(layout: Layout) -> Layout {
-    if layout.size() < HUGE_PAGE { layout } else { layout.align_to(HUGE_PAGE).unwrap_or(layout) }
+    match layout.size() {
+        ..LARGE => layout,
+        _ => layout.align_to(HUGE_PAGE).map_or(layout, |layout| layout.pad_to_align()),
+    }
 }
 
 // SAFETY: every block comes from `System` and goes back to it with the same widened layout.
 unsafe impl GlobalAlloc for HugeWhenLarge {
     #[inline]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        let layout = widened(layout);
         // SAFETY: the caller's promise; and the advice changes no contents.
         unsafe {
-            let block = System.alloc(widened(layout));
-            if layout.size() >= HUGE_PAGE && !block.is_null() {
-                libc::madvise(block.cast(), layout.size() & !(HUGE_PAGE - 1), libc::MADV_HUGEPAGE);
+            let block = System.alloc(layout);
+            if layout.size() >= LARGE && !block.is_null() {
+                libc::madvise(block.cast(), layout.size(), libc::MADV_HUGEPAGE);
             }
             block
         }
@@ -33,5 +39,44 @@ unsafe impl GlobalAlloc for HugeWhenLarge {
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
         // SAFETY: the caller's promise.
         unsafe { System.dealloc(block, widened(layout)) }
+    }
+
+    unsafe fn realloc(&self, block: *mut u8, old: Layout, new_size: usize) -> *mut u8 {
+        // SAFETY: the caller's promise, which covers the new layout too.
+        unsafe {
+            let new = Layout::from_size_align_unchecked(new_size, old.align());
+            if widened(new) == widened(old) {
+                return block;
+            }
+            if old.size().max(new_size) < LARGE {
+                return System.realloc(block, old, new_size);
+            }
+            let moved = self.alloc(new);
+            if !moved.is_null() {
+                moved.copy_from_nonoverlapping(block, old.size().min(new_size));
+                self.dealloc(block, old);
+            }
+            moved
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn contents_survive_growing_and_shrinking_across_every_boundary() {
+        let sizes = [1, LARGE - 1, LARGE, HUGE_PAGE, HUGE_PAGE + 1, 2 * HUGE_PAGE];
+        let pattern: Vec<u8> = (0..251).collect::<Vec<u8>>().repeat(2 * HUGE_PAGE / 250);
+        for (from, to) in sizes.iter().flat_map(|&from| sizes.map(|to| (from, to))) {
+            let mut block = pattern[..from].to_vec();
+            block.truncate(to);
+            block.shrink_to_fit();
+            block.reserve_exact(to - block.len());
+            block.extend_from_slice(&pattern[block.len()..to]);
+            assert!(block == pattern[..to], "{from} to {to}");
+            assert!(to < LARGE || block.as_ptr().addr().is_multiple_of(HUGE_PAGE));
+        }
     }
 }
