@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, Read};
+use std::net::UdpSocket;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::UnixDatagram;
@@ -65,7 +66,16 @@ fn enter_private_network() -> io::Result<()> {
     request.ifr_ifru.ifru_flags = libc::IFF_UP as libc::c_short;
     let socket = UnixDatagram::unbound()?;
     // SAFETY: this request reads one `ifreq`.
-    check(unsafe { libc::ioctl(socket.as_raw_fd(), libc::SIOCSIFFLAGS, &request) })
+    check(unsafe { libc::ioctl(socket.as_raw_fd(), libc::SIOCSIFFLAGS, &request) })?;
+
+    // Slurm resolves with AI_ADDRCONFIG, which finds nothing while 127.0.0.1 is the only address.
+    request.ifr_name[..4].copy_from_slice(&b"lo:1".map(|byte| byte as libc::c_char));
+    let mut address = libc::sockaddr { sa_family: libc::AF_INET as _, sa_data: [0; 14] };
+    address.sa_data[2..6].copy_from_slice(&[127, 0, 0, 2]);
+    request.ifr_ifru.ifru_addr = address;
+    let socket = UdpSocket::bind("127.0.0.1:0")?;
+    // SAFETY: so does this one.
+    check(unsafe { libc::ioctl(socket.as_raw_fd(), libc::SIOCSIFADDR, &request) })
 }
 
 fn wait_until(what: &str, condition: impl Fn() -> bool) -> Result<()> {
@@ -110,15 +120,19 @@ impl Cluster {
         munge.args(["key", "pid", "seed"].map(|file| format!("--{file}-file={at}/{file}")));
         cluster.spawn(munge.stderr(File::create(folder.join("munge.log"))?))?;
         wait_until("munged to start", || folder.join("munge").exists())?;
-        cluster.spawn(Command::new("/usr/sbin/slurmctld").arg("-Df").arg(&configuration))?;
-        cluster.spawn(
-            Command::new("/usr/sbin/slurmd").arg("-Df").arg(&configuration).arg("-Nlocalhost"),
-        )?;
+        // They report each state file that a new cluster lacks as an error.
+        let log = File::create(folder.join("daemons.log"))?;
+        for (daemon, options) in [("slurmctld", "-D"), ("slurmd", "-DNlocalhost")] {
+            let mut daemon = Command::new(Path::new("/usr/sbin").join(daemon));
+            cluster
+                .spawn(daemon.args([options, "-f"]).arg(&configuration).stderr(log.try_clone()?))?;
+        }
         wait_until("the node to be idle", || {
             let mut sinfo = Command::new("sinfo");
             sinfo.args(["--noheader", "--format=%t"]).env("SLURM_CONF", &configuration);
             corpus::run(&mut sinfo).is_ok_and(|state| state.trim() == "idle")
-        })?;
+        })
+        .with_context(|| fs::read_to_string(folder.join("daemons.log")).unwrap_or_default())?;
         Ok(cluster)
     }
 
