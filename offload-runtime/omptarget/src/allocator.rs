@@ -4,8 +4,6 @@
 use std::alloc::{GlobalAlloc, Layout, System};
 
 const HUGE_PAGE: usize = 2 << 20;
-/// From here on, clearing a huge page costs less than the faults of small ones.
-const LARGE: usize = 256 << 10;
 
 struct HugeWhenLarge;
 
@@ -15,7 +13,7 @@ static ALLOCATOR: HugeWhenLarge = HugeWhenLarge;
 #[inline]
 fn widened(layout: Layout) -> Layout {
     match layout.size() {
-        ..LARGE => layout,
+        ..HUGE_PAGE => layout,
         _ => layout.align_to(HUGE_PAGE).map_or(layout, |layout| layout.pad_to_align()),
     }
 }
@@ -28,7 +26,7 @@ unsafe impl GlobalAlloc for HugeWhenLarge {
         // SAFETY: the caller's promise; and the advice changes no contents.
         unsafe {
             let block = System.alloc(layout);
-            if layout.size() >= LARGE && !block.is_null() {
+            if layout.size() >= HUGE_PAGE && !block.is_null() {
                 libc::madvise(block.cast(), layout.size(), libc::MADV_HUGEPAGE);
             }
             block
@@ -48,7 +46,7 @@ unsafe impl GlobalAlloc for HugeWhenLarge {
             if widened(new) == widened(old) {
                 return block;
             }
-            if old.size().max(new_size) < LARGE {
+            if old.size().max(new_size) < HUGE_PAGE {
                 return System.realloc(block, old, new_size);
             }
             let moved = self.alloc(new);
@@ -67,7 +65,7 @@ mod tests {
 
     #[test]
     fn contents_survive_growing_and_shrinking_across_every_boundary() {
-        let sizes = [1, LARGE - 1, LARGE, HUGE_PAGE, HUGE_PAGE + 1, 2 * HUGE_PAGE];
+        let sizes = [1, HUGE_PAGE - 1, HUGE_PAGE, HUGE_PAGE + 1, 2 * HUGE_PAGE];
         let pattern: Vec<u8> = (0..251).collect::<Vec<u8>>().repeat(2 * HUGE_PAGE / 250);
         for (from, to) in sizes.iter().flat_map(|&from| sizes.map(|to| (from, to))) {
             let mut block = pattern[..from].to_vec();
@@ -76,7 +74,7 @@ mod tests {
             block.reserve_exact(to - block.len());
             block.extend_from_slice(&pattern[block.len()..to]);
             assert!(block == pattern[..to], "{from} to {to}");
-            assert!(to < LARGE || block.as_ptr().addr().is_multiple_of(HUGE_PAGE));
+            assert!(to < HUGE_PAGE || block.as_ptr().addr().is_multiple_of(HUGE_PAGE));
         }
     }
 }
