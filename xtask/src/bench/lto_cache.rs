@@ -24,11 +24,14 @@ pub struct Args {
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Program {
+    /// Edits ldo.c, from which the most modules import.
     Lua,
+    /// Edits lapi.c, which is larger and has fewer importers.
+    LuaApi,
     Googletest,
 }
 
-/// The end of a statement in `lua_gc` or `Random::Generate`, and what the edits make of it.
+/// The end of a statement in `lua_resume`, `lua_gc` or `Random::Generate`, and its edits.
 struct Target {
     corpus: Corpus,
     file: &'static str,
@@ -42,6 +45,13 @@ impl Program {
     fn target(self) -> Target {
         match self {
             Self::Lua => Target {
+                corpus: Corpus::Lua,
+                file: "ldo.c",
+                original: ">= LUAI_MAXCCALLS)\n    return resume_error(L, \"C stack overflow\", nargs);",
+                with_constant: ">= 190)\n    return resume_error(L, \"C stack overflow\", nargs);",
+                condition: "nargs == 77777",
+            },
+            Self::LuaApi => Target {
                 corpus: Corpus::Lua,
                 file: "lapi.c",
                 original: "* 1024 + g->GCdebt;",
@@ -94,7 +104,7 @@ impl Args {
                 let (target, folder) = (program.target(), sh.create_temp_dir()?);
                 let runs = if flags.is_empty() { self.runs.get() } else { 1 };
                 let (corpus, folder) = (target.corpus, folder.path());
-                println!("\n{} {flags}", corpus.name());
+                println!("\n{} {flags}: {}", corpus.name(), target.file);
                 Bench { tools: &tools, offload: &offload, corpus, folder, runs }
                     .run(&target, flags)?;
             }
