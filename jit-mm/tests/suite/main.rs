@@ -23,6 +23,18 @@ mod runtime;
 use jit_mm::{SectionManager, Strategy};
 use support::process::skipped_under_emulation;
 
+/// Runs the tests one at a time. Many fork, and a child would inherit any lock that another test
+/// holds in a system library, such as libgcc's during a throw.
+#[used]
+#[unsafe(link_section = ".init_array")]
+static ONE_TEST_AT_A_TIME: extern "C" fn() = {
+    extern "C" fn set() {
+        // SAFETY: this runs before `main`, so there is no other thread.
+        unsafe { std::env::set_var("RUST_TEST_THREADS", "1") }
+    }
+    set
+};
+
 /// A new manager for each strategy.
 fn managers() -> [SectionManager; 2] {
     [Strategy::DualMapping, Strategy::SingleMapping].map(|strategy| {
