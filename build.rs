@@ -1,14 +1,25 @@
-//! Links the OpenMP library with the soname and the symbol version that programs ask for.
+//! Links the OpenMP library and the simulator's driver, with the sonames and the exports that
+//! programs ask for.
 //!
-//! rustc gives a `cdylib` a version script of its own, which leaves no room for ours.
+//! rustc gives a `cdylib` a version script of its own, which leaves no room for ours. And
+//! `cargo install` delivers only programs.
 
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
-    let Ok(exports) = std::env::var("DEP_OFFLOAD_OMPTARGET_EXPORTS") else { return };
+    link_as_library(
+        "libomptarget-offload-kit",
+        "libomptarget.so.22.1",
+        "DEP_OFFLOAD_OMPTARGET_EXPORTS",
+    );
+    link_as_library("libcuda-offload-kit", "libcuda.so.1", "DEP_PTX_SIM_CUDA_EXPORTS");
+}
+
+fn link_as_library(program: &str, soname: &str, variable: &str) {
+    let Ok(exports) = std::env::var(variable) else { return };
     println!("cargo::rerun-if-changed={exports}");
-    let link = |arg: &str| println!("cargo::rustc-link-arg-bin=libomptarget-offload-kit={arg}");
+    let link = |arg: &str| println!("cargo::rustc-link-arg-bin={program}={arg}");
     link("-shared");
-    link("-Wl,-soname,libomptarget.so.22.1");
+    link(&format!("-Wl,-soname,{soname}"));
     link(&format!("-Wl,--version-script={exports}"));
     // Threads and exit handlers point into it, so it stays when the last user is closed.
     link("-Wl,-z,nodelete");

@@ -6,6 +6,7 @@
 //! | Read an OffloadBinary | [`OffloadBinary`], [`Entry`] |
 //! | Write one | [`OffloadBinary::build`], or `Writer` to stream it |
 //! | Read or write a HIP bundle | [`bundle`] |
+//! | Read one of NVIDIA's fat binaries | [`fatbin`] |
 //! | Choose the image for a device | [`Target::fit`] |
 //! | Read a program's table of kernels and globals | [`table`] |
 //!
@@ -28,7 +29,7 @@
 //! |---|---|
 //! | `std` | `Writer`, `find::in_file` |
 //! | `object` | ELF, COFF, Mach-O and archives for [`find`]; `ArchiveBuilder` |
-//! | `compression` | Compressed bundles |
+//! | `compression` | Compressed bundles and fat binaries |
 //! | `full` | All of these |
 
 #![no_std]
@@ -44,6 +45,7 @@ mod archive;
 mod binary;
 pub mod bundle;
 mod error;
+pub mod fatbin;
 pub mod find;
 mod kind;
 pub mod limits;

@@ -14,7 +14,11 @@ pub const HEADERS: &[(&str, &str, &str)] = &[
     ("jit-mm", "src/llvm.rs", "include/jit_mm.h"),
 ];
 
-const OMPTARGET: &str = "offload-runtime/omptarget";
+/// A crate's folder, the folder of its exported functions, and their symbol version.
+const EXPORTS: [(&str, &str, &str); 2] = [
+    ("offload-runtime/omptarget", "src/abi", "VERS1.0 "),
+    ("offload-runtime/ptx-sim/cuda", "src/api", ""),
+];
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -25,7 +29,13 @@ pub struct Args {
 
 impl Args {
     pub fn run(self, sh: &Shell) -> Result<()> {
-        let mut files = vec![(format!("{OMPTARGET}/exports.map"), export_list(sh)?)];
+        let mut files = Vec::new();
+        for (folder, sources, version) in EXPORTS {
+            files.push((
+                format!("{folder}/exports.map"),
+                export_list(sh, folder, sources, version)?,
+            ));
+        }
         for (folder, source, header) in HEADERS {
             files.push((format!("{folder}/{header}"), c_header(&root().join(folder), source)?));
         }
@@ -58,9 +68,9 @@ fn c_header(folder: &Path, source: &str) -> Result<String> {
 
 /// A version script with every C function of the ABI modules. Those that a macro defines are
 /// marked `export` where it is used.
-fn export_list(sh: &Shell) -> Result<String> {
+fn export_list(sh: &Shell, folder: &str, sources: &str, version: &str) -> Result<String> {
     let mut symbols = BTreeSet::new();
-    for path in sh.read_dir(format!("{OMPTARGET}/src/abi"))? {
+    for path in sh.read_dir(format!("{folder}/{sources}"))? {
         let source = sh.read_file(path)?;
         let code: Vec<_> =
             source.lines().filter(|line| !line.trim_start().starts_with("//")).collect();
@@ -76,6 +86,6 @@ fn export_list(sh: &Shell) -> Result<String> {
     }
     let lines: String = symbols.iter().map(|symbol| format!("    {symbol};\n")).collect();
     Ok(format!(
-        "/* Generated from src/abi/ by `cargo xtask codegen`. Do not edit. */\nVERS1.0 {{\n  global:\n{lines}  local:\n    *;\n}};\n"
+        "/* Generated from {sources}/ by `cargo xtask codegen`. Do not edit. */\n{version}{{\n  global:\n{lines}  local:\n    *;\n}};\n"
     ))
 }

@@ -1,4 +1,4 @@
-//! The folder that users unpack: the command, the OpenMP library and the C headers.
+//! The folder that users unpack: the command, the OpenMP library, the simulator and the C headers.
 
 use std::path::PathBuf;
 
@@ -27,6 +27,9 @@ pub fn build(sh: &Shell) -> Result<PathBuf> {
     )?;
     // One file under both names, so that libraries from both compilers share one runtime.
     std::os::unix::fs::symlink("libomptarget.so.22.1", lib.join("libomptarget.so.19.1"))?;
+    let simulator = sh.create_dir(lib.join("offload-sim"))?;
+    sh.copy_file(offload.with_file_name("libcuda-offload-kit"), simulator.join("libcuda.so.1"))?;
+    std::os::unix::fs::symlink("libcuda.so.1", simulator.join("libcuda.so"))?;
     for (folder, _, header) in codegen::HEADERS {
         sh.copy_file(format!("{folder}/{header}"), &include)?;
     }

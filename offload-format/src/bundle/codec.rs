@@ -69,7 +69,7 @@ impl Compression {
     }
 
     /// Decompresses into the spare capacity of `out`, and stops there.
-    pub(super) fn decompress(self, input: &[u8], out: &mut Vec<u8>) -> Result<(), String> {
+    pub(crate) fn decompress(self, input: &[u8], out: &mut Vec<u8>) -> Result<(), String> {
         match self {
             Self::Zlib => {
                 let mut decoder = ZlibDecoder::new(input).take(out.capacity() as u64);

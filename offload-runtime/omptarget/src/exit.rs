@@ -19,6 +19,7 @@ unsafe extern "C" {
 
 pub struct Watched {
     key: usize,
+    is_program: bool,
     has_handler: bool,
 }
 
@@ -32,10 +33,14 @@ pub fn pause() -> Paused {
     LIBRARIES.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Notes a library that can be closed. Its own handler is not registered yet.
-pub fn add_library(key: usize) {
-    pause().push(Watched { key, has_handler: false });
-    HAS_NEW.store(true, Ordering::Relaxed);
+/// Notes a library, or the program, which cannot be closed. Its own handler is not registered yet.
+pub fn add_library(key: usize, is_program: bool) {
+    pause().push(Watched { key, is_program, has_handler: false });
+    HAS_NEW.fetch_or(!is_program, Ordering::Relaxed);
+}
+
+pub fn have_all_left() -> bool {
+    pause().is_empty()
 }
 
 #[inline]
@@ -49,7 +54,7 @@ pub fn watch_new_libraries() {
 fn add_handlers() {
     let mut libraries = pause();
     HAS_NEW.store(false, Ordering::Relaxed);
-    for library in libraries.iter_mut().filter(|library| !library.has_handler) {
+    for library in libraries.iter_mut().filter(|it| !it.has_handler && !it.is_program) {
         // SAFETY: the key is no other owner's handle, and the handler is never unloaded.
         library.has_handler =
             unsafe { __cxa_atexit(on_exit, library.key as _, library.key as _) } == 0;
@@ -75,7 +80,9 @@ pub fn remove_library(key: usize) -> Departure {
     let Some(position) = libraries.iter().position(|library| library.key == key) else {
         return Departure::Stays;
     };
-    libraries.swap_remove(position);
+    if libraries.swap_remove(position).is_program {
+        return Departure::Stays;
+    }
     drop(libraries);
     if IS_EXITING.load(Ordering::Relaxed) {
         return Departure::Exiting;

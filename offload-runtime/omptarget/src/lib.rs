@@ -3,6 +3,7 @@
 
 mod abi;
 mod allocator;
+mod driver;
 mod exit;
 mod libomp;
 mod module;

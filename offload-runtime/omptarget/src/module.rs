@@ -9,6 +9,8 @@ use offload_format::OffloadBinary;
 pub struct Module {
     pub name: String,
     pub is_program: bool,
+    /// What the loader added to the addresses in its file.
+    bias: usize,
     /// In ascending order.
     segments: Vec<Range<usize>>,
 }
@@ -38,7 +40,12 @@ impl Module {
             if segments.clone().any(|segment| segment.contains(address)) {
                 let is_program = name.is_empty();
                 let name = if is_program { program_name() } else { name.to_string_lossy().into() };
-                *found = Some(Module { name, is_program, segments: segments.collect() });
+                *found = Some(Module {
+                    name,
+                    is_program,
+                    bias: module.dlpi_addr as usize,
+                    segments: segments.collect(),
+                });
             }
             found.is_some().into()
         }
@@ -46,6 +53,21 @@ impl Module {
         // SAFETY: `visit` expects this pair.
         unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut search).cast()) };
         search.1
+    }
+
+    pub fn program() -> Option<Self> {
+        // SAFETY: getauxval has no preconditions.
+        Self::holding(unsafe { libc::getauxval(libc::AT_ENTRY) } as usize)
+            .filter(|it| it.is_program)
+    }
+
+    /// The program's bytes at an address of its file, if they are in memory.
+    pub fn bytes_at(&self, address: usize, bytes: usize) -> Option<&'static [u8]> {
+        let start = self.bias.checked_add(address).filter(|_| self.is_program)?;
+        let end = start.checked_add(bytes)?;
+        let is_loaded = self.segments.iter().any(|it| it.start <= start && end <= it.end);
+        // SAFETY: the range lies in a segment of the program, which is never unloaded.
+        is_loaded.then(|| unsafe { std::slice::from_raw_parts(start as *const u8, bytes) })
     }
 
     /// Stands in for the file of code that a JIT has built on the heap.

@@ -7,7 +7,7 @@ use std::sync::OnceLock;
 use offload_runtime::openmp::{OpenMp, Paused};
 use offload_runtime::{Runtime, RuntimeBuilder};
 
-use crate::{exit, settings, watch};
+use crate::{driver, exit, settings, watch};
 
 static OPENMP: OnceLock<OpenMp> = OnceLock::new();
 
@@ -16,9 +16,13 @@ static CONFIGURE: OnceLock<fn(RuntimeBuilder) -> RuntimeBuilder> = OnceLock::new
 /// Lets the library that links this crate add to the process's runtime: a compiler, or plugins.
 ///
 /// Call it from that library's constructor. Only the first call counts, and only before the first
-/// registration. `extend` must not call the dynamic loader.
+/// registration. `extend` must not call the dynamic loader. If the program has images for an NVIDIA
+/// GPU, this also starts the driver.
 pub fn configure(extend: fn(RuntimeBuilder) -> RuntimeBuilder) {
     CONFIGURE.get_or_init(|| extend);
+    if let Some(images) = driver::images_of_program() {
+        driver::start_for(openmp(), [images].into_iter());
+    }
 }
 
 #[inline]

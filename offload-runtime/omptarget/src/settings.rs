@@ -48,7 +48,12 @@ pub fn from_env() -> Settings {
     Settings {
         policy: policy.unwrap_or_default(),
         zero_copy: switch("OMPX_APU_MAPS"),
-        limits: Limits { teams: count("OMP_NUM_TEAMS"), threads: count("OMP_TEAMS_THREAD_LIMIT") },
+        limits: Limits {
+            teams: count("OMP_NUM_TEAMS"),
+            threads: count("OMP_TEAMS_THREAD_LIMIT"),
+            shared_bytes: count("LIBOMPTARGET_SHARED_MEMORY_SIZE"),
+        },
+        device_debug_kind: bit_mask("LIBOMPTARGET_DEVICE_RTL_DEBUG"),
         warn,
     }
 }

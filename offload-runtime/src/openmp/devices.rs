@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
-use offload_plugin_api::{ErrorKind, Result};
+use offload_plugin_api::{DeviceKind, ErrorKind, Result};
 
 use super::data::Environment;
 use super::kernel::Kernel;
@@ -94,6 +94,7 @@ impl OpenMp {
             }
             self.adopt_devices();
             self.warn_of_skipped_plugins();
+            self.warn_of_unfit_gpus();
         }
         self.discovered.fetch_max(goal, Ordering::AcqRel);
     }
@@ -139,6 +140,29 @@ impl OpenMp {
         }) {
             if lock(&self.registry).first_warning_about(&plugin.name) {
                 self.warn(format_args!("skipped the plugin {}: {}", plugin.name, plugin.reason));
+            }
+        }
+    }
+
+    /// A plugin starts only for images of its kind, so its GPUs were meant to be used.
+    fn warn_of_unfit_gpus(&self) {
+        for family in self.runtime.slots_so_far().iter().filter_map(|slot| slot.started()) {
+            for (index, info) in family.started.devices().iter().enumerate() {
+                if info.kind != DeviceKind::Gpu
+                    || self.states().any(|state| state.device.is(family, index))
+                {
+                    continue;
+                }
+                let gpu = format!("{} ({} {})", info.name, info.triple, info.arch);
+                let mut registry = lock(&self.registry);
+                let is_first = registry.first_warning_about(&gpu);
+                let libraries = registry.describe_images();
+                drop(registry);
+                if is_first {
+                    self.warn(format_args!(
+                        "the GPU {gpu} is not used, since no image fits it: {libraries}"
+                    ));
+                }
             }
         }
     }
@@ -199,12 +223,9 @@ impl OpenMp {
 
     #[cold]
     fn no_devices(&self) -> crate::Error {
-        let describe = |library: &Library| {
-            format!("{} has these images: {}; ", library.name, library.describe_images())
-        };
-        let libraries: String = lock(&self.registry).libraries.iter().map(describe).collect();
+        let libraries = lock(&self.registry).describe_images();
         let message = format!(
-            "offloading is mandatory, but no device can run the program: {libraries}{}",
+            "offloading is mandatory, but no device can run the program: {libraries}; {}",
             self.describe_devices()
         );
         crate::Error::new(ErrorKind::Unavailable, message)

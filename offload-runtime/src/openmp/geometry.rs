@@ -37,11 +37,13 @@ pub struct Request {
     pub packed_bytes: usize,
 }
 
-/// Upper bounds from the environment. Zero is none.
+/// Bounds from the environment. Zero is none.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Limits {
     pub teams: u32,
     pub threads: u32,
+    /// The least dynamic shared memory of a team on a GPU.
+    pub shared_bytes: u32,
 }
 
 /// A kernel's settings, within the limits of its device.
@@ -56,6 +58,7 @@ pub struct KernelSettings {
     /// A GPU gets a bare kernel's shape unchanged, since with less, part of the work is not done.
     is_gpu: bool,
     resident_threads: u64,
+    pub least_shared_bytes: u32,
     /// The size of the buffer through which teams combine their reductions.
     pub reduction_bytes: usize,
 }
@@ -92,6 +95,8 @@ impl KernelSettings {
         let field = |index: usize| i32::from_le_bytes(bytes.as_chunks().0[index + 1]).max(0) as u32;
         let [min_threads, own_max_threads, min_teams, max_teams, reduction_size, reduction_slots] =
             std::array::from_fn(field);
+        let is_gpu = device.kind == DeviceKind::Gpu;
+        let least_shared_bytes = if is_gpu { limits.shared_bytes } else { 0 };
         let limits = if mode == Mode::Bare { Limits::default() } else { limits };
         let thread_limit = match (limits.threads, mode) {
             (1.., Mode::Generic) => limits.threads.saturating_add(device.warp_size),
@@ -109,7 +114,8 @@ impl KernelSettings {
             min_teams: min_teams.max(1),
             max_groups,
             warp_size: device.warp_size,
-            is_gpu: device.kind == DeviceKind::Gpu,
+            is_gpu,
+            least_shared_bytes,
             resident_threads: u64::from(device.compute_units)
                 * u64::from(device.max_threads_per_unit),
             reduction_bytes: reduction_size as usize * reduction_slots as usize,
@@ -182,7 +188,7 @@ mod tests {
         (device.warp_size, device.max_groups) = (32, [u32::MAX, 1, 1]);
         let mut environment = [0; KernelSettings::ENVIRONMENT_BYTES];
         environment[2] = 6;
-        let limits = Limits { teams: 2, threads: 0 };
+        let limits = Limits { teams: 2, ..Limits::default() };
         let settings = KernelSettings::new(Some(&environment), &device, 1024, limits).unwrap();
         let request = Request { trip_count: 128_001, ..Request::default() };
         assert_eq!(settings.shape(&request), ([1001, 1, 1], [128, 1, 1]));

@@ -118,7 +118,8 @@ impl Kernel {
     ) -> Result<()> {
         let mut launch = Launch::new(args);
         (launch.groups, launch.threads) = settings.shape(request);
-        (launch.shared_bytes, launch.packed_bytes) = (request.shared_bytes, request.packed_bytes);
+        launch.shared_bytes = request.shared_bytes.max(settings.least_shared_bytes);
+        launch.packed_bytes = request.packed_bytes;
         let open = scope.context.device.open()?;
         scope.during(
             || Activity::Launch {

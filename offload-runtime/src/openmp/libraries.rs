@@ -107,23 +107,36 @@ impl OpenMp {
             }
             let device_count = self.device_count.load(Ordering::Acquire);
             // SAFETY: as above.
-            let outcome = compiled.and_then(|()| unsafe { job.load(&scope, device_count) });
+            let outcome =
+                compiled.and_then(|()| unsafe { job.load(&scope, &self.settings, device_count) });
             self.install(state, &scope, &job, outcome);
         }
         state.generation.fetch_max(goal, Ordering::AcqRel);
     }
 
     fn next_job(&self, state: &DeviceState, goal: u64) -> Option<Job> {
-        let mut registry = lock(&self.registry);
+        let (mut registry, device) = (lock(&self.registry), &state.device);
+        let (mut job, mut warnings) = (None, Vec::new());
         for library in registry.libraries.iter_mut().take_while(|library| library.id < goal) {
-            if library.outcome_on(&state.device).is_none() {
-                match library.job_for(&state.device) {
-                    Ok(job) => return Some(job),
-                    Err(reason) => library.outcomes.push((state.device.number(), Err(reason))),
+            if library.outcome_on(device).is_some() {
+                continue;
+            }
+            match library.job_for(device) {
+                Ok(found) => {
+                    job = Some(found);
+                    break;
+                }
+                Err(reason) => {
+                    if device.info().kind == DeviceKind::Gpu && library.contents.is_some() {
+                        warnings.push(format!("{} cannot run on {device}: {reason}", library.name));
+                    }
+                    library.outcomes.push((device.number(), Err(reason)));
                 }
             }
         }
-        None
+        drop(registry);
+        warnings.into_iter().for_each(|warning| self.warn(warning));
+        job
     }
 
     /// Drops the outcome if the library has left, or another thread was faster.

@@ -6,6 +6,7 @@ use std::ffi::CString;
 use offload_format::table::OpenMpFlags;
 use offload_plugin_api::{Direction, Error, ErrorKind, Image, Result};
 
+use super::Settings;
 use super::geometry::{Limits, Request};
 use super::kernel::Kernel;
 use super::scope::Scope;
@@ -90,7 +91,12 @@ impl Job {
 
     /// # Safety
     /// The image and the symbols are those of a library that the compiler built.
-    pub unsafe fn load(&self, scope: &Scope<'_>, device_count: usize) -> Result<Loaded> {
+    pub unsafe fn load(
+        &self,
+        scope: &Scope<'_>,
+        settings: &Settings,
+        device_count: usize,
+    ) -> Result<Loaded> {
         // SAFETY: the caller's promise, here and below.
         let program = unsafe { Program::load(scope.context.device, self.image()) }?;
         let (mut kernels, mut constructors, mut destructors) = (Vec::new(), Vec::new(), Vec::new());
@@ -113,7 +119,7 @@ impl Job {
                 }
             }
         }
-        let call_table = unsafe { set_up_device_runtime(&program, calls, device_count) }?;
+        let call_table = unsafe { set_up_device_runtime(&program, calls, settings, device_count) }?;
         unsafe { run_each(scope, constructors.iter()) }?;
         Ok(Loaded {
             kernels,
@@ -188,6 +194,7 @@ unsafe fn resolve_global(
 unsafe fn set_up_device_runtime(
     program: &Program,
     mut calls: Vec<[usize; 2]>,
+    settings: &Settings,
     device_count: usize,
 ) -> Result<Option<Buffer<[usize; 2]>>> {
     #[repr(C)]
@@ -210,10 +217,10 @@ unsafe fn set_up_device_runtime(
     calls.sort_unstable();
     let table = (!calls.is_empty()).then(|| device.upload(&calls)).transpose()?;
     let environment = DeviceEnvironment {
-        debug_kind: 0,
+        debug_kind: settings.device_debug_kind,
         device_count: device_count as u32,
         device_number: device.number() as u32,
-        dynamic_memory_bytes: 0,
+        dynamic_memory_bytes: settings.limits.shared_bytes,
         clock_hz: info.clock_hz,
         call_table: table.as_ref().map_or(0, Buffer::address),
         call_table_length: calls.len() as u64,

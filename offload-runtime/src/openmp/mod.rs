@@ -61,6 +61,8 @@ pub struct Settings {
     /// Use host memory in place on every device that can.
     pub zero_copy: bool,
     pub limits: Limits,
+    /// The checks and traces of a device runtime that was built with them.
+    pub device_debug_kind: u32,
     pub warn: fn(&dyn Display),
 }
 
@@ -70,6 +72,7 @@ impl Default for Settings {
             policy: Policy::Default,
             zero_copy: false,
             limits: Limits::default(),
+            device_debug_kind: 0,
             warn: |message| eprintln!("{message}"),
         }
     }

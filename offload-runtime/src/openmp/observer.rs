@@ -2,7 +2,7 @@
 
 use std::ffi::CStr;
 
-use offload_plugin_api::Direction;
+use offload_plugin_api::{Direction, MemoryKind, Result};
 
 use super::data::{Mapping, Section};
 use super::source::{Name, Site};
@@ -18,7 +18,7 @@ pub trait Observer: Send + Sync {
     }
 
     /// Takes back memory, and returns `true`, if it came from [`allocate`](Self::allocate).
-    fn free(&self, _address: usize) -> bool {
+    fn free(&self, _context: &Context<'_>, _address: usize) -> bool {
         false
     }
 }
@@ -34,6 +34,18 @@ impl Context<'_> {
     /// The device's whole mapping table.
     pub fn mappings(&self) -> Vec<Mapping> {
         self.data.mappings()
+    }
+
+    /// Device memory straight from the plugin, of exactly this size.
+    pub fn allocate(&self, bytes: usize) -> Result<usize> {
+        self.device.allocate(MemoryKind::Device, bytes)
+    }
+
+    /// # Safety
+    /// [`allocate`](Self::allocate) returned `address` for this device, and nothing uses it.
+    pub unsafe fn free(&self, address: usize) -> Result<()> {
+        // SAFETY: this function's contract is that of the device's.
+        unsafe { self.device.free(MemoryKind::Device, address) }
     }
 }
 

@@ -137,6 +137,13 @@ impl Registry {
         self.statements().map(|(_, requirements)| requirements).collect()
     }
 
+    pub fn describe_images(&self) -> String {
+        let describe =
+            |it: &Library| format!("{} has these images: {}", it.name, it.describe_images());
+        let all: Vec<_> = self.libraries.iter().map(describe).collect();
+        if all.is_empty() { "it has no images".into() } else { all.join("; ") }
+    }
+
     pub fn first_warning_about(&mut self, subject: &str) -> bool {
         let is_first = !self.warned_about.iter().any(|earlier| earlier == subject);
         if is_first {
@@ -247,7 +254,7 @@ impl Library {
             && !device.info().accesses_host_memory
         {
             return Err(unusable(
-                "it requires unified shared memory, which the device lacks".into(),
+                "it has `requires unified_shared_memory`, and the device cannot access pageable host memory".into(),
             ));
         }
         let text = |text: &str| CString::new(text).unwrap_or_default();

@@ -60,7 +60,7 @@ impl Scope<'_> {
         let block = data.address - padding;
         self.during(
             || Activity::Free(data),
-            || match self.observer.is_some_and(|observer| observer.free(block)) {
+            || match self.observer.is_some_and(|observer| observer.free(&self.context, block)) {
                 true => Ok(()),
                 // SAFETY: the caller's promise.
                 false => unsafe { self.context.device.return_block(block, data.bytes + padding) },

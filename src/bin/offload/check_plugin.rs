@@ -20,6 +20,9 @@ pub struct Args {
     /// The kit's kernels, compiled for the plugin's devices. Without it, their checks are skipped.
     #[arg(long, value_name = "FILE")]
     image: Option<PathBuf>,
+    /// Give the `cuda` plugin the simulator's driver.
+    #[arg(long)]
+    simulate: bool,
     /// Print the C source of the kit's kernels.
     #[arg(long, exclusive = true)]
     print_kernels: bool,
@@ -31,6 +34,9 @@ impl Args {
             std::io::stdout().write_all(conformance::KERNEL_SOURCE.as_bytes())?;
             return Ok(ExitCode::SUCCESS);
         };
+        if self.simulate {
+            crate::libraries::SIMULATOR.load()?;
+        }
         let plugin = match offload_kit::default_runtime()
             .plugins()
             .into_iter()

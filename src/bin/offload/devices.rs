@@ -15,10 +15,16 @@ pub struct Args {
     /// Print one JSON object, with the arrays `devices` and `skipped_plugins`.
     #[arg(long)]
     json: bool,
+    /// List the GPUs of the simulator, as `offload run --simulate` has them.
+    #[arg(long)]
+    simulate: bool,
 }
 
 impl Args {
     pub fn run(self) -> Result<ExitCode> {
+        if self.simulate {
+            crate::libraries::SIMULATOR.load()?;
+        }
         let runtime = offload_kit::default_runtime();
         let (devices, skipped) = (runtime.devices(), runtime.skipped_plugins());
         let text =
@@ -26,6 +32,11 @@ impl Args {
         std::io::stdout().write_all(text.as_bytes())?;
         Ok(ExitCode::SUCCESS)
     }
+}
+
+/// The simulator's driver may also come from the library path.
+fn is_simulated(device: &Device) -> bool {
+    device.info().name.starts_with("Simulated GPU")
 }
 
 fn as_json(devices: &[Device], skipped: &[SkippedPlugin]) -> String {
@@ -47,6 +58,7 @@ fn as_json(devices: &[Device], skipped: &[SkippedPlugin]) -> String {
             "compute_units": info.compute_units,
             "max_threads_per_group": info.max_threads_per_group,
             "accesses_host_memory": info.accesses_host_memory,
+            "simulated": is_simulated(device),
         })
     });
     let skipped = skipped

@@ -4,7 +4,9 @@ mod check_plugin;
 mod completions;
 mod container;
 mod devices;
+mod flags;
 mod jit;
+mod libraries;
 mod lto;
 mod run;
 #[path = "../../user_folder.rs"]
@@ -29,6 +31,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Run(run::Args),
+    Flags(flags::Args),
     Devices(devices::Args),
     CheckPlugin(check_plugin::Args),
     #[command(flatten)]
@@ -46,6 +49,7 @@ fn run() -> anyhow::Result<ExitCode> {
     }
     match Cli::parse().command {
         Command::Run(args) => args.run(),
+        Command::Flags(args) => args.run(),
         Command::Devices(args) => args.run(),
         Command::CheckPlugin(args) => args.run(),
         Command::Container(command) => command.run(),

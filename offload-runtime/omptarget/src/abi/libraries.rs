@@ -6,7 +6,7 @@ use crate::exit::{self, Departure};
 use crate::module::Module;
 use crate::process::openmp;
 use crate::report::fatal;
-use crate::{libomp, watch};
+use crate::{driver, libomp, watch};
 
 #[repr(C)]
 struct Bytes {
@@ -44,15 +44,18 @@ unsafe extern "C" fn __tgt_register_lib(descriptor: *const Descriptor) {
     let Some(descriptor) = (unsafe { descriptor.as_ref() }) else { return };
     let generated = || Module::generated(format!("the code registered at {key:#x}"));
     let module = Module::holding(key).unwrap_or_else(generated);
+    let images: Vec<_> = (0..descriptor.image_count.max(0) as usize)
+        .map(|index| unsafe { (*descriptor.images.add(index)).image.get() })
+        .map(|image| unsafe { module.container_of(image) }.unwrap_or(image))
+        .collect();
+    driver::start_for(openmp(), images.iter().copied());
+    let (name, memory) = (module.name.clone(), module.memory());
     let result = unsafe {
-        let images = (0..descriptor.image_count.max(0) as usize)
-            .map(|index| (*descriptor.images.add(index)).image.get())
-            .map(|image| module.container_of(image).unwrap_or(image));
         openmp().register(Registration {
             key,
-            name: module.name.clone(),
-            memory: module.memory(),
-            images: images.collect(),
+            name,
+            memory,
+            images,
             entries: descriptor.entries.get(),
         })
     };
@@ -61,18 +64,19 @@ unsafe extern "C" fn __tgt_register_lib(descriptor: *const Descriptor) {
     // could deadlock with a constructor that offloads.
     libomp::default_device();
     watch::connect_tool(openmp());
-    if !module.is_program {
-        exit::add_library(key);
-    }
+    exit::add_library(key, module.is_program);
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn __tgt_unregister_lib(descriptor: *const Descriptor) {
     let key = descriptor as usize;
     match exit::remove_library(key) {
-        Departure::Closed => unsafe { openmp().unregister(key) },
+        Departure::Closed => return unsafe { openmp().unregister(key) },
         Departure::Exiting => openmp().retire(key),
         Departure::Stays => {}
+    }
+    if exit::have_all_left() {
+        offload_plugin_cuda::note_end_of_program();
     }
 }
 

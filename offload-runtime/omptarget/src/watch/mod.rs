@@ -43,8 +43,8 @@ impl Observer for Watchers {
         self.checker.get()?.allocate(context, bytes, alignment)
     }
 
-    fn free(&self, address: usize) -> bool {
-        self.checker.get().is_some_and(|checker| checker.free(address))
+    fn free(&self, context: &Context<'_>, address: usize) -> bool {
+        self.checker.get().is_some_and(|checker| checker.free(context, address))
     }
 }
 

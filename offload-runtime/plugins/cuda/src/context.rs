@@ -145,11 +145,11 @@ impl Current<'_> {
     /// Runs commands to their end on a stream of their own, so that threads do not queue up behind
     /// each other. Only the wait says that a copy from pageable memory has reached the device.
     #[inline]
-    pub fn run(&self, submit: impl FnOnce(Stream<'_>) -> Result<()>) -> Result<()> {
+    pub fn run<T>(&self, submit: impl FnOnce(Stream<'_>) -> Result<T>) -> Result<T> {
         let stream = Stream { current: self, handle: self.take_stream()? };
-        let result = submit(stream).and(stream.synchronize());
+        let (submitted, waited) = (submit(stream), stream.synchronize());
         self.context.return_stream(stream.handle);
-        result
+        submitted.and_then(|value| waited.map(|()| value))
     }
 
     /// Lets copies from `peer` bypass host memory, if the two are linked. They work either way.

@@ -15,6 +15,7 @@ use crate::driver::call;
 use crate::memory::Memory;
 use crate::pins;
 use crate::program::CudaProgram;
+use crate::rpc::Serving;
 use crate::stream::CudaQueue;
 
 pub struct CudaDevice {
@@ -48,7 +49,8 @@ impl Commands for CudaDevice {
 
     unsafe fn launch(&self, kernel: *mut c_void, launch: &Launch<'_>) -> Result<()> {
         // SAFETY: the caller's promise.
-        self.context.enter()?.run(|stream| unsafe { stream.launch(kernel, launch) })
+        let serving = self.context.enter()?.run(|stream| unsafe { stream.launch(kernel, launch) });
+        serving.map(|serving| serving.map_or((), Serving::finish))
     }
 }
 

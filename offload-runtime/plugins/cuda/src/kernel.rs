@@ -2,20 +2,21 @@
 
 use std::ffi::{CStr, c_int, c_uint, c_void};
 use std::ptr::{null_mut, without_provenance_mut};
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use offload_plugin_api::{Error, ErrorKind, Launch, Result};
 
 use crate::context::Current;
 use crate::driver::api::*;
 use crate::driver::{Driver, call};
-use crate::stream::Stream;
+use crate::rpc::{Server, Serving};
 
 const INLINE_ARGS: usize = 32;
 
 pub struct Function {
     handle: Handle,
+    server: Option<Arc<Server>>,
     pub max_threads: u32,
     /// Dynamic shared memory that the driver is known to grant.
     granted_shared_bytes: AtomicU32,
@@ -44,7 +45,12 @@ fn attribute(driver: &Driver, function: Handle, which: c_uint) -> Result<u32> {
 }
 
 impl Function {
-    pub fn find(current: &Current<'_>, module: Handle, name: &CStr) -> Result<Option<Self>> {
+    pub fn find(
+        current: &Current<'_>,
+        module: Handle,
+        server: &Option<Arc<Server>>,
+        name: &CStr,
+    ) -> Result<Option<Self>> {
         let (driver, mut handle) = (current.driver, Handle::default());
         // SAFETY: the module is loaded in the current context.
         match unsafe { (driver.api.cuModuleGetFunction)(&mut handle, module, name.as_ptr()) } {
@@ -53,29 +59,38 @@ impl Function {
         }
         Ok(Some(Self {
             handle,
+            server: server.clone(),
             max_threads: attribute(driver, handle, CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK)?,
             granted_shared_bytes: 0.into(),
             parameters: OnceLock::new(),
         }))
     }
 
+    /// If the kernel may call the host, it returns what must be kept until its end is seen.
+    ///
     /// # Safety
-    /// The function is of the stream's context, and the arguments are what it expects.
+    /// The function and the stream are of the current context, and the arguments are what it expects.
     #[inline]
-    pub unsafe fn launch(&self, stream: Stream<'_>, launch: &Launch<'_>) -> Result<()> {
-        let (current, args) = (stream.current, launch.args());
+    pub unsafe fn launch(
+        &self,
+        current: &Current<'_>,
+        stream: Handle,
+        launch: &Launch<'_>,
+    ) -> Result<Option<Serving>> {
+        let args = launch.args();
         if let Some(parameters) = self.parameters.get_or_init(|| self.ask_parameters(current)) {
             parameters.check(launch)?;
         }
         if launch.shared_bytes > self.granted_shared_bytes.load(Ordering::Acquire) {
             self.ask_for_shared_memory(current, launch.shared_bytes)?;
         }
+        let serving = self.server.as_deref().map(Server::serve).transpose()?;
         let ([gx, gy, gz], [bx, by, bz]) = (launch.groups, launch.threads);
         let (driver, shared) = (current.driver, launch.shared_bytes);
         // SAFETY: the caller's promise. The driver copies the arguments before it returns.
         let submit = |each, extra| unsafe {
             let run = driver.api.cuLaunchKernel;
-            run(self.handle, gx, gy, gz, bx, by, bz, shared, stream.handle, each, extra)
+            run(self.handle, gx, gy, gz, bx, by, bz, shared, stream, each, extra)
         };
         // A narrower parameter is read from the start of its slot, which is the value's low end.
         let pointers = args.iter().map(|slot| std::ptr::from_ref(slot).cast_mut().cast::<c_void>());
@@ -97,7 +112,7 @@ impl Function {
         } else {
             submit(pointers.collect::<Vec<_>>().as_mut_ptr(), null_mut())
         };
-        if status == CUDA_SUCCESS { Ok(()) } else { Err(self.refusal(driver, status, launch)) }
+        if status == CUDA_SUCCESS { Ok(serving) } else { Err(self.refusal(driver, status, launch)) }
     }
 
     /// A C structure has padding at its end, and a kernel's parameters do not.

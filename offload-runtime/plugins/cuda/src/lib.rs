@@ -8,14 +8,20 @@ mod image;
 mod kernel;
 mod life_cycle;
 mod memory;
+mod module;
 mod pins;
 mod plugin;
+mod process;
 mod program;
+mod rpc;
 mod stream;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use offload_plugin_api::PluginRef;
+// For offload-omptarget, which pins this crate's version.
+#[doc(hidden)]
+pub use process::{note_end_of_program, start_driver_early};
 
 /// The CUDA plugin, to hand to a runtime. The driver is not loaded until the plugin is started.
 pub fn plugin() -> PluginRef {

@@ -15,7 +15,8 @@ use crate::driver::{call, ensure_not_forked};
 use crate::image::Code;
 use crate::kernel::Function;
 use crate::lock;
-use crate::program::Module;
+use crate::module::Module;
+use crate::rpc::{Server, Serving};
 
 const WORD: usize = size_of::<Address>();
 
@@ -63,20 +64,13 @@ struct Calls {
 /// The destructors of the modules that are loaded, oldest first.
 static PENDING: Mutex<Vec<Calls>> = Mutex::new(Vec::new());
 
-/// A program's own image is never unloaded. This runs after exit handlers and the destructors of
-/// the libraries that use this one, all of which may still launch kernels.
-#[cfg(target_os = "linux")]
-#[used]
-#[unsafe(link_section = ".fini_array")]
-static AT_EXIT: extern "C" fn() = {
-    extern "C" fn end_all() {
-        if ensure_not_forked().is_ok() {
-            let pending = std::mem::take(&mut *lock(&PENDING));
-            pending.iter().rev().for_each(Calls::destroy);
-        }
+/// Runs the destructors of the images that are still loaded, as a program's own always is.
+pub extern "C" fn end_all() {
+    if ensure_not_forked().is_ok() {
+        let pending = std::mem::take(&mut *lock(&PENDING));
+        pending.iter().rev().for_each(Calls::destroy);
     }
-    end_all
-};
+}
 
 /// Runs the constructors, and notes the destructors.
 ///
@@ -85,11 +79,12 @@ static AT_EXIT: extern "C" fn() = {
 pub unsafe fn begin(
     current: &Current<'_>,
     module: &Arc<Module>,
+    server: &Option<Arc<Server>>,
     code: Code<'_>,
     options: &LoadOptions,
 ) -> Result<()> {
-    let destructors = Calls::find(current, module, code, Phase::Destroy)?;
-    if let Some(constructors) = Calls::find(current, module, code, Phase::Construct)? {
+    let destructors = Calls::find(current, module, server, code, Phase::Destroy)?;
+    if let Some(constructors) = Calls::find(current, module, server, code, Phase::Construct)? {
         introduce_device(current, module, options)?;
         // SAFETY: the caller's promise.
         unsafe { constructors.run(current) }
@@ -127,11 +122,12 @@ impl Calls {
     fn find(
         current: &Current<'_>,
         module: &Arc<Module>,
+        server: &Option<Arc<Server>>,
         code: Code<'_>,
         phase: Phase,
     ) -> Result<Option<Self>> {
         let symbols = phase.symbols();
-        let Some(kernel) = Function::find(current, module.handle, symbols.kernel)? else {
+        let Some(kernel) = Function::find(current, module.handle, server, symbols.kernel)? else {
             return Ok(None);
         };
         let mut names = code.variables_named(symbols.prefix, &current.context.info.arch)?;
@@ -174,9 +170,11 @@ impl Calls {
                     let value = std::ptr::from_ref(value).cast();
                     stream.copy(Direction::ToDevice, place as _, value, WORD)?;
                 }
-                self.kernel.launch(stream, &Launch::new(&[]))
+                self.kernel.launch(current, stream.handle, &Launch::new(&[]))
             });
-            result.and(call!(current.driver, cuMemFree_v2(array)))
+            result
+                .map(|serving| serving.map_or((), Serving::finish))
+                .and(call!(current.driver, cuMemFree_v2(array)))
         }
     }
 }

@@ -10,6 +10,7 @@ use crate::device::CudaDevice;
 use crate::driver::api::*;
 use crate::driver::{Driver, call, no_gpu};
 use crate::image::{Code, TRIPLE};
+use crate::process;
 
 pub struct CudaPlugin {
     driver: Arc<Driver>,
@@ -22,7 +23,7 @@ impl Plugin for CudaPlugin {
     type Device = CudaDevice;
 
     fn start() -> Result<Self> {
-        let (driver, mut count) = (Arc::new(Driver::load()?), 0);
+        let (driver, mut count) = (process::start_driver()?, 0);
         // SAFETY: the driver is initialized.
         unsafe { call!(driver, cuDeviceGetCount(&mut count)) }?;
         if count <= 0 {

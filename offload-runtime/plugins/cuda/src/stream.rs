@@ -2,7 +2,7 @@
 
 use std::any::Any;
 use std::ffi::c_void;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use offload_plugin_api::{
     Commands, Direction, Error, ErrorKind, Event, Launch, Pattern, Queue, Result,
@@ -12,6 +12,8 @@ use crate::context::{Context, Current};
 use crate::driver::api::*;
 use crate::driver::call;
 use crate::kernel::Function;
+use crate::lock;
+use crate::rpc::Serving;
 
 /// A stream whose context is current. Its unsafe methods are those of [`Commands`].
 #[derive(Clone, Copy)]
@@ -60,9 +62,13 @@ impl Stream<'_> {
     }
 
     #[inline]
-    pub unsafe fn launch(self, kernel: *mut c_void, launch: &Launch<'_>) -> Result<()> {
+    pub unsafe fn launch(
+        self,
+        kernel: *mut c_void,
+        launch: &Launch<'_>,
+    ) -> Result<Option<Serving>> {
         // SAFETY: the caller's promise; and a kernel's handle points to its `Function`.
-        unsafe { (*kernel.cast::<Function>()).launch(self, launch) }
+        unsafe { (*kernel.cast::<Function>()).launch(self.current, self.handle, launch) }
     }
 
     #[inline]
@@ -75,11 +81,14 @@ impl Stream<'_> {
 pub struct CudaQueue {
     context: Arc<Context>,
     stream: Handle,
+    /// For the launches since the last wait that may call the host, one for each module.
+    serving: Mutex<Vec<Serving>>,
 }
 
 impl CudaQueue {
     pub fn new(context: &Arc<Context>) -> Result<Self> {
-        Ok(Self { stream: context.enter()?.take_stream()?, context: context.clone() })
+        let stream = context.enter()?.take_stream()?;
+        Ok(Self { context: context.clone(), stream, serving: Mutex::default() })
     }
 
     #[inline]
@@ -107,13 +116,22 @@ impl Commands for CudaQueue {
 
     unsafe fn launch(&self, kernel: *mut c_void, launch: &Launch<'_>) -> Result<()> {
         // SAFETY: the caller's promise.
-        self.submit(|stream| unsafe { stream.launch(kernel, launch) })
+        let serving = self.submit(|stream| unsafe { stream.launch(kernel, launch) })?;
+        if let Some(serving) = serving {
+            let mut all = lock(&self.serving);
+            all.retain(|other| *other != serving);
+            all.push(serving);
+        }
+        Ok(())
     }
 }
 
 impl Queue for CudaQueue {
     fn synchronize(&self) -> Result<()> {
-        self.submit(|stream| stream.synchronize())
+        self.submit(|stream| {
+            let serving = std::mem::take(&mut *lock(&self.serving));
+            stream.synchronize().map(|()| serving.into_iter().for_each(Serving::finish))
+        })
     }
 
     fn record(&self) -> Result<Box<dyn Event>> {

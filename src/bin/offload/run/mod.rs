@@ -1,6 +1,6 @@
 //! `offload run`.
 
-mod library;
+mod simulate;
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::process::CommandExt;
@@ -11,6 +11,8 @@ use anyhow::{Context, Result};
 use object::read::elf::{Dyn, ElfFile64, ProgramHeader};
 use object::{Endianness, ReadCache, elf};
 
+use crate::libraries::{OPENMP, SIMULATOR};
+
 /// Run an OpenMP offload program on this runtime instead of LLVM's.
 #[derive(clap::Args)]
 #[command(after_help = "Example:
@@ -20,9 +22,15 @@ pub struct Args {
     /// Write a Chrome trace, and print the time and bytes of each construct.
     #[arg(long, value_name = "FILE")]
     profile: Option<PathBuf>,
-    /// Find mapping mistakes on the host device.
+    /// Find mapping mistakes on the host device, or with --simulate, accesses outside a section.
     #[arg(long)]
     check: bool,
+    /// Run NVIDIA GPU code on a simulator. See `offload flags --simulate` for how to build it.
+    #[arg(long)]
+    simulate: bool,
+    /// Vary the order of the simulator's blocks and threads. One seed always gives one order.
+    #[arg(long, value_name = "NUMBER", requires = "simulate")]
+    seed: Option<u64>,
     /// Bitcode, or an archive of it, from which bitcode images take what they leave undefined.
     #[arg(long, value_name = "FILE")]
     device_lib: Vec<PathBuf>,
@@ -35,13 +43,20 @@ impl Args {
     /// Becomes the program, so that its exit status and signals need no passing on.
     pub fn run(self) -> Result<ExitCode> {
         let (program, args) = self.command.split_first().context("no program was given")?;
-        let folder = library::folder()?;
-        let mut command = Command::new(program);
+        let (mut command, path) = (Command::new(program), find_on_path(program));
         command.args(args);
-        prepend(&mut command, "LD_LIBRARY_PATH", &folder);
-        if find_on_path(program).is_some_and(|path| has_rpath(&path)) {
-            // An RPATH is searched first, and may well lead to LLVM's library.
-            prepend(&mut command, "LD_PRELOAD", &folder.join(library::SONAMES[0]));
+        // An RPATH is searched first, and may well lead to LLVM's library or the real driver.
+        let preloads = path.as_deref().is_some_and(has_rpath);
+        for library in [OPENMP].into_iter().chain(self.simulate.then_some(SIMULATOR)) {
+            let folder = library.folder()?;
+            prepend(&mut command, "LD_LIBRARY_PATH", &folder);
+            if preloads {
+                prepend(&mut command, "LD_PRELOAD", &folder.join(library.sonames[0]));
+            }
+        }
+        if self.simulate {
+            simulate::configure(&mut command, path.as_deref());
+            command.envs(self.seed.map(|seed| ("OFFLOAD_SIM_SEED", seed.to_string())));
         }
         if let Some(trace) = self.profile {
             let trace = std::path::absolute(trace)?;
@@ -70,8 +85,11 @@ impl Args {
 
 fn prepend(command: &mut Command, variable: &str, first: &Path) {
     let mut list = first.as_os_str().to_owned();
+    let earlier =
+        command.get_envs().find(|(name, _)| *name == variable).and_then(|(_, value)| value);
+    let rest = earlier.map(OsStr::to_owned).or_else(|| std::env::var_os(variable));
     // An empty element would stand for the current folder.
-    if let Some(rest) = std::env::var_os(variable).filter(|rest| !rest.is_empty()) {
+    if let Some(rest) = rest.filter(|rest| !rest.is_empty()) {
         list.extend([OsStr::new(":"), &rest]);
     }
     command.env(variable, list);

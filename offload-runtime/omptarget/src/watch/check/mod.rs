@@ -1,11 +1,13 @@
 //! The checker: `offload run --check`. It reads device memory in place, so it needs a host device.
+//! On a simulated GPU it checks only bounds.
 
 mod block;
 mod fault;
 mod findings;
+mod simulated;
 mod tracked;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Mutex, MutexGuard};
 use std::time::Duration;
 
@@ -15,9 +17,10 @@ use offload_runtime::openmp::{Direction, Origin};
 
 use self::block::Block;
 use self::findings::Findings;
+use self::simulated::{Simulator, is_simulated};
 use self::tracked::Tracked;
 use super::{lock, place_or_unknown};
-use crate::report::warn;
+use crate::report::{print, warn};
 
 /// Each takes up to three of the 65,530 memory mappings that Linux allows a process by default.
 const MAX_GUARDED: usize = 10_000;
@@ -28,6 +31,8 @@ pub struct Checker(Mutex<State>);
 pub struct State {
     /// By the start of their extents.
     blocks: BTreeMap<usize, Tracked>,
+    simulator: Option<Simulator>,
+    simulated_blocks: BTreeSet<usize>,
     findings: Findings,
     has_checked: bool,
 }
@@ -61,6 +66,11 @@ impl Checker {
     }
 
     pub fn allocate(&self, context: &Context<'_>, bytes: usize, alignment: usize) -> Option<usize> {
+        if is_simulated(context) {
+            let block = context.allocate(bytes.max(1)).ok()?;
+            self.state().simulated_blocks.insert(block);
+            return Some(block);
+        }
         if !can_check(context) {
             return None;
         }
@@ -71,17 +81,25 @@ impl Checker {
         Some(start)
     }
 
-    pub fn free(&self, address: usize) -> bool {
+    pub fn free(&self, context: &Context<'_>, address: usize) -> bool {
+        if self.state().simulated_blocks.remove(&address) {
+            // SAFETY: `allocate` made it, and its mapping is gone. After a fault it cannot be freed.
+            let _ = unsafe { context.free(address) };
+            return true;
+        }
         let mut state = self.state();
         let key = state.find(address).map(|(tracked, _)| tracked.block.extent().start);
         key.and_then(|key| state.blocks.remove(&key)).is_some()
     }
 
     pub fn observe(&self, context: &Context<'_>, event: &Event<'_>) {
+        if is_simulated(context) {
+            return self.observe_simulated(context, event);
+        }
         if !can_check(context) {
             if let Event::DeviceStarted = event {
                 warn(&format_args!(
-                    "--check cannot look into {}; build for the host device",
+                    "--check cannot look into {}; build for the host device, or use --simulate",
                     context.device
                 ));
             }
@@ -123,6 +141,23 @@ impl Checker {
         }
     }
 
+    fn observe_simulated(&self, context: &Context<'_>, event: &Event<'_>) {
+        match event {
+            Event::DeviceStarted => {
+                let simulator = Simulator::find();
+                self.state().simulator = simulator;
+                print(
+                    "offload: note: on a simulated GPU, --check finds only accesses outside a mapped section\n",
+                );
+            }
+            Event::End(Activity::Allocate(data)) if data.address != 0 => {
+                let simulator = self.state().simulator;
+                simulator.inspect(|it| it.restrict(data, &place_or_unknown(context)));
+            }
+            _ => {}
+        }
+    }
+
     /// `false` if the address is none of ours.
     fn report_fault(&self, address: usize) -> bool {
         // The fault may be this thread's own, under the lock: a bad host address in a map clause.
@@ -138,7 +173,7 @@ impl Checker {
 
     pub fn finish(&self) {
         let mut state = self.state();
-        let State { blocks, findings, has_checked } = &mut *state;
+        let State { blocks, findings, has_checked, .. } = &mut *state;
         for tracked in blocks.values_mut().filter(|tracked| !tracked.is_inherited) {
             tracked.check_bounds(findings);
             tracked.report_still_mapped(findings);

@@ -23,7 +23,7 @@ pub struct Tracked {
     pub is_inherited: bool,
 }
 
-fn quoted_name(data: &Data) -> String {
+pub fn quoted_name(data: &Data) -> String {
     data.name.text().map_or("an unnamed variable (compile with -g for names)".into(), |name| {
         format!("`{name}`")
     })

@@ -96,6 +96,8 @@ functions! {
         cuMemAlloc_v2(address: *mut Address, bytes: usize);
         cuMemAllocManaged(address: *mut Address, bytes: usize, flags: c_uint);
         cuMemFree_v2(address: Address);
+        cuMemAllocAsync(address: *mut Address, bytes: usize, stream: Handle);
+        cuMemFreeAsync(address: Address, stream: Handle);
         cuMemHostAlloc(address: *mut *mut c_void, bytes: usize, flags: c_uint);
         cuMemFreeHost(address: *mut c_void);
         cuMemHostRegister_v2(host: *mut c_void, bytes: usize, flags: c_uint);

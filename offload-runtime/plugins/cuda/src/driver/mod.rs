@@ -6,7 +6,7 @@ use std::ffi::{CStr, c_char};
 use std::mem::ManuallyDrop;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use libloading::Library;
+use libloading::os::unix::Library;
 use offload_plugin_api::{Error, ErrorKind, Result};
 
 use self::api::*;
@@ -28,6 +28,8 @@ static IS_FORKED: AtomicBool = AtomicBool::new(false);
 /// An initialized driver. Its library stays for good, since it has threads and exit handlers.
 pub struct Driver {
     pub api: Api,
+    /// Someone else had loaded it.
+    pub was_loaded: bool,
 }
 
 fn unavailable(message: impl Into<String>) -> Error {
@@ -50,17 +52,21 @@ extern "C" fn note_fork() {
 
 impl Driver {
     pub fn load() -> Result<Self> {
-        ensure_not_forked()?;
+        // SAFETY: with this flag, nothing is loaded or run.
+        let was_loaded =
+            unsafe { Library::open(Some(SONAME), libc::RTLD_LAZY | libc::RTLD_NOLOAD) }.is_ok();
         // SAFETY: a library of this name is the driver, or stands in for it.
         let library = unsafe { Library::new(SONAME) }.map_err(|error| {
             let cause = std::error::Error::source(&error).unwrap_or(&error);
             unavailable(format!("no NVIDIA driver was found: {cause}"))
         })?;
         // SAFETY: as above; and it is not dropped.
-        let api = unsafe { Api::find(&ManuallyDrop::new(library)) }.map_err(|name| {
-            unavailable(format!("{SONAME} lacks {name}: a driver for CUDA 11.4 or later is needed"))
+        let api = unsafe { Api::find(&ManuallyDrop::new(library.into())) }.map_err(|name| {
+            let message =
+                format!("{SONAME} lacks {name}: a driver for CUDA 11.4 or later is needed");
+            Error::new(ErrorKind::Unsupported, message)
         })?;
-        let driver = Self { api };
+        let driver = Self { api, was_loaded };
         // SAFETY: it may be called any number of times.
         match unsafe { (driver.api.cuInit)(0) } {
             CUDA_SUCCESS => {}
@@ -71,7 +77,7 @@ impl Driver {
                 )));
             }
             CUDA_ERROR_NO_DEVICE => return Err(no_gpu()),
-            status => return Err(unavailable(driver.error("cuInit", status).to_string())),
+            status => return Err(driver.error("cuInit", status)),
         }
         if !WATCHES_FORKS.swap(true, Ordering::Relaxed) {
             // SAFETY: the handler only stores to an atomic.

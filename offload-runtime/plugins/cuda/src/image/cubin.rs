@@ -8,8 +8,7 @@ use object::{LittleEndian, SymbolIndex};
 use offload_format::ImageKind;
 use offload_plugin_api::{Error, ErrorKind, Result};
 
-use super::{Flavor, damaged};
-use crate::program::not_found;
+use super::{Flavor, damaged, not_found};
 
 type Elf = FileHeader64<LittleEndian>;
 const LE: LittleEndian = LittleEndian;
@@ -101,6 +100,27 @@ impl<'a> Cubin<'a> {
     pub fn variables_named(self, prefix: &str) -> Result<Vec<&'a [u8]>> {
         let names = self.variables()?.into_iter().map(|(_, name)| name);
         Ok(names.filter(|name| name.starts_with(prefix.as_bytes())).collect())
+    }
+
+    /// Whether a relocation names the variable, other than one of debug information.
+    pub fn uses(self, name: &CStr) -> Result<bool> {
+        let found = self.variables()?.into_iter().find(|&(_, found)| found == name.to_bytes());
+        let Some((SymbolIndex(index), _)) = found else { return Ok(false) };
+        let sections = self.sections()?;
+        for table in sections.iter() {
+            let explicit = table.rela(LE, self.bytes).map_err(unreadable)?.into_iter();
+            let implicit = table.rel(LE, self.bytes).map_err(unreadable)?.into_iter();
+            let explicit = explicit.flat_map(|(all, _)| all).map(|it| it.r_sym(LE, false));
+            let mut symbols =
+                explicit.chain(implicit.flat_map(|(all, _)| all).map(|it| it.r_sym(LE)));
+            if symbols.any(|symbol| symbol as usize == index) {
+                let target = sections.section(table.info_link(LE)).map_err(unreadable)?;
+                if target.sh_flags(LE).contains(elf::SHF_ALLOC) {
+                    return Ok(true);
+                }
+            }
+        }
+        Ok(false)
     }
 
     /// A field that holds an address reads as zero, since the driver fills it in.

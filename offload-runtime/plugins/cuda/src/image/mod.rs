@@ -3,23 +3,30 @@
 #![forbid(unsafe_code)]
 
 mod cubin;
-mod fatbin;
 mod ptx;
 
 use std::ffi::{CStr, CString};
 use std::fmt;
 
+use offload_format::fatbin::{Fatbin, Member};
 use offload_format::{ImageKind, Target};
 use offload_plugin_api::{Error, ErrorKind, Result};
 
 use self::cubin::Cubin;
-use self::fatbin::Fatbin;
 use self::ptx::Ptx;
 
 pub const TRIPLE: &str = "nvptx64-nvidia-cuda";
 
 fn damaged(message: impl Into<String>) -> Error {
     Error::new(ErrorKind::InvalidImage, message)
+}
+
+pub fn not_found(what: &str, name: &CStr) -> Error {
+    Error::new(ErrorKind::NotFound, format!("the image has no {what} `{}`", name.to_string_lossy()))
+}
+
+fn unreadable(error: offload_format::Error) -> Error {
+    damaged(format!("the fat binary is damaged or cut short: {error}"))
 }
 
 /// What one piece of code was built for.
@@ -29,6 +36,10 @@ struct Flavor {
 }
 
 impl Flavor {
+    fn of(member: Member<'_>) -> Self {
+        Self { kind: member.kind(), arch: member.arch() }
+    }
+
     fn fit(&self, device: &str) -> Option<u32> {
         Target::new(TRIPLE, &self.arch).fit(self.kind, Target::new(TRIPLE, device))
     }
@@ -53,20 +64,33 @@ impl<'a> Code<'a> {
     pub fn identify(bytes: &'a [u8]) -> Result<Self> {
         if bytes.starts_with(&object::elf::ELFMAG) {
             Cubin::identify(bytes).map(Self::Cubin)
-        } else if bytes.starts_with(&fatbin::MAGIC) {
-            Fatbin::identify(bytes).map(Self::Fatbin)
+        } else if Fatbin::has_magic(bytes) {
+            Fatbin::parse(bytes).map(Self::Fatbin).map_err(unreadable)
         } else {
             Ptx::identify(bytes).map(Self::Ptx)
         }
+    }
+
+    /// `None` if it is compressed.
+    fn in_member(member: Member<'a>) -> Result<Option<Self>> {
+        let identify = |image| match member.kind() {
+            ImageKind::PTX => Ptx::identify(image).map(Self::Ptx),
+            _ => Cubin::identify(image).map(Self::Cubin),
+        };
+        member.image().map(identify).transpose()
+    }
+
+    /// What the driver takes for this device. `None` if that is compressed.
+    fn best_in(fatbin: Fatbin<'a>, device: &str) -> Result<Option<Self>> {
+        let best = fatbin.members().flatten().max_by_key(|&it| Flavor::of(it).fit(device));
+        best.map_or(Ok(None), Self::in_member)
     }
 
     fn flavors(self) -> Vec<Flavor> {
         match self {
             Self::Cubin(cubin) => vec![cubin.flavor()],
             Self::Ptx(ptx) => vec![ptx.flavor()],
-            Self::Fatbin(fatbin) => {
-                fatbin.members().flatten().map(|member| member.flavor).collect()
-            }
+            Self::Fatbin(fatbin) => fatbin.members().flatten().map(Flavor::of).collect(),
         }
     }
 
@@ -81,7 +105,15 @@ impl<'a> Code<'a> {
         let bytes = match self {
             Self::Cubin(cubin) => cubin.checked_bytes()?,
             Self::Ptx(ptx) => ptx.checked_bytes()?,
-            Self::Fatbin(fatbin) => fatbin.checked_bytes()?,
+            Self::Fatbin(fatbin) => {
+                for member in fatbin.members() {
+                    if let Some(Self::Cubin(cubin)) = Self::in_member(member.map_err(unreadable)?)?
+                    {
+                        cubin.checked_bytes()?;
+                    }
+                }
+                fatbin.as_bytes()
+            }
         };
         let (whole, rest) = bytes.as_chunks();
         let mut last = [0; 8];
@@ -95,17 +127,26 @@ impl<'a> Code<'a> {
             Self::Cubin(cubin) => cubin.variables_named(prefix)?,
             Self::Ptx(ptx) => ptx.variables_named(prefix),
             Self::Fatbin(fatbin) => {
-                let best =
-                    fatbin.members().flatten().max_by_key(|member| member.flavor.fit(device));
-                let code = best.and_then(|member| member.code().transpose()).ok_or_else(|| {
+                let code = Self::best_in(fatbin, device)?.ok_or_else(|| {
                     let message = "the image has constructors or destructors, whose names cannot be \
                                    read from compressed code; build it with `--compress=false`";
                     Error::new(ErrorKind::Unsupported, message)
                 })?;
-                return code?.variables_named(prefix, device);
+                return code.variables_named(prefix, device);
             }
         };
         Ok(names.into_iter().filter_map(|name| CString::new(name).ok()).collect())
+    }
+
+    /// Whether code or data refers to a variable. Of compressed code, that is assumed.
+    pub fn may_use(self, name: &CStr, device: &str) -> Result<bool> {
+        match self {
+            Self::Cubin(cubin) => cubin.uses(name),
+            Self::Ptx(ptx) => Ok(ptx.uses(name.to_bytes())),
+            Self::Fatbin(fatbin) => {
+                Self::best_in(fatbin, device)?.map_or(Ok(true), |code| code.may_use(name, device))
+            }
+        }
     }
 
     pub fn initial_value(self, name: &CStr) -> Result<Vec<u8>> {
@@ -114,7 +155,8 @@ impl<'a> Code<'a> {
             Self::Ptx(_) => {}
             Self::Fatbin(fatbin) => {
                 for member in fatbin.members() {
-                    if let Some(Self::Cubin(cubin)) = member?.code()? {
+                    if let Some(Self::Cubin(cubin)) = Self::in_member(member.map_err(unreadable)?)?
+                    {
                         return cubin.initial_value(name);
                     }
                 }

@@ -40,11 +40,20 @@ impl<'a> Ptx<'a> {
         Ok(&self.text[..end])
     }
 
-    pub fn variables_named(self, prefix: &str) -> Vec<&'a [u8]> {
-        // In a declaration, and nowhere else, the name follows a type.
+    /// Each word, and whether it is declared there. Only then does a name follow a type.
+    fn names(self) -> impl Iterator<Item = (&'a [u8], bool)> {
         let pairs = Words(self.text).zip(Words(self.text).skip(1));
-        let declared = pairs.filter(|(before, _)| matches!(*before, b".u64" | b".b64" | b".b8"));
-        declared.map(|(_, name)| name).filter(|name| name.starts_with(prefix.as_bytes())).collect()
+        pairs.map(|(before, word)| (word, matches!(before, b".u64" | b".b64" | b".b8")))
+    }
+
+    pub fn variables_named(self, prefix: &str) -> Vec<&'a [u8]> {
+        let declared = self.names().filter_map(|(name, is_declared)| is_declared.then_some(name));
+        declared.filter(|name| name.starts_with(prefix.as_bytes())).collect()
+    }
+
+    /// Debug information names it after a type too, and so does not count.
+    pub fn uses(self, variable: &[u8]) -> bool {
+        self.names().any(|(name, is_declared)| name == variable && !is_declared)
     }
 }
 

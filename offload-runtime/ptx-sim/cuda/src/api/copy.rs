@@ -1,0 +1,294 @@
+//! Copies and fills. Their addresses are checked when they are submitted, and again when they run.
+
+use std::ffi::{c_uchar, c_uint, c_ushort, c_void};
+
+use crate::cuda::*;
+use crate::driver::{Context, Driver, with_context};
+use crate::failure::{Result, invalid, reject};
+
+/// The start of some rows of memory.
+#[derive(Clone, Copy)]
+struct Side {
+    address: u64,
+    is_on_device: bool,
+    pitch: usize,
+}
+
+#[derive(Clone, Copy)]
+struct Extent {
+    row_bytes: usize,
+    rows: usize,
+}
+
+fn host(address: *const c_void) -> Side {
+    Side { address: address as u64, is_on_device: false, pitch: 0 }
+}
+
+fn device(address: CUdeviceptr) -> Side {
+    Side { address, is_on_device: true, pitch: 0 }
+}
+
+fn row(row_bytes: usize) -> Extent {
+    Extent { row_bytes, rows: 1 }
+}
+
+impl Side {
+    /// Calls `work` with the place where the host sees the first row, if all rows are valid.
+    fn with<T>(
+        self,
+        (driver, context): (&Driver, &Context),
+        verb: &str,
+        Extent { row_bytes, rows }: Extent,
+        work: impl FnOnce(*mut u8) -> Result<T>,
+    ) -> Result<T> {
+        if rows > 1 && self.pitch < row_bytes {
+            return invalid(format_args!(
+                "rows of {row_bytes} bytes do not fit a pitch of {}",
+                self.pitch
+            ));
+        }
+        let bytes = self.pitch.saturating_mul(rows - 1).saturating_add(row_bytes);
+        match (self.is_on_device, driver.owner_of(self.address)) {
+            (true, owner) => {
+                owner.unwrap_or(context).device.with_bytes(verb, (self.address, bytes), work)?
+            }
+            (false, Some(_)) => invalid(format_args!("{:#x} is no host address", self.address)),
+            (false, None) => {
+                driver.host_memory.check(self.address as usize, bytes)?;
+                work(self.address as *mut u8)
+            }
+        }
+    }
+}
+
+/// `command` is first called with `false`, to check alone.
+fn submit_checked(
+    (driver, context): (&'static Driver, &'static Context),
+    (stream, extent): (CUstream, Extent),
+    command: impl Fn(bool) -> Result + Send + 'static,
+) -> Result {
+    if extent.row_bytes == 0 || extent.rows == 0 {
+        return Ok(());
+    }
+    command(false)?;
+    driver.submit(context, stream, move || {
+        command(true).unwrap_or_else(|failure| reject(failure.detail))
+    })
+}
+
+/// # Safety
+/// A side on the host is valid until the copy has run.
+unsafe fn copy(
+    call: &'static str,
+    to: Side,
+    from: Side,
+    extent: Extent,
+    stream: CUstream,
+) -> CUresult {
+    with_context(call, |driver, context| {
+        submit_checked((driver, context), (stream, extent), move |is_due| {
+            from.with((driver, context), "read", extent, |source| {
+                to.with((driver, context), "write", extent, |target| {
+                    for row in (0..extent.rows).take_while(|_| is_due) {
+                        // SAFETY: `with` checked the device's rows, and the host's are the caller's.
+                        unsafe {
+                            source
+                                .add(row * from.pitch)
+                                .copy_to(target.add(row * to.pitch), extent.row_bytes)
+                        };
+                    }
+                    Ok(())
+                })
+            })
+        })
+    })
+}
+
+fn fill<T: Copy + Send + 'static>(
+    call: &'static str,
+    (address, pitch): (CUdeviceptr, usize),
+    value: T,
+    (count, rows): (usize, usize),
+    stream: CUstream,
+) -> CUresult {
+    let extent = Extent { row_bytes: count.saturating_mul(size_of::<T>()), rows };
+    with_context(call, |driver, context| {
+        if !(address as usize | pitch).is_multiple_of(size_of::<T>()) {
+            return invalid(format_args!("{address:#x} is not aligned to the value's size"));
+        }
+        submit_checked((driver, context), (stream, extent), move |is_due| {
+            Side { pitch, ..device(address) }.with((driver, context), "write", extent, |target| {
+                for row in (0..rows).take_while(|_| is_due) {
+                    // SAFETY: `with` checked the rows, and the host's place is aligned as the address.
+                    unsafe {
+                        std::slice::from_raw_parts_mut(target.add(row * pitch).cast(), count)
+                    }
+                    .fill(value);
+                }
+                Ok(())
+            })
+        })
+    })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn cuMemcpyHtoDAsync_v2(
+    to: CUdeviceptr,
+    from: *const c_void,
+    bytes: usize,
+    stream: CUstream,
+) -> CUresult {
+    // SAFETY: the caller keeps its memory valid until it has waited for the stream.
+    unsafe { copy("cuMemcpyHtoDAsync", device(to), host(from), row(bytes), stream) }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn cuMemcpyDtoHAsync_v2(
+    to: *mut c_void,
+    from: CUdeviceptr,
+    bytes: usize,
+    stream: CUstream,
+) -> CUresult {
+    // SAFETY: the caller keeps its memory valid until it has waited for the stream.
+    unsafe { copy("cuMemcpyDtoHAsync", host(to), device(from), row(bytes), stream) }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn cuMemcpyHtoD_v2(
+    to: CUdeviceptr,
+    from: *const c_void,
+    bytes: usize,
+) -> CUresult {
+    // SAFETY: on the default stream, the copy runs within this call.
+    unsafe { copy("cuMemcpyHtoD", device(to), host(from), row(bytes), 0) }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn cuMemcpyDtoH_v2(to: *mut c_void, from: CUdeviceptr, bytes: usize) -> CUresult {
+    // SAFETY: on the default stream, the copy runs within this call.
+    unsafe { copy("cuMemcpyDtoH", host(to), device(from), row(bytes), 0) }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn cuMemcpyDtoDAsync_v2(
+    to: CUdeviceptr,
+    from: CUdeviceptr,
+    bytes: usize,
+    stream: CUstream,
+) -> CUresult {
+    // SAFETY: neither side is on the host.
+    unsafe { copy("cuMemcpyDtoDAsync", device(to), device(from), row(bytes), stream) }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn cuMemcpyPeerAsync(
+    to: CUdeviceptr,
+    to_context: CUcontext,
+    from: CUdeviceptr,
+    from_context: CUcontext,
+    bytes: usize,
+    stream: CUstream,
+) -> CUresult {
+    let status = with_context("cuMemcpyPeerAsync", |driver, _| {
+        let is_of =
+            |address, context| driver.owner_of(address).is_none_or(|it| it.handle == context);
+        if !is_of(to, to_context) || !is_of(from, from_context) {
+            reject("an address is of another context than the one given");
+        }
+        Ok(())
+    });
+    if status == CUDA_SUCCESS { cuMemcpyDtoDAsync_v2(to, from, bytes, stream) } else { status }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn cuMemcpy2DAsync_v2(
+    shape: Option<&CUDA_MEMCPY2D>,
+    stream: CUstream,
+) -> CUresult {
+    let side = |plane: Plane| {
+        let side = match plane.kind {
+            CU_MEMORYTYPE_HOST => host(plane.host),
+            CU_MEMORYTYPE_DEVICE => device(plane.device),
+            _ => return None,
+        };
+        let offset = plane.y.checked_mul(plane.pitch)?.checked_add(plane.x_bytes)?;
+        let address = side.address.checked_add(offset as u64)?;
+        (plane.pitch <= i32::MAX as usize).then_some(Side { address, pitch: plane.pitch, ..side })
+    };
+    let Some((shape, (to, from))) =
+        shape.and_then(|it| Some((it, side(it.to).zip(side(it.from))?)))
+    else {
+        return with_context("cuMemcpy2DAsync", |_, _| {
+            invalid("the sides are not valid host or device memory")
+        });
+    };
+    let extent = Extent { row_bytes: shape.width_bytes, rows: shape.height };
+    // SAFETY: the caller keeps its memory valid until it has waited for the stream.
+    unsafe { copy("cuMemcpy2DAsync", to, from, extent, stream) }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn cuMemsetD8Async(
+    to: CUdeviceptr,
+    value: c_uchar,
+    count: usize,
+    stream: CUstream,
+) -> CUresult {
+    fill("cuMemsetD8Async", (to, 0), value, (count, 1), stream)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn cuMemsetD16Async(
+    to: CUdeviceptr,
+    value: c_ushort,
+    count: usize,
+    stream: CUstream,
+) -> CUresult {
+    fill("cuMemsetD16Async", (to, 0), value, (count, 1), stream)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn cuMemsetD32Async(
+    to: CUdeviceptr,
+    value: c_uint,
+    count: usize,
+    stream: CUstream,
+) -> CUresult {
+    fill("cuMemsetD32Async", (to, 0), value, (count, 1), stream)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn cuMemsetD2D8Async(
+    to: CUdeviceptr,
+    pitch: usize,
+    value: c_uchar,
+    count: usize,
+    rows: usize,
+    stream: CUstream,
+) -> CUresult {
+    fill("cuMemsetD2D8Async", (to, pitch), value, (count, rows), stream)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn cuMemsetD2D16Async(
+    to: CUdeviceptr,
+    pitch: usize,
+    value: c_ushort,
+    count: usize,
+    rows: usize,
+    stream: CUstream,
+) -> CUresult {
+    fill("cuMemsetD2D16Async", (to, pitch), value, (count, rows), stream)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn cuMemsetD2D32Async(
+    to: CUdeviceptr,
+    pitch: usize,
+    value: c_uint,
+    count: usize,
+    rows: usize,
+    stream: CUstream,
+) -> CUresult {
+    fill("cuMemsetD2D32Async", (to, pitch), value, (count, rows), stream)
+}

@@ -1,0 +1,178 @@
+//! Streams, events and host functions.
+
+use std::ffi::{c_float, c_uint, c_void};
+use std::sync::{Arc, Mutex, OnceLock};
+use std::time::Instant;
+
+use super::{Out, answer};
+use crate::cuda::*;
+use crate::driver::{CURRENT, Context, Driver, with_context};
+use crate::failure::{CALL, Result, fail, invalid, reject};
+use crate::lock;
+use crate::stream::{Event, Mark, Stream};
+
+#[unsafe(no_mangle)]
+extern "C" fn cuStreamCreate(stream: Out<'_, CUstream>, flags: c_uint) -> CUresult {
+    with_context("cuStreamCreate", |driver, context| {
+        let is_blocking = flags & CU_STREAM_NON_BLOCKING == 0;
+        driver.log(if is_blocking { "new blocking stream" } else { "new stream" });
+        answer(stream, driver.add(context, Stream::new(context, is_blocking)))
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn cuStreamDestroy_v2(stream: CUstream) -> CUresult {
+    with_context("cuStreamDestroy", |driver, context| {
+        if driver.remove::<Stream>(context, stream).has_waiting_commands() {
+            reject("nobody waited for the stream's commands");
+        }
+        Ok(())
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn cuStreamSynchronize(stream: CUstream) -> CUresult {
+    with_context("cuStreamSynchronize", |driver, context| {
+        driver.stream(context, stream)?.mark().reach()
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn cuStreamQuery(stream: CUstream) -> CUresult {
+    with_context("cuStreamQuery", |driver, context| driver.stream(context, stream)?.mark().query())
+}
+
+fn record_of(driver: &Driver, event: CUevent) -> (Mark, Arc<OnceLock<Instant>>) {
+    let record = lock(&driver.find_anywhere::<Event>(event).1.record).clone();
+    record.unwrap_or_else(|| reject("the event was never recorded"))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn cuStreamWaitEvent(stream: CUstream, event: CUevent, _flags: c_uint) -> CUresult {
+    with_context("cuStreamWaitEvent", |driver, context| {
+        let (mark, _) = record_of(driver, event);
+        driver.submit(context, stream, move || drop(mark.reach()))
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn cuEventCreate(event: Out<'_, CUevent>, flags: c_uint) -> CUresult {
+    with_context("cuEventCreate", |driver, context| {
+        let is_timed = flags & CU_EVENT_DISABLE_TIMING == 0;
+        answer(event, driver.add(context, Event { is_timed, record: Mutex::default() }))
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn cuEventDestroy_v2(event: CUevent) -> CUresult {
+    with_context("cuEventDestroy", |driver, context| {
+        driver.remove::<Event>(context, event);
+        Ok(())
+    })
+}
+
+/// LLVM looks up this name, and means the function above.
+#[unsafe(no_mangle)]
+extern "C" fn cuEventDestroy(event: CUevent) -> CUresult {
+    cuEventDestroy_v2(event)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn cuEventRecord(event: CUevent, stream: CUstream) -> CUresult {
+    with_context("cuEventRecord", |driver, context| {
+        let (event, time) = (driver.find::<Event>(context, event), Arc::new(OnceLock::new()));
+        let mark = match (event.is_timed, time.clone()) {
+            (true, time) => {
+                driver.submit_always(context, stream, move || _ = time.set(Instant::now()))?
+            }
+            (false, _) => driver.stream(context, stream)?.mark(),
+        };
+        *lock(&event.record) = Some((mark, time));
+        Ok(())
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn cuEventSynchronize(event: CUevent) -> CUresult {
+    with_context("cuEventSynchronize", |driver, _| record_of(driver, event).0.reach())
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn cuEventQuery(event: CUevent) -> CUresult {
+    with_context("cuEventQuery", |driver, _| record_of(driver, event).0.query())
+}
+
+/// It is the time that the simulation took.
+#[unsafe(no_mangle)]
+extern "C" fn cuEventElapsedTime(
+    milliseconds: Out<'_, c_float>,
+    start: CUevent,
+    end: CUevent,
+) -> CUresult {
+    with_context("cuEventElapsedTime", |driver, context| {
+        let time_of = |event| match record_of(driver, event).1.get() {
+            Some(&time) => Ok(time),
+            None if driver.find::<Event>(context, event).is_timed => fail(CUDA_ERROR_NOT_READY, ""),
+            None => fail(CUDA_ERROR_INVALID_HANDLE, "the event was made without timing"),
+        };
+        let (start, end) = (time_of(start)?, time_of(end)?);
+        answer(milliseconds, ((end - start).as_secs_f32() - (start - end).as_secs_f32()) * 1e3)
+    })
+}
+
+/// Nobody need wait for a host function, so a thread of the driver's does.
+fn call_back(
+    (driver, context): (&'static Driver, &'static Context),
+    stream: CUstream,
+    function: impl FnOnce() + Send + 'static,
+) -> Result {
+    let mark = driver.submit_always(context, stream, move || {
+        // With no context, the calls that a host function must not make are rejected.
+        let (current, call) = (CURRENT.replace(0), CALL.get());
+        function();
+        CURRENT.set(current);
+        CALL.set(call);
+    })?;
+    let waiter = std::thread::Builder::new().name("simulated GPU".into()).spawn(move || {
+        CALL.set("a command before a host function");
+        drop(mark.reach());
+    });
+    waiter.map(drop).or_else(|error| fail(CUDA_ERROR_OUT_OF_MEMORY, error))
+}
+
+/// After a fault, the function is not called.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn cuLaunchHostFunc(
+    stream: CUstream,
+    function: CUhostFn,
+    data: *mut c_void,
+) -> CUresult {
+    with_context("cuLaunchHostFunc", |driver, context| {
+        let (Some(function), data) = (function, data as usize) else {
+            return invalid("the function is null");
+        };
+        // SAFETY: the caller gave this function for this data, to be called on any thread.
+        call_back((driver, context), stream, move || {
+            context.check().map_or((), |()| unsafe { function(data as _) })
+        })
+    })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn cuStreamAddCallback(
+    stream: CUstream,
+    function: CUstreamCallback,
+    data: *mut c_void,
+    _flags: c_uint,
+) -> CUresult {
+    with_context("cuStreamAddCallback", |driver, context| {
+        let (Some(function), data) = (function, data as usize) else {
+            return invalid("the function is null");
+        };
+        call_back((driver, context), stream, move || {
+            let status = context.check().map_or_else(|fault| fault.report(), |()| CUDA_SUCCESS);
+            // SAFETY: the caller gave this function for this data, to be called on any thread.
+            unsafe { function(stream, status, data as _) }
+        })
+    })
+}

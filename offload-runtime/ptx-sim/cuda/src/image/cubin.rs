@@ -1,0 +1,99 @@
+//! The PTX in a cubin. With `-lineinfo` or `-g`, `ptxas` keeps each unit's text in a section, with
+//! a NUL for each newline, and the linker keeps all of those.
+
+#![forbid(unsafe_code)]
+
+use object::LittleEndian as LE;
+use object::elf::{self, FileHeader64};
+use object::read::elf::{FileHeader, SectionHeader, SectionTable, Sym};
+use offload_format::ImageKind;
+use ptx_sim::{Device, Module};
+
+use super::lines::SourceLines;
+use super::{damaged, fit, without_ptx};
+use crate::cuda::*;
+use crate::failure::{Result, fail};
+
+pub type Elf = FileHeader64<LE>;
+
+const TEXT_SECTIONS: &[u8] = b".nv_debug_ptx_txt";
+/// In a symbol's `st_other`.
+const IS_KERNEL: u8 = 0x10;
+
+pub struct Cubin<'a> {
+    pub bytes: &'a [u8],
+    header: &'a Elf,
+    pub sections: SectionTable<'a, Elf>,
+}
+
+/// Where the sections that take room end, given a way to see the first bytes.
+pub fn length<'a>(first: impl Fn(usize) -> &'a [u8]) -> usize {
+    let Ok(header) = Elf::parse(first(size_of::<Elf>())) else { return size_of::<Elf>() };
+    let table_bytes = usize::from(header.e_shnum.get(LE)) * usize::from(header.e_shentsize(LE));
+    let table_end = header.e_shoff(LE) as usize + table_bytes;
+    let sections = header.section_headers(LE, first(table_end)).unwrap_or_default();
+    // Of NVIDIA's own types, some take no room, and none is read here.
+    let stored = sections.iter().filter(|section| section.sh_type(LE).0 < 0x7000_0000);
+    let ends =
+        stored.filter_map(|section| section.file_range(LE)).map(|(start, bytes)| start + bytes);
+    ends.fold(table_end, |all, end| all.max(end as usize))
+}
+
+impl<'a> Cubin<'a> {
+    pub fn parse(bytes: &'a [u8]) -> Result<Self> {
+        let header = Elf::parse(bytes).map_err(damaged)?;
+        Ok(Self { bytes, header, sections: header.sections(LE, bytes).map_err(damaged)? })
+    }
+
+    fn arch(&self) -> String {
+        // The flags have a second layout since Blackwell.
+        let shift = if self.header.e_ident.abi_version < 8 { 0 } else { 8 };
+        format!("sm_{}", self.header.e_flags(LE).0 >> shift & 0xFF)
+    }
+
+    pub fn load(&self, device: &Device, arch: &str) -> Result<Module> {
+        if fit(ImageKind::CUBIN, &self.arch(), arch).is_none() {
+            return fail(
+                CUDA_ERROR_NO_BINARY_FOR_GPU,
+                format_args!("an {} cubin cannot run on {arch}", self.arch()),
+            );
+        }
+        let (lines, mut units) = (SourceLines::read(self), Vec::new());
+        for section in self.sections.iter() {
+            let name = self.sections.section_name(LE, section).map_err(damaged)?;
+            if name.starts_with(TEXT_SECTIONS) {
+                let text = String::from_utf8_lossy(section.data(LE, self.bytes).map_err(damaged)?);
+                let title = format!("the PTX in `{}`", String::from_utf8_lossy(name));
+                units.push((title, lines.restore(name, &text)));
+            }
+        }
+        if units.is_empty() {
+            return without_ptx("the image has only machine code");
+        }
+        let units: Vec<_> = units.iter().map(|(title, text)| (&**title, &**text)).collect();
+        let module = match device.link(&units) {
+            // The linker found it, so it lies in a unit that has no text.
+            Err(error) if error.to_string().ends_with("no unit defines it") => {
+                return without_ptx(format_args!(
+                    "{error}. A part of the image has only machine code"
+                ));
+            }
+            result => result?,
+        };
+        let symbols = self.sections.symbols(LE, self.bytes, elf::SHT_SYMTAB).map_err(damaged)?;
+        for symbol in symbols
+            .iter()
+            .filter(|it| it.st_type() == elf::STT_FUNC && it.st_other().0 & IS_KERNEL != 0)
+        {
+            let name = String::from_utf8_lossy(symbols.symbol_name(LE, symbol).map_err(damaged)?);
+            if module.kernel(&name).is_err_and(|error| error.kind() == ptx_sim::ErrorKind::NotFound)
+            {
+                return without_ptx(format_args!(
+                    "the kernel `{}` has only machine code",
+                    name.escape_debug()
+                ));
+            }
+        }
+        Ok(module)
+    }
+}

@@ -1,0 +1,133 @@
+//! Streams and events. A command runs as late as it may, when something waits for it and on the
+//! thread that waits. So a missing wait shows as a wrong result, every time.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::time::Instant;
+
+use crate::cuda::*;
+use crate::driver::{Context, Driver, Object};
+use crate::failure::Result;
+use crate::lock;
+
+type Command = Box<dyn FnOnce() + Send>;
+
+#[derive(Default)]
+struct Commands {
+    waiting: VecDeque<Command>,
+    finished: u64,
+    is_running: bool,
+}
+
+pub struct Stream {
+    pub context: &'static Context,
+    /// The default stream waits for it.
+    pub is_blocking: bool,
+    commands: Mutex<Commands>,
+    progress: Condvar,
+}
+
+impl Object for Stream {
+    const KIND: &str = "stream";
+}
+
+/// A place in a stream.
+#[derive(Clone)]
+pub struct Mark {
+    stream: Arc<Stream>,
+    count: u64,
+}
+
+pub struct Event {
+    pub is_timed: bool,
+    /// Its place, and the time at which that was reached.
+    pub record: Mutex<Option<(Mark, Arc<std::sync::OnceLock<Instant>>)>>,
+}
+
+impl Object for Event {
+    const KIND: &str = "event";
+}
+
+impl Stream {
+    pub fn new(context: &'static Context, is_blocking: bool) -> Self {
+        Self { context, is_blocking, commands: Mutex::default(), progress: Condvar::new() }
+    }
+
+    pub fn has_waiting_commands(&self) -> bool {
+        !lock(&self.commands).waiting.is_empty()
+    }
+
+    /// The place after all commands so far.
+    pub fn mark(self: &Arc<Self>) -> Mark {
+        let commands = lock(&self.commands);
+        let count =
+            commands.finished + u64::from(commands.is_running) + commands.waiting.len() as u64;
+        Mark { stream: self.clone(), count }
+    }
+}
+
+impl Mark {
+    fn is_reached(&self) -> bool {
+        lock(&self.stream.commands).finished >= self.count
+    }
+
+    pub fn reach(&self) -> Result {
+        let stream = &self.stream;
+        let mut commands = lock(&stream.commands);
+        while commands.finished < self.count {
+            if commands.is_running {
+                commands = stream.progress.wait(commands).unwrap_or_else(PoisonError::into_inner);
+            } else if let Some(command) = commands.waiting.pop_front() {
+                commands.is_running = true;
+                drop(commands);
+                command();
+                commands = lock(&stream.commands);
+                (commands.is_running, commands.finished) = (false, commands.finished + 1);
+                stream.progress.notify_all();
+            }
+        }
+        stream.context.check()
+    }
+
+    /// The commands run after the answer, so that polling ends.
+    pub fn query(&self) -> Result {
+        let is_reached = self.is_reached();
+        let outcome = self.reach();
+        if is_reached { outcome } else { crate::failure::fail(CUDA_ERROR_NOT_READY, "") }
+    }
+}
+
+impl Driver {
+    /// 0 to 2 name the default stream. Its commands run at once, after those of blocking streams.
+    pub fn stream(&self, context: &'static Context, handle: CUstream) -> Result<Arc<Stream>> {
+        if handle > 2 {
+            return Ok(self.find(context, handle));
+        }
+        let blocking = self.all::<Stream>(context).into_iter().filter(|stream| stream.is_blocking);
+        blocking.map(|stream| stream.mark().reach()).collect::<Result>()?;
+        Ok(Stream::new(context, false).into())
+    }
+
+    /// Adds a command that runs even after a fault, and returns the place after it.
+    pub fn submit_always(
+        &self,
+        context: &'static Context,
+        handle: CUstream,
+        command: impl FnOnce() + Send + 'static,
+    ) -> Result<Mark> {
+        let stream = self.stream(context, handle)?;
+        lock(&stream.commands).waiting.push_back(Box::new(command));
+        let mark = stream.mark();
+        if handle <= 2 { mark.reach().map(|()| mark) } else { Ok(mark) }
+    }
+
+    pub fn submit(
+        &self,
+        context: &'static Context,
+        handle: CUstream,
+        command: impl FnOnce() + Send + 'static,
+    ) -> Result {
+        let unless_faulted = move || context.check().map_or((), |()| command());
+        self.submit_always(context, handle, unless_faulted).map(drop)
+    }
+}

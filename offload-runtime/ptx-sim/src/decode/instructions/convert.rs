@@ -1,0 +1,70 @@
+//! `cvt`. An integer result is extended to its whole register.
+
+use super::real::{Format, Mode};
+use super::{Decoder, Width};
+use crate::error::Result;
+use crate::syntax::Type;
+
+pub fn convert(d: &mut Decoder<'_, '_>) -> Result<()> {
+    let is_known = |ty: Type| ty != Type::Pred && (ty.half().is_none() || ty.is_float());
+    let (to, from) = (d.type_where(is_known)?, d.type_where(is_known)?);
+    let (source, target) = (Width::of(from), Width::of(to));
+    let to_whole = from.is_float().then(|| {
+        d.one_of::<fn(f64) -> f64>(&[
+            ("rni", f64::round_ties_even),
+            ("rzi", f64::trunc),
+            ("rmi", f64::floor),
+            ("rpi", f64::ceil),
+        ])
+    });
+    if from.half().is_some() || (to.half().is_some() && from != Type::F32) {
+        return Err(d.unsupported());
+    }
+    match (to.is_float(), to_whole) {
+        (false, None) if d.has("sat") => {
+            d.map(to, [from], move |[a]| target.saturate(source.exact(a)))
+        }
+        (false, None) => d.map(to, [from], move |[a]| target.extend(source.extend(a))),
+        (false, Some(None)) => Err(d.unsupported()),
+        (false, Some(Some(to_whole))) => {
+            let mut input = Mode::plain(from);
+            input.flushes = d.has("ftz") && from == Type::F32;
+            d.ignore(&["sat"]);
+            let is_wide = from == Type::F64 || to.bits() == 64;
+            let from_nan = if is_wide { target.extend(1 << (to.bits() - 1)) } else { 0 };
+            d.map(to, [from], move |[a]| match to_whole(input.value(a)) {
+                whole if whole.is_nan() => from_nan,
+                whole if target.sign == 0 => (whole as u64).min(target.mask),
+                whole => target.saturate((whole as i64).into()),
+            })
+        }
+        (true, None) => {
+            let mode = Mode::decode(d, to);
+            d.map(to, [from], move |[a]| {
+                mode.result(mode.format.round_integer(source.exact(a), mode.round))
+            })
+        }
+        (true, Some(to_whole)) => between_floats(d, to, from, to_whole.unwrap_or(|value| value)),
+    }
+}
+
+fn between_floats(
+    d: &mut Decoder<'_, '_>,
+    to: Type,
+    from: Type,
+    to_whole: fn(f64) -> f64,
+) -> Result<()> {
+    let (mut input, mut output) = (Mode::plain(from), Mode::decode(d, to));
+    // Here `.ftz` is about single precision alone.
+    input.flushes = output.flushes && from == Type::F32;
+    output.flushes &= to == Type::F32;
+    let (format, stays_finite) = (Format::of(to), d.has("satfinite"));
+    let convert = move |a| match output.rounded(to_whole(input.value(a))) {
+        bits if stays_finite && format.magnitude(bits) == format.infinity() => bits - 1,
+        bits => bits,
+    };
+    match to.half() {
+        Some(half) => d.map(to, [from; 2], move |[a, b]| convert(a) << half.bits() | convert(b)),
+        None => d.map(to, [from], move |[a]| convert(a)),
+    }
+}

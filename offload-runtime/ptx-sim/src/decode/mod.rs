@@ -1,0 +1,134 @@
+//! Turning a function's statements into operations, once, when its module is loaded.
+
+#![forbid(unsafe_code)]
+
+mod builder;
+mod instructions;
+mod layout;
+mod operands;
+mod registers;
+
+use std::collections::HashMap;
+
+use self::builder::{Builder, Local};
+pub use self::builder::{Constants, Symbol, Uses};
+pub use self::instructions::{SYSTEM_NAME, SYSTEM_PTX};
+use crate::error::{Error, Result};
+use crate::limits::MAX_REGISTERS;
+use crate::machine::{Code, Function, Slot};
+use crate::syntax::{self, Statement};
+
+/// What a function's unit gives it.
+pub struct Surroundings<'a> {
+    pub unit: usize,
+    pub unit_name: &'a str,
+    /// It may use the instructions that stand for the driver's functions.
+    pub is_system: bool,
+    pub symbols: &'a HashMap<&'a str, Symbol>,
+    /// From the unit's numbers of source files to the module's.
+    pub files: &'a HashMap<u32, u32>,
+}
+
+/// Appends the function's operations to `code`. `statics` are the variables that its body declares
+/// outside its frame, in their order.
+pub fn decode<'a>(
+    function: &'a syntax::Function<'a>,
+    surroundings: &'a Surroundings<'a>,
+    statics: &'a [Symbol],
+    constants: &'a mut Constants,
+    code: &mut Code,
+) -> Result<(Function, Uses)> {
+    let mut builder = Builder::new(surroundings, function.is_kernel, statics, constants);
+    let mut decoded = Function {
+        name: function.name.into(),
+        unit: surroundings.unit,
+        is_kernel: function.is_kernel,
+        ..Function::default()
+    };
+    builder.line = function.line;
+    let built = build(&mut builder, function, &mut decoded);
+    built.map_err(|error| error.at_line(surroundings.unit_name, builder.line))?;
+
+    let (mut ops, starts) = layout::lay_out(builder.ops, &builder.labels, code.ops.len());
+    let registers = registers::share(&mut ops, &starts, builder.registers);
+    if registers.max(builder.predicates) > MAX_REGISTERS {
+        let message = format_args!("`{}` needs more than {MAX_REGISTERS} registers", function.name);
+        return Err(Error::limit(message).at_line(surroundings.unit_name, function.line));
+    }
+    if (code.ops.len() + ops.len()).max(builder.registers) > Slot::MAX_INDEX {
+        return Err(Error::limit(format_args!("more than {} instructions", Slot::MAX_INDEX)));
+    }
+    decoded.start = code.ops.len() as u32;
+    (decoded.registers, decoded.predicates) = (registers as u32, builder.predicates as u32);
+    (decoded.frame_bytes, decoded.frame_alignment) = (builder.frame.bytes, builder.frame.alignment);
+    code.ops.extend(ops);
+    Ok((decoded, builder.uses))
+}
+
+fn build<'a>(
+    builder: &mut Builder<'a>,
+    function: &'a syntax::Function<'a>,
+    decoded: &mut Function,
+) -> Result<()> {
+    let body = function.body.as_deref().unwrap_or_default();
+    builder.open_scope();
+    (decoded.parameters, decoded.results) = instructions::prologue(builder, function)?;
+    let mut labels = labels_by_scope(body).into_iter();
+    for statement in body {
+        match statement {
+            Statement::OpenScope => {
+                builder.open_scope();
+                for (name, line, targets) in labels.next().unwrap_or_default() {
+                    builder.line = line;
+                    let label =
+                        targets.map_or_else(|| Local::Label(builder.new_label()), Local::Table);
+                    builder.define(name, label)?;
+                }
+            }
+            Statement::CloseScope => builder.close_scope(),
+            Statement::Declare(variable) => {
+                builder.line = variable.line;
+                builder.declare(variable)?;
+            }
+            Statement::Label { name, .. } => {
+                let label = builder.label_named(name)?;
+                builder.bind(label);
+            }
+            Statement::BranchTargets { .. } => {}
+            Statement::Source { file, line } => {
+                let file = builder.surroundings.files.get(file);
+                builder.source = file.map_or((0, 0), |&file| (file, *line));
+            }
+            Statement::Instruction(instruction) => {
+                builder.line = instruction.line;
+                instructions::decode(builder, instruction)?;
+            }
+        }
+    }
+    instructions::epilogue(builder);
+    Ok(())
+}
+
+type Label<'a> = (&'a str, u32, Option<&'a [&'a str]>);
+
+/// A label is known in all of its scope. The scopes are in the order in which they open.
+fn labels_by_scope<'a>(body: &'a [Statement<'a>]) -> Vec<Vec<Label<'a>>> {
+    let (mut scopes, mut open) = (Vec::<Vec<_>>::new(), Vec::new());
+    for statement in body {
+        match (statement, open.last()) {
+            (Statement::OpenScope, _) => {
+                open.push(scopes.len());
+                scopes.push(Vec::new());
+            }
+            (Statement::CloseScope, _) => drop(open.pop()),
+            (&Statement::Label { name, line }, Some(&scope)) => {
+                scopes[scope].push((name, line, None))
+            }
+            (Statement::BranchTargets { name, line, labels }, Some(&scope)) => {
+                scopes[scope].push((*name, *line, Some(&labels[..])));
+            }
+            _ => {}
+        }
+    }
+    scopes
+}

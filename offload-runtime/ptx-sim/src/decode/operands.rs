@@ -1,0 +1,186 @@
+//! From an instruction's operands to slots and addresses.
+
+use super::builder::{Builder, Local, Symbol};
+use super::instructions::special_register;
+use crate::error::{Error, Result};
+use crate::machine::{
+    Address, Code, LOCAL_WINDOW, PARAM_WINDOW, SHARED_WINDOW, SharedLayout, Slot, Span,
+};
+use crate::syntax::{Number, Operand, Space, Type};
+
+fn undeclared(name: &str) -> Error {
+    Error::invalid(format_args!("`{name}` is not declared"))
+}
+
+/// A register may be wider than the type, as those of loads, stores and conversions are.
+fn fitting(name: &str, (slot, declared): (Slot, Type), ty: Type) -> Result<Slot> {
+    if (declared == Type::Pred) != (ty == Type::Pred) || declared.bits() < ty.bits() {
+        return Err(Error::invalid(format_args!("`{name}` is {declared}, where {ty} is needed")));
+    }
+    Ok(slot)
+}
+
+impl Address {
+    pub fn of_frame(span: Span, offset: i64) -> Self {
+        Self {
+            offset: u64::from(span.offset).wrapping_add_signed(offset),
+            bits: u32::MAX.into(),
+            window: LOCAL_WINDOW,
+            is_in_frame: true,
+            is_global: false,
+        }
+    }
+}
+
+impl<'a> Builder<'a> {
+    /// What makes an address in this state space generic.
+    pub fn window_of(&self, space: Option<Space>) -> u64 {
+        match space {
+            Some(Space::Shared) => SHARED_WINDOW,
+            Some(Space::Param) if self.is_kernel => PARAM_WINDOW,
+            Some(Space::Local | Space::Param) => LOCAL_WINDOW,
+            _ => 0,
+        }
+    }
+
+    pub fn note_undefined(&mut self, name: &str) {
+        let error = Error::invalid(format_args!("`{name}` is used, and no unit defines it"));
+        self.uses.undefined.get_or_insert(error.at_line(self.surroundings.unit_name, self.line));
+    }
+
+    /// The address of a symbol in its own state space, and that space's window.
+    fn address_of(&mut self, name: &str, symbol: Symbol) -> (u64, u64) {
+        match symbol {
+            Symbol::Variable(address) => (address, 0),
+            Symbol::Shared(number) => {
+                self.uses.shared.push(number);
+                (SharedLayout::address_of(number), SHARED_WINDOW)
+            }
+            Symbol::Function(function) => {
+                self.uses.addresses.push(function);
+                (Code::address_of(function), 0)
+            }
+            Symbol::Undefined => {
+                self.note_undefined(name);
+                (0, 0)
+            }
+        }
+    }
+
+    fn named_input(&mut self, name: &'a str, offset: i64, ty: Type) -> Result<Slot> {
+        let local = self.find(name);
+        let address = match local {
+            Some(Local::Register(slot, declared)) if offset == 0 => {
+                return fitting(name, (slot, declared), ty);
+            }
+            _ if ty == Type::Pred => {
+                return Err(Error::invalid(format_args!("`{name}` is no predicate")));
+            }
+            Some(Local::Register(slot, declared)) => {
+                let (input, sum) = (fitting(name, (slot, declared), ty)?, self.temporary(ty));
+                self.map(sum, [input], move |[value]| value.wrapping_add_signed(offset));
+                return Ok(sum);
+            }
+            Some(Local::InFrame(span)) => {
+                let address = self.temporary(ty);
+                let offset = Address::of_frame(span, offset).offset;
+                self.run(&[address], &[], move |cpu, op| {
+                    let address = u64::from(cpu.frame.start).wrapping_add(offset);
+                    cpu.compute(op.operands[0], [], |_, []| address);
+                    Ok(())
+                });
+                return Ok(address);
+            }
+            Some(Local::KernelParameter(span)) => span.offset.into(),
+            Some(Local::Symbol(symbol)) => self.address_of(name, symbol).0,
+            Some(Local::Label(_) | Local::Table(_)) => {
+                return Err(Error::invalid(format_args!("the label `{name}` is no value")));
+            }
+            None => return special_register(self, name).ok_or_else(|| undeclared(name)),
+        };
+        if ty.bits() < 64 && address > u32::MAX.into() {
+            return Err(Error::unsupported(format_args!("a short pointer to `{name}`")));
+        }
+        Ok(self.constant(address.wrapping_add_signed(offset)))
+    }
+
+    pub fn input(&mut self, operand: &Operand<'a>, ty: Type) -> Result<Slot> {
+        match *operand {
+            Operand::Name(name) => self.named_input(name, 0, ty),
+            Operand::Sum(name, offset) => self.named_input(name, offset, ty),
+            Operand::Negated(name) if ty == Type::Pred => {
+                Ok(self.named_input(name, 0, ty)?.negated())
+            }
+            Operand::Number(Number::Integer(value)) if ty == Type::Pred => {
+                Ok(if value == 0 { Slot::TRUE.negated() } else { Slot::TRUE })
+            }
+            Operand::Number(number) if let Some(bits) = number.bits_as(ty) => {
+                Ok(self.constant(bits))
+            }
+            _ => Err(Error::invalid(format_args!("an operand is no {ty} value"))),
+        }
+    }
+
+    pub fn output(&mut self, operand: &Operand<'a>, ty: Type) -> Result<Slot> {
+        match *operand {
+            Operand::Name("_") => Ok(self.temporary(ty)),
+            Operand::Name(name) => match self.find(name).ok_or_else(|| undeclared(name))? {
+                Local::Register(slot, declared) => fitting(name, (slot, declared), ty),
+                _ => Err(Error::invalid(format_args!("`{name}` is no register"))),
+            },
+            _ => Err(Error::invalid("the destination is no register")),
+        }
+    }
+
+    /// `d|p`, whose second part may be missing.
+    pub fn outputs(&mut self, operand: &Operand<'a>, ty: Type) -> Result<(Slot, Option<Slot>)> {
+        let Operand::Pair(first, second) = *operand else {
+            return Ok((self.output(operand, ty)?, None));
+        };
+        let second = self.output(&Operand::Name(second), Type::Pred)?;
+        Ok((self.output(&Operand::Name(first), ty)?, Some(second)))
+    }
+
+    /// The base and the form of `[name+offset]`. Without a state space, the address is generic.
+    pub fn address(
+        &mut self,
+        operand: &Operand<'a>,
+        space: Option<Space>,
+    ) -> Result<(Slot, Address)> {
+        let Operand::Memory(name, offset) = *operand else {
+            return Err(Error::invalid("an address must stand in brackets"));
+        };
+        let window = self.window_of(space);
+        let mut form = Address {
+            offset: offset as u64,
+            bits: if window == 0 { u64::MAX } else { u32::MAX.into() },
+            window,
+            is_in_frame: false,
+            is_global: matches!(space, Some(Space::Global | Space::Const)),
+        };
+        let Some(name) = name else { return Ok((Slot::ZERO, form)) };
+        let elsewhere = || Error::invalid(format_args!("`{name}` is in another state space"));
+        let (address, own_window) = match self.find(name).ok_or_else(|| undeclared(name))? {
+            Local::Register(slot, declared) => {
+                form.bits &= u64::MAX >> (64 - declared.bits());
+                return Ok((fitting(name, (slot, declared), Type::B16)?, form));
+            }
+            Local::InFrame(span) => {
+                let is_there = matches!(space, None | Some(Space::Local | Space::Param));
+                let form = is_there.then(|| Address::of_frame(span, offset));
+                return Ok((Slot::ZERO, form.ok_or_else(elsewhere)?));
+            }
+            Local::KernelParameter(span) => (span.offset.into(), PARAM_WINDOW),
+            Local::Symbol(Symbol::Undefined) => {
+                (self.address_of(name, Symbol::Undefined).0, window)
+            }
+            Local::Symbol(symbol) => self.address_of(name, symbol),
+            Local::Label(_) | Local::Table(_) => return Err(elsewhere()),
+        };
+        if space.is_some() && own_window != window {
+            return Err(elsewhere());
+        }
+        (form.offset, form.window) = (form.offset.wrapping_add(address), own_window);
+        Ok((Slot::ZERO, form))
+    }
+}

@@ -1,0 +1,17 @@
+#![doc = include_str!("../README.md")]
+#![warn(missing_docs)]
+
+mod decode;
+mod device;
+mod error;
+mod kernel;
+pub mod limits;
+mod link;
+mod machine;
+mod memory;
+mod syntax;
+
+pub use bytemuck::Pod;
+pub use device::{Device, Module};
+pub use error::{Error, ErrorKind, Result};
+pub use kernel::{Kernel, Launch};

@@ -1,0 +1,125 @@
+//! Linking units into a module, by the rules of `.visible`, `.weak` and `.extern`.
+
+#![forbid(unsafe_code)]
+
+mod symbols;
+mod variables;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use self::symbols::Symbols;
+use self::variables::Variables;
+use crate::decode::{self, Constants, SYSTEM_NAME, SYSTEM_PTX, Surroundings, Symbol, Uses};
+use crate::error::{Error, Result};
+use crate::machine::{Code, SharedLayout};
+use crate::memory::Memory;
+use crate::syntax::{self, Unit};
+
+/// A kernel, and what it allows.
+#[derive(Clone, Copy)]
+pub struct Entry {
+    pub function: u32,
+    pub max_threads: Option<u32>,
+    pub required_block: Option<[u32; 3]>,
+}
+
+pub struct Linked {
+    pub code: Code,
+    pub kernels: HashMap<String, Entry>,
+    pub variables: Variables,
+    /// By function.
+    uses: Vec<Uses>,
+    /// The functions whose addresses are initial values.
+    tabled: Vec<u32>,
+}
+
+pub fn link(memory: &Arc<Memory>, texts: &[(&str, &str)]) -> Result<Linked> {
+    let texts = texts.iter().chain(&[(SYSTEM_NAME, SYSTEM_PTX)]);
+    let units: Vec<_> =
+        texts.map(|(name, text)| syntax::parse(name, text)).collect::<Result<_>>()?;
+    let mut variables = Variables::new(memory.clone());
+    let symbols = Symbols::resolve(&units, &mut variables)?;
+    let mut tabled = Vec::new();
+    for &(unit, variable, address) in &symbols.initialized {
+        let done = variables.initialize(variable, address, &symbols.by_unit[unit], &mut tabled);
+        done.map_err(|error| error.at_line(units[unit].name, variable.line))?;
+    }
+
+    let (mut code, mut constants) = (Code::default(), Constants::default());
+    code.units = units.iter().map(|unit| unit.name.into()).collect();
+    let files: Vec<_> = units.iter().map(|unit| number_files(unit, &mut code.files)).collect();
+    let (mut kernels, mut uses) = (HashMap::new(), Vec::new());
+    for (number, (unit, function, statics)) in (0..).zip(&symbols.functions) {
+        let surroundings = Surroundings {
+            unit: *unit,
+            unit_name: units[*unit].name,
+            is_system: unit + 1 == units.len(),
+            symbols: &symbols.by_unit[*unit],
+            files: &files[*unit],
+        };
+        let (decoded, used) =
+            decode::decode(function, &surroundings, statics, &mut constants, &mut code)?;
+        code.functions.push(decoded);
+        uses.push(used);
+        if function.is_kernel {
+            let syntax::Function { max_threads, required_block, .. } = **function;
+            let entry = Entry { function: number, max_threads, required_block };
+            kernels.entry(function.name.into()).or_insert(entry);
+        }
+    }
+    code.constants = constants.values;
+    let linked = Linked { code, kernels, variables, uses, tabled };
+    linked.check_calls()?;
+    Ok(linked)
+}
+
+fn number_files(unit: &Unit<'_>, all: &mut Vec<String>) -> HashMap<u32, u32> {
+    let first = all.len() as u32;
+    all.extend(unit.files.iter().map(|(_, name)| name.replace(r"\\", r"\")));
+    unit.files.iter().map(|&(number, _)| number).zip(first..).collect()
+}
+
+impl Linked {
+    /// The functions that these can call. A call by address can reach any whose address is known.
+    fn reachable(&self, roots: impl IntoIterator<Item = u32>) -> Vec<usize> {
+        let (mut waiting, mut is_seen) = (Vec::from_iter(roots), vec![false; self.uses.len()]);
+        let (mut found, mut calls_by_address) = (Vec::new(), false);
+        while let Some(function) = waiting.pop().map(|function| function as usize) {
+            if std::mem::replace(&mut is_seen[function], true) {
+                continue;
+            }
+            let uses = &self.uses[function];
+            found.push(function);
+            waiting.extend(&uses.calls);
+            if uses.calls_by_address && !std::mem::replace(&mut calls_by_address, true) {
+                waiting
+                    .extend(self.uses.iter().flat_map(|uses| &uses.addresses).chain(&self.tabled));
+            }
+        }
+        found.sort_unstable();
+        found
+    }
+
+    fn check_calls(&self) -> Result<()> {
+        let functions = &self.code.functions;
+        for caller in self.reachable(self.kernels.values().map(|entry| entry.function)) {
+            let uses = &self.uses[caller];
+            uses.undefined.clone().map_or(Ok(()), Err)?;
+            let mut callees = uses.calls.iter().map(|&callee| &functions[callee as usize]);
+            if let Some(kernel) = callees.find(|callee| callee.is_kernel) {
+                let (caller, kernel) = (&functions[caller].name, &kernel.name);
+                return Err(Error::invalid(format_args!("`{caller}` calls the kernel `{kernel}`")));
+            }
+        }
+        Ok(())
+    }
+
+    /// The shared variables that a kernel can reach, with none of the dynamic memory yet.
+    pub fn shared_layout(&self, kernel: u32) -> Result<SharedLayout> {
+        let reachable = self.reachable([kernel]).into_iter();
+        self.variables.lay_out(reachable.flat_map(|function| &self.uses[function].shared).copied())
+    }
+}
+
+type Names<'a> = HashMap<&'a str, Symbol>;

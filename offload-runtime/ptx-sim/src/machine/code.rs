@@ -1,0 +1,170 @@
+//! A module after decoding: one array of operations, whose operands are places in a frame.
+
+use super::Lanes;
+use super::collective::Collective;
+use super::cpu::Cpu;
+use crate::error::Result;
+
+/// An operand: a register, a predicate, or an entry of the module's constants.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Slot(u32);
+
+impl Slot {
+    const CONSTANT: u32 = 1 << 31;
+    const PREDICATE: u32 = 1 << 30;
+    const NEGATED: u32 = 1 << 29;
+    pub const MAX_INDEX: usize = Self::NEGATED as usize - 1;
+
+    pub const TRUE: Self = Self(Self::CONSTANT | Self::PREDICATE);
+    /// A module's first constant.
+    pub const ZERO: Self = Self(Self::CONSTANT);
+
+    pub fn register(index: usize) -> Self {
+        Self(index as u32)
+    }
+
+    pub fn predicate(index: usize) -> Self {
+        Self(index as u32 | Self::PREDICATE)
+    }
+
+    pub fn constant(index: usize) -> Self {
+        Self(index as u32 | Self::CONSTANT)
+    }
+
+    #[must_use]
+    pub fn negated(self) -> Self {
+        Self(self.0 ^ Self::NEGATED)
+    }
+
+    #[inline]
+    pub fn index(self) -> usize {
+        self.0 as usize & Self::MAX_INDEX
+    }
+
+    #[inline]
+    pub fn is_constant(self) -> bool {
+        self.0 & Self::CONSTANT != 0
+    }
+
+    pub fn is_register(self) -> bool {
+        self.0 & (Self::CONSTANT | Self::PREDICATE) == 0
+    }
+
+    #[inline]
+    pub fn is_negated(self) -> bool {
+        self.0 & Self::NEGATED != 0
+    }
+}
+
+/// Does an operation for the lanes of [`Cpu::mask`], which are not none.
+pub type Run = Box<dyn Fn(&mut Cpu<'_>, &Op) -> Result<()> + Send + Sync>;
+
+pub struct Op {
+    pub action: Action,
+    /// Only [`Action::Compute`] and [`Action::Branch`] have one other than [`Slot::TRUE`].
+    pub guard: Slot,
+    /// Outputs come first.
+    pub operands: [Slot; 5],
+    pub outputs: u8,
+    pub place: Place,
+}
+
+/// Where an operation came from. A line of 0 is unknown.
+#[derive(Clone, Copy, Default)]
+pub struct Place {
+    pub ptx_line: u32,
+    /// An index into [`Code::files`].
+    pub file: u32,
+    pub line: u32,
+}
+
+/// Until a function is laid out, the targets of its branches are the numbers of labels.
+pub enum Action {
+    Compute(Run),
+    Branch(u32),
+    /// The operand is an index into the targets.
+    Table(Box<[u32]>),
+    Call(Box<Call>),
+    Return,
+    Exit,
+    /// The operands are its number, its count of threads or 0, and a predicate to count.
+    Barrier {
+        waits: bool,
+    },
+    /// The operands are the lanes that take part, a value, and a shuffle's two controls.
+    Collective(Collective),
+    /// Lets the block's other warps get well ahead.
+    Rest,
+}
+
+pub struct Call {
+    /// Without one, the operand is its address.
+    pub function: Option<u32>,
+    pub arguments: Vec<Span>,
+    pub results: Vec<Span>,
+}
+
+/// A parameter's bytes: in a frame, where it is aligned to 8, or among a kernel's arguments.
+#[derive(Clone, Copy, Debug)]
+pub struct Span {
+    pub offset: u32,
+    pub bytes: u32,
+}
+
+#[derive(Default)]
+pub struct Function {
+    pub name: String,
+    /// An index into [`Code::units`].
+    pub unit: usize,
+    pub is_kernel: bool,
+    pub start: u32,
+    pub registers: u32,
+    pub predicates: u32,
+    pub frame_bytes: u32,
+    pub frame_alignment: u32,
+    pub parameters: Vec<Span>,
+    pub results: Vec<Span>,
+}
+
+#[derive(Default)]
+pub struct Code {
+    pub ops: Vec<Op>,
+    pub functions: Vec<Function>,
+    pub constants: Vec<Lanes>,
+    pub units: Vec<String>,
+    pub files: Vec<String>,
+}
+
+impl Code {
+    /// No memory lies here, so a function's address cannot be taken for data.
+    const FIRST_FUNCTION: u64 = 0x3F03_0000_0000;
+    const FUNCTION_BYTES: u64 = 16;
+
+    pub fn address_of(function: u32) -> u64 {
+        Self::FIRST_FUNCTION + u64::from(function) * Self::FUNCTION_BYTES
+    }
+
+    pub fn function_at(&self, address: u64) -> Option<u32> {
+        let index =
+            u32::try_from(address.checked_sub(Self::FIRST_FUNCTION)? / Self::FUNCTION_BYTES);
+        let index = index.ok().filter(|&index| Self::address_of(index) == address)?;
+        self.functions.get(index as usize).filter(|function| !function.is_kernel).map(|_| index)
+    }
+}
+
+impl Op {
+    pub fn new(action: Action, outputs: &[Slot], inputs: &[Slot]) -> Self {
+        let mut operands = [Slot::ZERO; 5];
+        let (first, rest) = operands.split_at_mut(outputs.len());
+        first.copy_from_slice(outputs);
+        rest[..inputs.len()].copy_from_slice(inputs);
+        let outputs = outputs.len() as u8;
+        Self { action, guard: Slot::TRUE, operands, outputs, place: Place::default() }
+    }
+
+    /// `N` operands, from the one at `first` on.
+    #[inline(always)]
+    pub fn slots<const N: usize>(&self, first: usize) -> [Slot; N] {
+        std::array::from_fn(|index| self.operands[first + index])
+    }
+}

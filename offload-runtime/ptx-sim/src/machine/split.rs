@@ -1,0 +1,76 @@
+//! The lanes of a warp that are at one place in the program, with the same calls under way.
+
+use std::cmp::Ordering;
+use std::rc::Rc;
+
+use super::collective::Collective;
+
+/// A call under way. Lanes that are in different calls may use the same registers and local
+/// addresses, since each touches only its own lane of them.
+#[derive(Default)]
+pub struct Frame {
+    /// The caller's frame, and where it made the call.
+    pub caller: Option<(Rc<Frame>, u32)>,
+    pub depth: usize,
+    pub function: u32,
+    pub first_register: usize,
+    pub first_predicate: usize,
+    pub stack: std::ops::Range<u32>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum State {
+    Ready,
+    /// It waits for memory to change, and lets the warp's other lanes run first.
+    Yielded,
+    AtBarrier(Arrival),
+    Collecting(Collective),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Arrival {
+    pub barrier: usize,
+    /// The warps that complete it, or 0 for all.
+    pub warps: u32,
+    pub waits: bool,
+}
+
+#[derive(Clone)]
+pub struct Split {
+    pub mask: u32,
+    pub pc: u32,
+    pub frame: Rc<Frame>,
+    pub state: State,
+}
+
+impl Split {
+    /// Functions are laid out so that the place where branches join comes after them. So if the
+    /// earliest split always runs, the others are waiting there when it arrives.
+    pub fn order(&self, other: &Self) -> Ordering {
+        let (mut ours, mut theirs) = ((&self.frame, self.pc), (&other.frame, other.pc));
+        let mut order = Ordering::Equal;
+        loop {
+            let depths = ours.0.depth.cmp(&theirs.0.depth);
+            // The outermost difference decides, and a call under way is later than its start.
+            order = if depths.is_ne() { depths } else { ours.1.cmp(&theirs.1).then(order) };
+            if Rc::ptr_eq(ours.0, theirs.0) {
+                return order;
+            }
+            for (place, steps_out) in [(&mut ours, depths.is_ge()), (&mut theirs, depths.is_le())] {
+                match &place.0.caller {
+                    Some((frame, pc)) if steps_out => *place = (frame, *pc),
+                    None if steps_out => return order,
+                    _ => {}
+                }
+            }
+        }
+    }
+
+    /// Its place, and then that of each call under way, with the function that holds it.
+    pub fn trace(&self) -> impl Iterator<Item = (u32, u32)> {
+        let frames = std::iter::successors(Some((&self.frame, self.pc)), |&(frame, _)| {
+            frame.caller.as_ref().map(|(caller, pc)| (caller, *pc))
+        });
+        frames.map(|(frame, pc)| (frame.function, pc))
+    }
+}

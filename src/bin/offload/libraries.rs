@@ -1,0 +1,106 @@
+//! Finding a folder that holds one of our shared libraries under the names that programs ask for.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::io::ErrorKind;
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+
+use crate::user_folder;
+
+pub struct Library {
+    title: &'static str,
+    pub sonames: [&'static str; 2],
+    /// Its name as Cargo builds and installs it, beside the command.
+    cargo_name: &'static str,
+    /// Its folder in the archive.
+    unpacked_in: &'static str,
+}
+
+pub const OPENMP: Library = Library {
+    title: "the OpenMP library",
+    sonames: ["libomptarget.so.22.1", "libomptarget.so.19.1"],
+    cargo_name: "libomptarget-offload-kit",
+    unpacked_in: "lib",
+};
+
+/// It lies apart, so that it hides the real driver only when it is asked for.
+pub const SIMULATOR: Library = Library {
+    title: "the simulator's driver",
+    sonames: ["libcuda.so.1", "libcuda.so"],
+    cargo_name: "libcuda-offload-kit",
+    unpacked_in: "lib/offload-sim",
+};
+
+impl Library {
+    pub fn folder(&self) -> Result<PathBuf> {
+        let command = std::env::current_exe().context("cannot tell where `offload` is")?;
+        let bin = command.parent().unwrap_or(&command);
+        let beside = bin.join(self.cargo_name);
+        if beside.is_file() {
+            return self.link_folder(&beside);
+        }
+        let lib = bin.with_file_name(self.unpacked_in);
+        let Some(file) = self.unpacked(&lib) else {
+            let (title, beside, lib) = (self.title, beside.display(), lib.display());
+            bail!("{title} is neither {beside} nor in {lib}; install offload-kit again");
+        };
+        if suits_the_loader(&lib) { Ok(lib) } else { self.link_folder(&file) }
+    }
+
+    /// Loads it into this process, where it then answers to its soname.
+    pub fn load(&self) -> Result<()> {
+        let file = self.folder()?.join(self.sonames[0]);
+        // SAFETY: the library is ours, and is never unloaded.
+        let library = unsafe { libloading::Library::new(&file) };
+        library.map(std::mem::forget).with_context(|| format!("cannot load {}", file.display()))
+    }
+
+    /// Only ours answers to both names, so a library of LLVM's in the same place is not taken for it.
+    fn unpacked(&self, lib: &Path) -> Option<PathBuf> {
+        let [first, second] = self.sonames.map(|name| lib.join(name));
+        let size = |path: &Path| Some(path.metadata().ok()?.len());
+        (size(&first)? == size(&second)?).then_some(first)
+    }
+
+    /// Makes links to `file` in the user's cache, or failing that in the temporary folder.
+    fn link_folder(&self, file: &Path) -> Result<PathBuf> {
+        let cache = user_folder::cache().filter(|cache| suits_the_loader(cache));
+        match cache.map(|cache| link_in(&cache, file, self.sonames)) {
+            Some(Ok(folder)) => Ok(folder),
+            _ => {
+                let root = user_folder::temporary();
+                link_in(&root, file, self.sonames).with_context(|| {
+                    format!("cannot make links to {} in {}", self.title, root.display())
+                })
+            }
+        }
+    }
+}
+
+/// The loader's lists have no way to quote their separators.
+fn suits_the_loader(folder: &Path) -> bool {
+    !folder.as_os_str().as_encoded_bytes().iter().any(|byte| b":; $".contains(byte))
+}
+
+fn link_in(root: &Path, library: &Path, names: [&str; 2]) -> Result<PathBuf> {
+    ensure!(
+        suits_the_loader(root),
+        "the dynamic loader cannot search a path with `:`, `;`, `$` or a space"
+    );
+    user_folder::make_private(root)?;
+    let mut hasher = DefaultHasher::new();
+    library.hash(&mut hasher);
+    let folder = root.join(format!("links-v1/{:016x}", hasher.finish()));
+    user_folder::make_private(&folder)?;
+    for link in names.map(|name| folder.join(name)) {
+        match symlink(library, &link) {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => {
+                ensure!(link.read_link()? == library, "{} leads elsewhere", link.display());
+            }
+            result => result?,
+        }
+    }
+    Ok(folder)
+}

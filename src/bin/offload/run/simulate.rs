@@ -1,0 +1,40 @@
+//! What `offload run --simulate` sets, beside the driver.
+
+use std::path::Path;
+use std::process::Command;
+
+use offload_kit::format::find::{self, Found};
+use offload_kit::format::{Error, Target};
+
+const DEFAULT_GPU: Target<'_> = Target::new("nvptx64-nvidia-cuda", "sm_90");
+
+pub fn configure(command: &mut Command, program: Option<&Path>) {
+    let mut set_default = |name: &str, value: &str| {
+        if std::env::var_os(name).is_none_or(|given| given.is_empty()) {
+            command.env(name, value);
+        }
+    };
+    // A region that ran on the host instead would pass for a test of the GPU's code.
+    set_default("OMP_TARGET_OFFLOAD", "mandatory");
+    let Some(program) = program.filter(|program| program.is_file()) else { return };
+    let (mut has_images, mut fits, mut other_arch) = (false, false, None);
+    // A script has no images, and the runtime reports damaged ones.
+    let _ = find::in_file(program, |found| {
+        if let Found::Image(image) = found {
+            let target = image.target();
+            has_images = true;
+            fits |= target.fit(image.image_kind(), DEFAULT_GPU).is_some();
+            if target.triple().starts_with("nvptx") {
+                other_arch.get_or_insert(target.arch().to_owned());
+            }
+        }
+        Ok::<(), Error>(())
+    });
+    match other_arch {
+        Some(arch) if !fits => set_default("OFFLOAD_SIM_DEVICES", &arch),
+        None if has_images => eprintln!(
+            "offload: warning: {program:?} has no image for an NVIDIA GPU, so its own regions are not simulated"
+        ),
+        _ => {}
+    }
+}
