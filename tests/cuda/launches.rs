@@ -1,6 +1,7 @@
-//! What reaches the driver from clang's real kernels. The double has the limits of an H100.
+//! What reaches the driver from clang's real kernels. The simulator has the limits of an H100.
 
 use crate::rig::{ABORTED, Driver, expect, output_of, rig};
+use crate::tools::Build;
 
 /// Each launch, as the function that holds the region and its shape.
 fn shapes(log: &str) -> Vec<String> {
@@ -17,7 +18,8 @@ fn shapes(log: &str) -> Vec<String> {
 #[test]
 fn shapes_follow_the_mode_the_trip_count_and_the_clauses() {
     let Some(rig) = rig() else { return };
-    let log = output_of(&mut rig.run(Driver::Double, &rig.program("modes")), 0);
+    let log =
+        output_of(&mut rig.run(Driver::Simulator, &rig.program(Build::Optimized, "modes")), 0);
     let expected = [
         "serial grid=1 block=128",
         "spmd grid=8 block=128",
@@ -32,14 +34,13 @@ fn shapes_follow_the_mode_the_trip_count_and_the_clauses() {
         "dynamic_shared grid=1 block=128 shared=100000",
     ];
     assert_eq!(shapes(&log), expected);
-    expect(&log, &["reduction of 8192 bytes", "device 0 of 5 clock=1000000000 calls=0 warps=8448"]);
     assert_eq!(log.matches("new stream").count(), 1, "one thread needs one stream");
 }
 
 #[test]
 fn limits_from_the_environment_leave_room_for_the_main_thread() {
     let Some(rig) = rig() else { return };
-    let mut command = rig.run(Driver::Double, &rig.program("modes"));
+    let mut command = rig.run(Driver::Simulator, &rig.program(Build::Optimized, "modes"));
     command.env("OMP_TEAMS_THREAD_LIMIT", "8").env("OMP_NUM_TEAMS", "5");
     let expected = [
         "serial grid=1 block=8",
@@ -58,7 +59,7 @@ fn limits_from_the_environment_leave_room_for_the_main_thread() {
 #[test]
 fn a_generic_kernel_below_a_warp_gets_a_warning() {
     let Some(rig) = rig() else { return };
-    let log = output_of(rig.run(Driver::Double, rig.gpu_only()).arg("narrow"), 0);
+    let log = output_of(rig.run(Driver::Simulator, rig.gpu_only()).arg("narrow"), 0);
     // With no loop, it gets the 32 teams that each multiprocessor holds.
     assert_eq!(shapes(&log)[1], "narrow grid=4224 block=8");
     expect(&log, &["is in generic mode with a thread limit below 32"]);
@@ -67,37 +68,15 @@ fn a_generic_kernel_below_a_warp_gets_a_warning() {
 #[test]
 fn a_bare_kernel_is_not_cut_down_to_fit() {
     let Some(rig) = rig() else { return };
-    let log = output_of(rig.run(Driver::Double, rig.gpu_only()).arg("oversized"), ABORTED);
+    let log = output_of(rig.run(Driver::Simulator, rig.gpu_only()).arg("oversized"), ABORTED);
     expect(&log, &["[2000, 1, 1] threads, where the kernel allows 1024"]);
-}
-
-#[test]
-fn constructors_and_destructors_run_by_priority() {
-    let Some(rig) = rig() else { return };
-    let log = output_of(&mut rig.run(Driver::Double, &rig.program("constructors")), 0);
-    let events = log.lines().filter_map(|line| match line.strip_prefix("cuda: call ") {
-        None => line.starts_with("cuda: launch __omp").then_some("kernel"),
-        call => call,
-    });
-    let expected =
-        ["_Z5firstv", "_Z6secondv", "_Z5thirdv", "kernel", "_Z12last_but_onev", "_Z4lastv"];
-    assert_eq!(events.collect::<Vec<_>>(), expected);
-}
-
-#[test]
-fn the_device_learns_its_number_and_its_indirect_functions() {
-    let Some(rig) = rig() else { return };
-    let mut command = rig.run(Driver::Double, &rig.program("call_table"));
-    command.env("CUDA_DOUBLE_DEVICES", "90,75,90").env("OFFLOAD_HOST_DEVICES", "0");
-    let log = output_of(command.env("OMP_DEFAULT_DEVICE", "1"), 0);
-    expect(&log, &["device 1 of 2 clock=1000000000 calls=2 "]);
 }
 
 #[test]
 fn stack_and_heap_sizes_come_from_the_environment() {
     let Some(rig) = rig() else { return };
     let run = |stack, status| {
-        let mut command = rig.run(Driver::Double, rig.gpu_only());
+        let mut command = rig.run(Driver::Simulator, rig.gpu_only());
         command.env("LIBOMPTARGET_STACK_SIZE", stack).env("LIBOMPTARGET_HEAP_SIZE", "99");
         output_of(command.env("OMP_TARGET_OFFLOAD", "mandatory"), status)
     };

@@ -1,5 +1,5 @@
-//! The whole stack without a GPU: clang 19's sm_90 programs under `offload run`, on a test double
-//! of the driver, on NVIDIA's stub, and with no driver.
+//! The whole stack without a GPU: clang's and NVIDIA's code for sm_90 on the simulator, under our
+//! library and LLVM's, and with drivers that are missing or useless.
 
 #![cfg(feature = "cli")]
 
@@ -11,9 +11,17 @@ mod bundle;
 mod directives;
 mod drivers;
 mod launches;
+mod life_cycle;
+mod nvidia;
 mod rig;
+mod rpc;
+mod runs;
 #[path = "../../xtask/src/gpu_test/script.rs"]
 mod script;
+mod simulate;
+#[path = "../../xtask/src/gpu_test/suite.rs"]
 mod suite;
 #[path = "../../offload-runtime/plugins/cuda/tests/support/mod.rs"]
 mod support;
+#[path = "../../xtask/src/gpu_test/tools.rs"]
+mod tools;

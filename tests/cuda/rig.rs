@@ -5,10 +5,12 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::{LazyLock, OnceLock};
 
-use crate::bundle::{self, Tools};
-use crate::support::{build_double, fresh_folder, has_tools, succeed, toolkit};
+use crate::bundle;
+use crate::support::{has_tools, succeed, toolkit};
+use crate::tools::{Build, Tools};
 
 pub const OFFLOAD: &str = env!("CARGO_BIN_EXE_offload");
+const SIMULATOR: &str = env!("CARGO_BIN_EXE_libcuda-offload-kit");
 
 pub struct Rig {
     pub tools: Tools,
@@ -19,8 +21,8 @@ pub struct Rig {
 
 #[derive(Clone, Copy, Debug)]
 pub enum Driver {
-    Double,
-    /// The double, without `cuFuncGetParamInfo`.
+    Simulator,
+    /// The simulator, without `cuFuncGetParamInfo`.
     Older,
     /// It has only `cuInit`.
     Ancient,
@@ -33,11 +35,13 @@ pub fn root() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR"))
 }
 
+pub fn support(name: &str) -> PathBuf {
+    root().join("tests/cuda/support").join(name)
+}
+
 fn tools() -> Tools {
-    Tools {
-        cuda: toolkit(),
-        llvm: Path::new(env!("CARGO_TARGET_TMPDIR")).with_file_name("tools/llvm-19"),
-    }
+    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).with_file_name("tools");
+    Tools { cuda: toolkit(), ..Tools::in_folder(&folder) }
 }
 
 /// `None` if the test is skipped.
@@ -48,17 +52,22 @@ pub fn rig() -> Option<&'static Rig> {
 
 impl Rig {
     fn new() -> Self {
-        let (bundle, gpu_only) = Default::default();
-        let rig = Self { tools: tools(), folder: fresh_folder("cuda"), bundle, gpu_only };
+        // It stays until the next run.
+        let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("cuda");
+        let _ = std::fs::remove_dir_all(&folder);
+        let rig =
+            Self { tools: tools(), folder, bundle: OnceLock::new(), gpu_only: OnceLock::new() };
         let library = |driver| {
-            std::fs::create_dir(rig.folder_of(driver)).unwrap();
+            std::fs::create_dir_all(rig.folder_of(driver)).unwrap();
+            std::os::unix::fs::symlink("libcuda.so.1", rig.folder_of(driver).join("libcuda.so"))
+                .unwrap();
             rig.folder_of(driver).join("libcuda.so.1")
         };
-        let sources = root().join("offload-runtime/plugins/cuda/tests/double");
-        for (driver, flags) in [(Driver::Double, &[][..]), (Driver::Older, &["-DBEFORE_CUDA_12_4"])]
-        {
-            build_double(&sources, library(driver).parent().unwrap(), flags);
-        }
+        std::os::unix::fs::symlink(SIMULATOR, library(Driver::Simulator)).unwrap();
+        let (mut older, name) = (std::fs::read(SIMULATOR).unwrap(), b"cuFuncGetParamInfo\0");
+        let exported = older.windows(name.len()).position(|window| window == name).unwrap();
+        older[exported] = b'x';
+        std::fs::write(library(Driver::Older), older).unwrap();
         let ancient = rig.folder.join("ancient.c");
         std::fs::write(&ancient, "int cuInit(unsigned flags) { return 0; }").unwrap();
         succeed(
@@ -83,35 +92,60 @@ impl Rig {
         built.as_ref().unwrap_or_else(|error| panic!("{error}"))
     }
 
-    /// A program of the bundle, which has a twin for the double to run.
-    pub fn program(&self, name: &str) -> PathBuf {
-        self.bundle().join("programs").join(name)
+    /// A program of the bundle.
+    pub fn program(&self, build: Build, name: &str) -> PathBuf {
+        self.bundle().join("programs").join(build.name()).join(name)
+    }
+
+    /// Builds a file of `support/` for the simulator, under a name that no other test uses.
+    pub fn build(&self, build: Build, source: &str, name: &str, flags: &[&str]) -> PathBuf {
+        let program = self.folder.join(format!("{name}-{}", build.name()));
+        let mut command =
+            self.tools.openmp(OFFLOAD.as_ref(), build, &support(source), &program).unwrap();
+        succeed(
+            command
+                .arg("-fopenmp-extensions")
+                .arg("-I")
+                .arg(root().join("tests/openmp/support"))
+                .args(flags),
+        );
+        program
     }
 
     pub fn gpu_only(&self) -> &Path {
-        self.gpu_only.get_or_init(|| {
-            let (source, program) =
-                (root().join("tests/cuda/support/gpu_only.c"), self.folder.join("gpu_only"));
-            succeed(self.tools.openmp(&source, &program, false).arg("-fopenmp-extensions"));
-            program
-        })
+        self.gpu_only.get_or_init(|| self.build(Build::Optimized, "gpu_only.c", "gpu_only", &[]))
     }
 
     pub fn command(&self, driver: Driver, program: impl AsRef<Path>) -> Command {
         let mut command = Command::new("timeout");
-        command.args(["--signal=KILL", "300"]).arg(program.as_ref()).current_dir(&self.folder);
+        command.args(["--signal=KILL", "600"]).arg(program.as_ref()).current_dir(&self.folder);
         command.env("LD_LIBRARY_PATH", self.folder_of(driver)).env_remove("CUDA_VISIBLE_DEVICES");
-        command.env("CUDA_DOUBLE_PTXAS", self.tools.cuda.join("bin/ptxas"));
         command.env("OMP_WAIT_POLICY", "passive").env("XDG_CACHE_HOME", &self.folder);
+        command.env("TMPDIR", &self.folder).env("OFFLOAD_SIM_STRICT", "1");
         command
     }
 
-    /// `offload run`, with the double's log on.
+    /// `offload run`, with the simulator's log on.
     pub fn run(&self, driver: Driver, program: &Path) -> Command {
         let mut command = self.command(driver, OFFLOAD);
-        let libraries = std::env::join_paths([self.folder_of(driver), self.tools.llvm.join("lib")]);
-        command.env("LD_LIBRARY_PATH", libraries.unwrap()).env("CUDA_DOUBLE_LOG", "1");
-        command.args(["run", "--"]).arg(program);
+        command.env("OFFLOAD_SIM_LOG", "1").args(["run", "--"]).arg(program);
+        command
+    }
+
+    /// `offload run --simulate`, where no other driver can be loaded.
+    pub fn simulate(&self, options: &[&str], program: &Path) -> Command {
+        let mut command = self.command(Driver::Unloadable, OFFLOAD);
+        command.args(["run", "--simulate"]).args(options).arg("--").arg(program);
+        command
+    }
+
+    /// The program on LLVM's library, and that on the simulator.
+    pub fn on_llvm(&self, build: Build, program: &Path) -> Command {
+        let mut command = self.command(Driver::Simulator, program);
+        let libraries =
+            std::env::join_paths([self.folder_of(Driver::Simulator), self.tools.llvm_lib(build)]);
+        command.env("LD_LIBRARY_PATH", libraries.unwrap()).env("OMP_TARGET_OFFLOAD", "mandatory");
+        command.env_remove("OFFLOAD_SIM_STRICT");
         command
     }
 }

@@ -5,7 +5,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use xshell::{Shell, cmd};
 
-use crate::{dist, workspace};
+use crate::{dist, gpu_test, workspace};
+
+const PROGRAM: &str = "tests/openmp/programs/structures.c";
 
 type Route = fn(&Shell, &Path, &Path) -> Result<()>;
 
@@ -13,6 +15,8 @@ pub fn run(sh: &Shell) -> Result<()> {
     let folder = sh.create_temp_dir()?;
     let folder = folder.path();
     let programs = build_programs(sh, folder)?;
+    let for_gpu = gpu_test::build_simulable(sh, PROGRAM.as_ref(), folder)?;
+    let runs = [(None, &programs[0]), (None, &programs[1]), (Some("--simulate"), &for_gpu)];
     let routes: [(&str, Route); 3] =
         [("git", from_git), ("crates", from_crates), ("archive", from_archive)];
     for (name, install) in routes {
@@ -23,12 +27,12 @@ pub fn run(sh: &Shell) -> Result<()> {
         let moved = prefix.with_extension("moved");
         std::fs::rename(prefix, &moved)?;
         let _outside = sh.push_dir(folder);
-        for program in &programs {
-            let run = cmd!(sh, "{moved}/bin/offload run -- {program}").env_clear();
+        for (option, program) in runs {
+            let run = cmd!(sh, "{moved}/bin/offload run {option...} -- {program}").env_clear();
             let printed = run.env("HOME", &moved).read()?;
             ensure!(printed.starts_with("passed with"), "{} printed {printed}", program.display());
         }
-        println!("ok: the install from the {name} runs a program, compiled and from bitcode");
+        println!("ok: the install from the {name} runs a program compiled, from bitcode and simulated");
     }
     Ok(())
 }
@@ -44,7 +48,7 @@ fn build_programs(sh: &Shell, folder: &Path) -> Result<[PathBuf; 2]> {
             sh,
             "clang-22 -O1 -fopenmp -fopenmp-targets=x86_64-pc-linux-gnu {flags...} -o {program}"
         )
-        .args(["-Itests/openmp/support", "tests/openmp/programs/structures.c"])
+        .args(["-Itests/openmp/support", PROGRAM])
         .env("COMPILER_PATH", folder)
         .run()?;
     }

@@ -19,7 +19,10 @@ const PACKAGES: &[&str] = &[
     "llvm-22",
     "llvm-22-dev",
     "llvm-22-tools",
+    "python3-pip",
+    "unzip",
     "valgrind",
+    "xz-utils",
 ];
 
 /// These conflict with LLVM 22's, so they are unpacked into `target/tools/llvm-19`.

@@ -16,12 +16,14 @@ const HOST: &str = "offload-plugin-host";
 const CUDA: &str = "offload-plugin-cuda";
 
 /// The siblings that each library crate may depend on, outside its tests.
-const ALLOWED: [(&str, &[&str]); 9] = [
+const ALLOWED: [(&str, &[&str]); 11] = [
     (FORMAT, &[]),
     (PLUGIN_API, &[]),
     ("lto-import", &[]),
     ("jit-mm", &[]),
     ("jit-mm-cranelift", &["jit-mm"]),
+    ("ptx-sim", &[]),
+    ("ptx-sim-cuda", &["ptx-sim", FORMAT]),
     ("offload-runtime", &[FORMAT, PLUGIN_API]),
     (HOST, &[PLUGIN_API, FORMAT, "jit-mm"]),
     (CUDA, &[PLUGIN_API, FORMAT, "jit-mm"]),
@@ -144,6 +146,7 @@ fn test_elsewhere(sh: &Shell, package: &Package, crates: &[Package]) -> Result<(
     let profile = [
         r#"--config=profile.dev.debug="line-tables-only""#,
         r#"--config=profile.dev.package."*".debug=false"#,
+        "--config=profile.dev.package.ptx-sim.opt-level=2",
     ];
     let _in_folder = sh.push_dir(folder);
     eprintln!("{} with {copied:?}, outside the tree", package.name);

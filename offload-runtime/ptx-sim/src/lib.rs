@@ -10,6 +10,7 @@ mod link;
 mod machine;
 mod memory;
 mod syntax;
+mod wide;
 
 pub use bytemuck::Pod;
 pub use device::{Device, Module};

@@ -1,19 +1,11 @@
 // A kernel in each execution mode. Each is alone in its function, and so has that name in it.
-// What only a GPU does is checked only where a kernel says that it ran on one.
 // FLAGS: -fopenmp-extensions
 // RUN:
 // RUN: OMP_TEAMS_THREAD_LIMIT=8 OMP_NUM_TEAMS=5 limited
 #include "check.h"
 
-#ifdef __NVPTX__
-#define IS_GPU 1
 void *llvm_omp_target_dynamic_shared_alloc(void);
 #pragma omp declare target to(llvm_omp_target_dynamic_shared_alloc)
-#else
-#define IS_GPU 0
-#endif
-
-static int on_gpu;
 
 // The optimizer cannot see through this, so a kernel that calls it stays generic.
 __attribute__((noinline, optnone)) void count(int *visits) {
@@ -22,13 +14,13 @@ __attribute__((noinline, optnone)) void count(int *visits) {
 }
 
 static void serial(void) {
-  int is_gpu = 0;
-#pragma omp target map(from : is_gpu)
+  int ran = 0;
+#pragma omp target map(from : ran)
   {
     ON_DEVICE();
-    is_gpu = IS_GPU;
+    ran = 1;
   }
-  on_gpu = is_gpu;
+  CHECK(ran);
 }
 
 static void spmd(long n) {
@@ -62,14 +54,14 @@ static void generic(int limit, int most_threads) {
         threads = omp_get_num_threads();
     }
   }
-  CHECK(visits == 303 && threads >= 1 && (!on_gpu || threads <= most_threads));
+  CHECK(visits == 303 && threads >= 1 && threads <= most_threads);
 }
 
 static void bare(void) {
   int visits = 0;
 #pragma omp target teams ompx_bare num_teams(6) thread_limit(48) map(visits)
   __atomic_fetch_add(&visits, 1, __ATOMIC_RELAXED);
-  CHECK(!on_gpu || visits == 6 * 48);
+  CHECK(visits == 6 * 48);
 }
 
 // More than the 48 KiB that a kernel gets without asking.
@@ -77,13 +69,9 @@ static void dynamic_shared(void) {
   int last = 0;
 #pragma omp target ompx_dyn_cgroup_mem(100000) map(from : last)
   {
-#ifdef __NVPTX__
     volatile char *memory = llvm_omp_target_dynamic_shared_alloc();
     memory[99999] = 7;
     last = memory[99999];
-#else
-    last = 7;
-#endif
   }
   CHECK(last == 7);
 }
@@ -91,7 +79,7 @@ static void dynamic_shared(void) {
 int main(int argc, char **argv) {
   serial();
   spmd(1000);
-  spmd(10000000);
+  spmd(1100000);
   clauses(7, 96);
   generic(0, is_case(argc, argv, "limited") ? 8 : 128);
   generic(4, 4);

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -14,11 +15,6 @@ static void plain(void) {
   on_host = omp_is_initial_device();
   printf("%d devices, on the %s\n", omp_get_num_devices(), on_host ? "host" : "device");
   fflush(stdout);
-}
-
-static void faulty(void) {
-#pragma omp target
-  ;
 }
 
 __attribute__((noinline, optnone)) void opaque(int *value) { ++*value; }
@@ -38,7 +34,7 @@ static void oversized(int threads) {
   ;
 }
 
-static void too_late(void) {
+static void at_exit(void) {
   omp_target_free(memory, 0);
   plain();
 }
@@ -54,18 +50,24 @@ static void in_child(void (*work)(void)) {
   fflush(stdout);
 }
 
+static void print_threads(void) {
+  struct stat tasks;
+  stat("/proc/self/task", &tasks);
+  printf("%d threads\n", (int)tasks.st_nlink - 2);
+}
+
 static void let_go(void) { omp_target_free(memory, 0); }
 
 int main(int argc, char **argv) {
   const char *name = argc > 1 ? argv[1] : "plain";
   if (!strcmp(name, "late"))
-    atexit(too_late);
+    atexit(at_exit);
   if (!strcmp(name, "early_fork"))
     in_child(plain);
   plain();
   memory = omp_target_alloc(64, 0);
-  if (!strcmp(name, "faulty"))
-    faulty();
+  if (!strcmp(name, "threads"))
+    print_threads();
   if (!strcmp(name, "narrow"))
     narrow();
   if (!strcmp(name, "oversized"))

@@ -7,6 +7,7 @@ mod lto;
 mod lto_cache;
 pub mod plain_distributor;
 mod runtime;
+mod simulator;
 
 use anyhow::Result;
 use xshell::Shell;
@@ -14,6 +15,7 @@ use xshell::Shell;
 #[derive(clap::Subcommand)]
 pub enum Suite {
     Runtime(runtime::Args),
+    Simulator(simulator::Args),
     Bitcode(bitcode::Args),
     Format(format::Args),
     Jit(jit::Args),
@@ -25,6 +27,7 @@ impl Suite {
     pub fn run(self, sh: &Shell) -> Result<()> {
         match self {
             Self::Runtime(args) => args.run(sh),
+            Self::Simulator(args) => args.run(sh),
             Self::Bitcode(args) => args.run(sh),
             Self::Format(args) => args.run(sh),
             Self::Jit(args) => args.run(sh),

@@ -1,5 +1,6 @@
 // Launch latency and copy bandwidth through OpenMP, beside the same work done with the driver.
 // The two take turns in one process and one context, and each figure is a median.
+// With --peer it runs on LLVM's library, which has no goals.
 #include <cuda.h>
 #include <omp.h>
 #include <stdio.h>
@@ -22,7 +23,7 @@ enum { ROUNDS = 21 };
 static const char EMPTY_PTX[] = ".version 7.0\n.target sm_75\n.address_size 64\n"
                                 ".visible .entry empty(.param .u64 environment) { ret; }\n";
 
-static int is_quick, missed;
+static int is_quick, is_peer, missed;
 static size_t bytes;
 static void *host, *device;
 static CUstream stream;
@@ -92,7 +93,7 @@ static Seconds measure(void (*ours)(void), void (*driver)(void), int calls) {
 static void report(const char *name, const char *unit, double ours, double driver, double goal,
                    int is_met) {
   printf("%-24s %8.2f %-4s %8.2f %-4s %6.3f", name, ours, unit, driver, unit, ours / driver);
-  if (goal && !is_quick) {
+  if (goal && !is_quick && !is_peer) {
     printf("  goal %.2f %s", goal, is_met ? "met" : "MISSED");
     missed |= !is_met;
   }
@@ -111,7 +112,10 @@ static void bandwidth(const char *name, void (*ours)(void), void (*driver)(void)
 }
 
 int main(int argc, char **argv) {
-  is_quick = argc > 1 && !strcmp(argv[1], "--quick");
+  for (int i = 1; i < argc; i++) {
+    is_quick |= !strcmp(argv[i], "--quick");
+    is_peer |= !strcmp(argv[i], "--peer");
+  }
   bytes = is_quick ? 1 << 16 : 256 << 20;
   CHECK(omp_get_num_devices() == 0);
   CHECK(!(device = omp_target_alloc(bytes, 0)));
@@ -124,7 +128,7 @@ int main(int argc, char **argv) {
   CHECK(cuModuleLoadDataEx(&module, EMPTY_PTX, 0, NULL, NULL));
   CHECK(cuModuleGetFunction(&empty, module, "empty"));
 
-  printf("%-24s %13s %13s %6s\n", "", "offload-kit", "driver", "ratio");
+  printf("%-24s %13s %13s %6s\n", "", is_peer ? "LLVM 22" : "offload-kit", "driver", "ratio");
   latency("launch, empty kernel", bare_launch, 1.15);
   latency("launch, omp target", target_launch, 0);
   CHECK(!(host = llvm_omp_target_alloc_host(bytes, 0)));

@@ -4,20 +4,19 @@ mod bundle;
 #[path = "../../../tests/openmp/directives.rs"]
 #[allow(dead_code)]
 mod directives;
+mod install;
 mod script;
+mod suite;
+mod tools;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-use xshell::{Shell, cmd};
+use xshell::Shell;
 
-use self::bundle::Tools;
+use self::tools::{Build, Tools};
 use crate::workspace::{self, target_dir};
-
-/// clang 19 cannot use CUDA 13, and the tests need `sm_100f`, which came with 12.9.
-const PACKAGES: &[&str] =
-    &["cuda-nvcc-tools=12.9", "cuda-cudart-dev_linux-64=12.9", "cuda-driver-dev_linux-64=12.9"];
 
 /// Run the conformance kit, the OpenMP suite and the benchmarks on an NVIDIA GPU.
 #[derive(clap::Args)]
@@ -32,17 +31,7 @@ pub struct Args {
 
 impl Args {
     pub fn run(self, sh: &Shell) -> Result<()> {
-        let tools = Tools {
-            cuda: target_dir().join("tools/cuda"),
-            llvm: target_dir().join("tools/llvm-19"),
-        };
-        for file in tools.files() {
-            let file_name = file.display();
-            ensure!(
-                file.exists(),
-                "{file_name} is missing; run `cargo xtask test --install-tools`"
-            );
-        }
+        let tools = installed_tools()?;
         let folder = match &self.bundle {
             Some(folder) => std::path::absolute(folder)?,
             None => target_dir().join("gpu-test"),
@@ -50,9 +39,13 @@ impl Args {
         bundle::check_destination(&folder)?;
         let offload = workspace::build_release(sh)?;
         let bytes = bundle::build(&tools, workspace::root(), &offload, &folder)?;
+        let with_peer = bundle::add_peer(&tools, &folder, bytes)?;
+        if with_peer == bytes {
+            eprintln!("warning: LLVM's library does not fit in the bundle, and is left out");
+        }
         let script = folder.join(bundle::SCRIPT);
         if self.bundle.is_some() {
-            println!("built {:.1} MB; run {}", bytes as f64 / 1e6, script.display());
+            println!("built {:.1} MB; run {}", with_peer as f64 / 1e6, script.display());
             return Ok(());
         }
         let status = Command::new(&script).status().context("cannot start the tests")?;
@@ -62,24 +55,24 @@ impl Args {
     }
 }
 
-/// Installs ptxas, cuda.h and the stub driver into `target/tools/cuda`. None needs a GPU.
 pub fn install_tools(sh: &Shell) -> Result<()> {
-    let prefix = target_dir().join("tools/cuda");
-    // It is made last, so it shows that an install was finished.
-    if prefix.join("lib64").exists() {
-        return Ok(());
+    let tools = Tools::in_folder(&target_dir().join("tools"));
+    install::cuda(sh, &tools).and(install::device_runtime(sh, &tools))
+}
+
+fn installed_tools() -> Result<Tools> {
+    let tools = Tools::in_folder(&target_dir().join("tools"));
+    for file in tools.files() {
+        let file_name = file.display();
+        ensure!(file.exists(), "{file_name} is missing; run `cargo xtask test --install-tools`");
     }
-    cmd!(sh, "micromamba --version").quiet().ignore_stdout().run().context(
-        "the CUDA tools are installed from conda-forge with micromamba, which is not on the PATH",
-    )?;
-    sh.remove_path(&prefix)?;
-    cmd!(sh, "micromamba create --yes --quiet --prefix {prefix}")
-        .args(["--override-channels", "--channel", "conda-forge"])
-        .args(PACKAGES)
-        .run()?;
-    // clang looks for the layout of NVIDIA's own installer.
-    for (link, folder) in [("include", "include"), ("lib64", "lib")] {
-        std::os::unix::fs::symlink(format!("targets/x86_64-linux/{folder}"), prefix.join(link))?;
-    }
-    Ok(())
+    Ok(tools)
+}
+
+/// Builds a program of the OpenMP suite for the simulator, into `folder`.
+pub fn build_simulable(sh: &Shell, source: &Path, folder: &Path) -> Result<PathBuf> {
+    let (offload, program) = (workspace::build_release(sh)?, folder.join("simulable"));
+    let mut build = installed_tools()?.openmp(&offload, Build::Optimized, source, &program)?;
+    tools::run(build.current_dir(workspace::root()).arg("-Itests/openmp/support"))?;
+    Ok(program)
 }

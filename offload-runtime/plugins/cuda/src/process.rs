@@ -6,7 +6,7 @@
 
 use std::sync::{Arc, OnceLock};
 
-use offload_plugin_api::Result;
+use offload_plugin_api::{Error, ErrorKind, Result};
 
 use crate::driver::{Driver, ensure_not_forked};
 use crate::life_cycle;
@@ -15,7 +15,10 @@ static DRIVER: OnceLock<Arc<Driver>> = OnceLock::new();
 
 /// No thread waits for another here, since loading takes the dynamic loader's lock.
 pub fn start_driver() -> Result<Arc<Driver>> {
-    ensure_not_forked()?;
+    ensure_not_forked().map_err(|error| {
+        let remedy = "an OpenMP program that forks before it offloads needs OFFLOAD_LATE_DRIVER=1";
+        Error::new(ErrorKind::Unsupported, format!("{error}; {remedy}"))
+    })?;
     if let Some(driver) = DRIVER.get() {
         return Ok(driver.clone());
     }

@@ -110,6 +110,22 @@ pub fn with_context(
     })
 }
 
+/// Like `with_context`, for a call on a stream or an event. NVIDIA's driver takes the context from
+/// that, and LLVM's plugin relies on it.
+pub fn with_owner(
+    call: &'static str,
+    handle: usize,
+    work: impl FnOnce(&'static Driver, &'static Context) -> Result,
+) -> CUresult {
+    let lenient = DRIVER.get().and_then(|it| it.as_ref().ok()).filter(|it| !it.settings.is_strict);
+    let usable = lenient.filter(|_| !IS_FORKED.load(Ordering::Relaxed));
+    let owner = usable.and_then(|driver| Some(lock(&driver.objects).get(&handle)?.0));
+    let current = CURRENT.replace(owner.unwrap_or(CURRENT.get()));
+    let status = with_context(call, work);
+    CURRENT.set(current);
+    status
+}
+
 impl Context {
     pub fn check(&self) -> Result {
         self.fault.get().cloned().map_or(Ok(()), Err)

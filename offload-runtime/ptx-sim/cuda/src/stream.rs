@@ -17,6 +17,8 @@ struct Commands {
     waiting: VecDeque<Command>,
     finished: u64,
     is_running: bool,
+    /// The count of commands up to the last copy to the host.
+    last_download: u64,
 }
 
 pub struct Stream {
@@ -55,6 +57,17 @@ impl Stream {
 
     pub fn has_waiting_commands(&self) -> bool {
         !lock(&self.commands).waiting.is_empty()
+    }
+
+    /// Notes that the newest command writes host memory.
+    pub fn note_download(self: &Arc<Self>) {
+        let count = self.mark().count;
+        lock(&self.commands).last_download = count;
+    }
+
+    pub fn has_pending_download(&self) -> bool {
+        let commands = lock(&self.commands);
+        commands.finished < commands.last_download
     }
 
     /// The place after all commands so far.

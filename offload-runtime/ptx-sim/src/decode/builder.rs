@@ -257,9 +257,7 @@ impl<'a> Builder<'a> {
         function: impl Fn([u64; N]) -> u64 + Copy + Send + Sync + 'static,
     ) {
         self.run(&[output], &inputs, move |cpu, op| {
-            // A copy, so that what it has captured stays in the processor's registers.
-            let function = function;
-            cpu.compute(op.operands[0], op.slots(1), |_, inputs| function(inputs));
+            cpu.compute(op.operands[0], op.slots(1), move |_, inputs| function(inputs));
             Ok(())
         });
     }
@@ -289,7 +287,8 @@ impl<'a> Builder<'a> {
     pub fn select(&mut self, output: Slot, [chosen, other, predicate]: [Slot; 3]) {
         self.run(&[output], &[chosen, other, predicate], |cpu, op| {
             let bits = cpu.predicate(op.operands[3]);
-            let choose = |lane: usize, [a, b]: [u64; 2]| if bits >> lane & 1 != 0 { a } else { b };
+            let choose =
+                move |lane: usize, [a, b]: [u64; 2]| if bits >> lane & 1 != 0 { a } else { b };
             cpu.compute(op.operands[0], op.slots(1), choose);
             Ok(())
         });

@@ -9,6 +9,7 @@ use super::stack::{extract, insert};
 use super::{Lanes, WARP_SIZE, lanes_of};
 use crate::error::{Error, ErrorKind, Result};
 use crate::memory::{Allocation, Kind, Memory, View, Word};
+use crate::wide::widely;
 
 /// Where the generic address space shows the others. Each has 32 bits.
 pub const SHARED_WINDOW: u64 = 0x3F00_0000_0000;
@@ -35,6 +36,13 @@ impl Address {
     #[inline]
     fn from(self, base: u64) -> u64 {
         (base.wrapping_add(self.offset) & self.bits).wrapping_add(self.window)
+    }
+
+    #[inline(always)]
+    fn for_all(self, bases: &Lanes) -> Lanes {
+        let mut addresses = *bases;
+        addresses.iter_mut().for_each(|address| *address = self.from(*address));
+        addresses
     }
 }
 
@@ -136,7 +144,7 @@ struct Access {
 
 impl Grid {
     /// The memory around an address that is not local.
-    #[inline]
+    #[inline(always)]
     fn view<'a>(&'a mut self, block: &'a Block, address: u64, access: Access) -> Option<View<'a>> {
         match window_of(address) {
             SHARED_WINDOW if !access.is_global => self.shared.view(block, address),
@@ -148,6 +156,15 @@ impl Grid {
                 (!access.is_write || allocation.kind != Kind::Constant).then(|| allocation.view())
             }
         }
+    }
+
+    /// Like `view`, if the access is aligned and lies within it.
+    #[inline(always)]
+    fn whole<'a>(&'a mut self, block: &'a Block, address: u64, access: Access) -> Option<View<'a>> {
+        let is_possible =
+            address.is_multiple_of(access.bytes) && window_of(address) != LOCAL_WINDOW;
+        let view = if is_possible { self.view(block, address, access) } else { None };
+        view.filter(|view| view.holds(address, access.bytes))
     }
 
     #[cold]
@@ -188,7 +205,7 @@ enum Target<'a> {
 
 impl Cpu<'_> {
     /// The address of the first lane, and whether all have that one.
-    #[inline]
+    #[inline(always)]
     fn first_address(&self, base: Slot, form: Address) -> (u64, bool) {
         if form.is_in_frame {
             return (form.from(self.frame.start.into()), true);
@@ -204,7 +221,7 @@ impl Cpu<'_> {
 
     /// Visits each of the `N` elements of each lane. Neighbouring lanes mostly use one allocation,
     /// which is then looked up once.
-    #[inline(always)]
+    #[inline(never)]
     fn visit<W: Word, const N: usize>(
         &mut self,
         (base, form): (Slot, Address),
@@ -272,23 +289,76 @@ impl Cpu<'_> {
             }
             return Ok(address);
         }
-        let first = self.first_lane();
-        let is_broadcast = is_uniform && mask != 1 << first && window_of(address) != LOCAL_WINDOW;
-        self.mask = if is_broadcast { 1 << first } else { mask };
+        let access =
+            Access { bytes: W::BYTES * N as u64, is_write: false, is_global: form.is_global };
+        if is_uniform && let Some(view) = self.grid.whole(self.block, address, access) {
+            for (at, output) in (address..).step_by(W::BYTES as usize).zip(outputs) {
+                let (value, values) =
+                    (view.load::<W>(at).unwrap_or(0), &mut self.registers[output.index()]);
+                match mask {
+                    u32::MAX => values.fill(value),
+                    _ => lanes_of(mask).for_each(|lane| values[lane] = value),
+                }
+            }
+            return Ok(address);
+        }
+        if mask == u32::MAX && self.gather::<W, N>(outputs, (base, form), address).is_some() {
+            return Ok(address);
+        }
         self.visit::<W, N>((base, form), false, |registers, lane, element, at, target| {
             registers[outputs[element].index()][lane] = match target {
                 Target::Local(word) => extract::<W>(*word, at),
                 Target::Other(view) => view.load::<W>(at)?,
             };
             Some(())
-        })?;
-        self.mask = mask;
-        if is_broadcast {
-            for output in outputs {
-                self.write(output, &[self.read(output)[first]; WARP_SIZE]);
-            }
-        }
-        Ok(address)
+        })
+        .map(|()| address)
+    }
+
+    /// The usual load: all lanes of a warp read the allocation that the `first` address is in.
+    #[inline(never)]
+    fn gather<W: Word, const N: usize>(
+        &mut self,
+        outputs: [Slot; N],
+        (base, form): (Slot, Address),
+        first: u64,
+    ) -> Option<()> {
+        let access =
+            Access { bytes: W::BYTES * N as u64, is_write: false, is_global: form.is_global };
+        let (view, registers, constants) =
+            (self.grid.whole(self.block, first, access)?, &mut *self.registers, self.constants);
+        widely(
+            #[inline(always)]
+            move || {
+                let (bases, mut values) =
+                    (operand(registers, constants, base), [Lanes::default(); N]);
+                view.gather::<W, N, WARP_SIZE>(&form.for_all(bases), &mut values)?;
+                outputs
+                    .iter()
+                    .zip(values)
+                    .for_each(|(output, values)| registers[output.index()] = values);
+                Some(())
+            },
+        )
+    }
+
+    /// Like `gather`, from the lowest lane up.
+    #[inline(never)]
+    fn scatter<W: Word, const N: usize>(
+        &mut self,
+        inputs: [Slot; N],
+        (base, form): (Slot, Address),
+        first: u64,
+    ) -> Option<()> {
+        let access =
+            Access { bytes: W::BYTES * N as u64, is_write: true, is_global: form.is_global };
+        let read = |slot| operand(self.registers, self.constants, slot);
+        let (view, bases, values) =
+            (self.grid.whole(self.block, first, access)?, read(base), inputs.map(read));
+        widely(
+            #[inline(always)]
+            move || view.scatter::<W, N, WARP_SIZE>(&form.for_all(bases), values),
+        )
     }
 
     /// Follows a load that sees what other threads write.
@@ -316,6 +386,10 @@ impl Cpu<'_> {
                     mask => lanes_of(mask).for_each(put),
                 }
             }
+            return Ok(());
+        }
+        let is_plain = self.mask == u32::MAX && self.grid.first_in_turn == 0;
+        if is_plain && self.scatter::<W, N>(inputs, (base, form), address).is_some() {
             return Ok(());
         }
         self.visit::<W, N>((base, form), true, |registers, lane, element, at, target| {

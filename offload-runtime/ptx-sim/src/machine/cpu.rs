@@ -10,6 +10,7 @@ use super::stack::Stack;
 use super::{Lanes, WARP_SIZE, blend, first_lane, lanes_of, lanes_where};
 use crate::error::Error;
 use crate::memory::{Memory, Storage};
+use crate::wide::widely;
 
 /// Reads that see what they saw before, after which threads are taken to be waiting for others.
 const POLLS_OF_A_STALL: u32 = 16;
@@ -146,12 +147,17 @@ impl Cpu<'_> {
         function: impl Fn(usize, [u64; N]) -> u64,
     ) {
         if self.mask == u32::MAX {
-            let inputs: [&Lanes; N] = from_fn(|index| self.read(inputs[index]));
-            let mut values = [0; WARP_SIZE];
-            for (lane, value) in values.iter_mut().enumerate() {
-                *value = function(lane, from_fn(|index| inputs[index][lane]));
-            }
-            self.registers[output.index()] = values;
+            widely(
+                #[inline(always)]
+                move || {
+                    let inputs: [&Lanes; N] = from_fn(|index| self.read(inputs[index]));
+                    let mut values = [0; WARP_SIZE];
+                    for (lane, value) in values.iter_mut().enumerate() {
+                        *value = function(lane, from_fn(|index| inputs[index][lane]));
+                    }
+                    self.registers[output.index()] = values;
+                },
+            );
         } else {
             for lane in lanes_of(self.mask) {
                 let value = function(lane, from_fn(|index| self.read(inputs[index])[lane]));
@@ -169,9 +175,18 @@ impl Cpu<'_> {
         function: impl Fn([u64; N]) -> bool,
     ) {
         let inputs: [&Lanes; N] = from_fn(|index| self.read(inputs[index]));
-        let test = |lane: usize| function(from_fn(|index| inputs[index][lane]));
+        let test = move |lane: usize| function(from_fn(|index| inputs[index][lane]));
         let bits = match self.mask {
-            u32::MAX => (0..WARP_SIZE).fold(0, |bits, lane| bits | u32::from(test(lane)) << lane),
+            u32::MAX => widely(
+                #[inline(always)]
+                move || {
+                    let mut bits = 0;
+                    for lane in 0..WARP_SIZE {
+                        bits |= u64::from(test(lane)) << lane;
+                    }
+                    bits as u32
+                },
+            ),
             mask => lanes_where(mask, test),
         };
         self.set_predicate(output, bits);

@@ -1,5 +1,4 @@
-//! Bytes that kernels and host threads may touch at the same time. All of the crate's `unsafe`
-//! code is here.
+//! Bytes that kernels and host threads may touch at the same time.
 
 use std::alloc::{Layout, alloc_zeroed, dealloc};
 use std::ptr::NonNull;
@@ -174,6 +173,57 @@ impl View<'_> {
     pub fn store<W: Word>(self, address: u64, value: u64) -> Option<()> {
         // SAFETY: as above.
         self.word::<W>(address).map(|place| unsafe { W::narrow(value).store(place) })
+    }
+
+    /// Whether every address starts `bytes` bytes within the view, and is aligned to that.
+    #[inline(always)]
+    fn holds_all(self, addresses: &[u64], bytes: u64) -> bool {
+        let Some(last) = self.bytes.checked_sub(bytes) else { return false };
+        // An offset is out of range if it, or its distance from the last, has the top bit set.
+        let (mut outside, mut unaligned) = (0, 0);
+        for address in addresses {
+            let offset = address.wrapping_sub(self.address);
+            (outside, unaligned) =
+                (outside | offset | last.wrapping_sub(offset), unaligned | address);
+        }
+        let is_placed_alike = (self.address ^ self.start.addr() as u64).is_multiple_of(8);
+        outside >> 63 == 0 && unaligned.is_multiple_of(bytes) && is_placed_alike
+    }
+
+    /// Loads a vector of `N` words from each address, or nothing unless all can be loaded.
+    #[inline(always)]
+    pub fn gather<W: Word, const N: usize, const LANES: usize>(
+        self,
+        addresses: &[u64; LANES],
+        into: &mut [[u64; LANES]; N],
+    ) -> Option<()> {
+        self.holds_all(addresses, W::BYTES * N as u64).then_some(())?;
+        for (element, values) in into.iter_mut().enumerate() {
+            for (value, address) in values.iter_mut().zip(addresses) {
+                let offset = (address - self.address) as usize + element * size_of::<W>();
+                // SAFETY: `holds_all` checked the bounds and the alignment.
+                *value = unsafe { W::load(self.start.add(offset)) }.widen();
+            }
+        }
+        Some(())
+    }
+
+    /// The reverse of `gather`.
+    #[inline(always)]
+    pub fn scatter<W: Word, const N: usize, const LANES: usize>(
+        self,
+        addresses: &[u64; LANES],
+        from: [&[u64; LANES]; N],
+    ) -> Option<()> {
+        self.holds_all(addresses, W::BYTES * N as u64).then_some(())?;
+        for (element, values) in from.into_iter().enumerate() {
+            for (&value, address) in values.iter().zip(addresses) {
+                let offset = (address - self.address) as usize + element * size_of::<W>();
+                // SAFETY: as above.
+                unsafe { W::narrow(value).store(self.start.add(offset)) };
+            }
+        }
+        Some(())
     }
 
     /// Returns the old value.

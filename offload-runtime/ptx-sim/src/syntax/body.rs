@@ -54,11 +54,14 @@ impl<'a> Parser<'a> {
         if guard.is_none() && self.take_mark(b':')? {
             return self.labelled(opcode, line);
         }
-        // Their operands have a grammar of their own.
-        if let Some("tex" | "tld4" | "suld" | "sust" | "sured" | "cp") = opcode.split('.').next() {
-            return Err(Error::unsupported(format_args!("`{opcode}`")));
-        }
-        let operands = self.list_until(b';', Self::operand)?;
+        let operands = match opcode.split('.').next() {
+            Some("call") => self.list_until(b';', Self::call_operand)?,
+            // Their operands have a grammar of their own.
+            Some("tex" | "tld4" | "suld" | "sust" | "sured" | "cp") => {
+                return Err(Error::unsupported(format_args!("`{opcode:.80}`")));
+            }
+            _ => self.list_until(b';', Self::operand)?,
+        };
         Ok(Some(Statement::Instruction(Instruction { line, guard, opcode, operands })))
     }
 

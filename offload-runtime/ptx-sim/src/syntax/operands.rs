@@ -118,15 +118,24 @@ impl<'a> Parser<'a> {
         self.name().map(kind)
     }
 
+    fn group(&mut self, end: u8) -> Result<Vec<Operand<'a>>> {
+        self.advance()?;
+        self.nested(|parser| parser.list_until(end, Self::operand))
+    }
+
+    /// In a call, and only there, parentheses make a list.
+    pub fn call_operand(&mut self) -> Result<Operand<'a>> {
+        if self.token == Token::Mark(b'(') {
+            self.group(b')').map(Operand::List)
+        } else {
+            self.operand()
+        }
+    }
+
     pub fn operand(&mut self) -> Result<Operand<'a>> {
-        let group = |parser: &mut Self, end| {
-            parser.advance()?;
-            parser.nested(|parser| parser.list_until(end, Self::operand))
-        };
         match self.token {
             Token::Mark(b'!') => self.guard(),
-            Token::Mark(b'{') => group(self, b'}').map(Operand::Vector),
-            Token::Mark(b'(') => group(self, b')').map(Operand::List),
+            Token::Mark(b'{') => self.group(b'}').map(Operand::Vector),
             Token::Mark(b'[') => {
                 self.advance()?;
                 let address = match self.token {
@@ -145,7 +154,7 @@ impl<'a> Parser<'a> {
                     _ => Operand::Name(name),
                 })
             }
-            Token::Word(_) | Token::Number(_) | Token::Mark(b'+' | b'-' | b'~') => {
+            Token::Word(_) | Token::Number(_) | Token::Mark(b'+' | b'-' | b'~' | b'(') => {
                 self.number().map(Operand::Number)
             }
             _ => Err(self.expected("an operand")),

@@ -1,4 +1,4 @@
-//! Devices, contexts, queues and memory. The double checks every address of an `unsafe` call.
+//! Devices, contexts, queues and memory. The simulator checks every address of an `unsafe` call.
 
 use std::ffi::c_void;
 use std::ptr::null_mut;
@@ -92,7 +92,7 @@ fn memory_stays_pinned_until_every_device_lets_go() {
 fn freed_pinned_and_managed_blocks_are_reused_up_to_a_limit() {
     let Some(rig) = rig() else { return };
     let device = rig.open(0);
-    // The double never gives out an address twice.
+    // The simulator does not give out an address again so soon.
     let cycle = |kind, sizes: &[usize]| {
         let blocks = sizes.iter().map(|&bytes| device.allocate(kind, bytes, 8).unwrap());
         let blocks: Vec<_> = blocks.collect();

@@ -1,4 +1,4 @@
-//! The plugin, on real images and a strict test double of the driver.
+//! The plugin, on real images and the simulator's driver.
 
 mod commands;
 mod images;

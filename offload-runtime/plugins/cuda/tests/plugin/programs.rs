@@ -1,6 +1,8 @@
-//! Loading and launching. Each `unsafe` launch is of a kernel that the double checks.
+//! Loading and launching. Each `unsafe` launch is of a kernel that the simulator checks.
 
-use offload_plugin_api::{ErrorKind, Launch, MemoryKind};
+use std::ffi::CString;
+
+use offload_plugin_api::{Direction, ErrorKind, Launch, MemoryKind};
 
 use crate::rig::{DEVICES, KERNELS, cubin, fatbin, load, output_of, ptx, rig};
 
@@ -18,6 +20,9 @@ fn every_kind_of_image_runs_from_any_alignment() {
             KERNELS,
         ),
         fatbin("--compress=false", &[("elf", "sm_75"), ("ptx", "sm_75")], KERNELS),
+        fatbin("--compress-all", &[("elf", "sm_90")], KERNELS),
+        fatbin("--compress-mode=size", &[("ptx", "sm_80")], KERNELS),
+        fatbin("--compress-mode=speed", &[("ptx", "sm_80")], KERNELS),
     ] {
         let program = load(&device, &[&[0], &image[..]].concat()[1..]).unwrap();
         let kernel = program.kernel(c"mixed").unwrap();
@@ -35,7 +40,10 @@ fn a_kernel_takes_many_arguments() {
     let Some(rig) = rig() else { return };
     let device = rig.open(0);
     let parameters: Vec<_> = (0..=40).map(|index| format!(".param .u64 p{index}")).collect();
-    let image = ptx("sm_90", &format!(".entry many({}) {{ ret; }}", parameters.join(", ")));
+    let stores = [(0, 1), (8, 32), (16, 40)]
+        .map(|(at, from)| format!("ld.param.u64 x, [p{from}]; st.u64 [p+{at}], x;"));
+    let body = format!(".reg .b64 p, x; ld.param.u64 p, [p0]; {}", stores.concat());
+    let image = ptx("sm_90", &format!(".entry many({}) {{ {body} }}", parameters.join(", ")));
     let program = load(&device, &image).unwrap();
     let seen = output_of(&device, |out| {
         let args: Vec<_> = [out].into_iter().chain(1..=40).collect();
@@ -57,13 +65,38 @@ fn bad_ptx_gets_the_compilers_log() {
 }
 
 #[test]
-fn an_image_that_needs_the_rpc_server_is_refused() {
+fn only_an_rpc_client_that_is_used_gets_a_server_and_only_llvm_22s() {
     let Some(rig) = rig() else { return };
-    for name in ["__llvm_rpc_client", "__llvm_libc_rpc_client"] {
-        let image = cubin("sm_90", &format!(".visible .global .u64 {name};"));
-        let error = load(&rig.open(0), &image).err().unwrap();
-        assert_eq!(error.kind(), ErrorKind::Unsupported);
-        assert!(error.to_string().contains("RPC server") && error.to_string().contains(name));
+    let device = rig.open(0);
+    for (name, bytes, is_known) in [
+        ("__llvm_rpc_client", 552, true),
+        ("__llvm_rpc_client", 2096, false),
+        ("__llvm_libc_rpc_client", 8, false),
+    ] {
+        let unused = format!(
+            ".weak .global .align 8 .b8 {name}[{bytes}]; .visible .entry idle() {{ ret; }}"
+        );
+        let used = format!(
+            "{unused} .visible .entry k() {{ .reg .b32 r; atom.add.u32 r, [{name}+4], 1; ret; }}"
+        );
+        for build in [cubin, ptx, |arch, body| fatbin("--compress=false", &[("elf", arch)], body)]
+            as [fn(&str, &str) -> Vec<u8>; 3]
+        {
+            let ports = |body: &str| {
+                let (program, mut ports) = (load(&device, &build("sm_90", body))?, 0u32);
+                let client = program.global(&CString::new(name).unwrap())?.address;
+                unsafe { device.copy(None, Direction::ToHost, (&raw mut ports).cast(), client, 4) }
+                    .map(|()| ports)
+            };
+            assert_eq!(ports(&unused).unwrap(), 0);
+            match ports(&used) {
+                Ok(ports) => assert!(is_known && ports != 0),
+                Err(error) => assert!(
+                    !is_known && error.to_string().contains("is not LLVM 22's RPC client"),
+                    "{error}"
+                ),
+            }
+        }
     }
 }
 
@@ -92,7 +125,7 @@ fn packed_arguments_lose_their_padding() {
         unsafe { device.launch(None, program.kernel(name).unwrap(), &launch) }.unwrap();
     };
     assert_eq!(output_of(&device, |out| run(c"mixed", &[out, 1 | 2 << 32, 3])), [1, 2, 3]);
-    assert_eq!(output_of(&device, |out| run(c"wide", &[out, 5, 6]))[0], 5);
+    assert_eq!(output_of(&device, |out| run(c"wide", &[out, 5, 6]))[0], 6);
     run(c"narrow", &[0]);
 }
 
@@ -135,7 +168,4 @@ fn a_fault_sticks_to_its_device() {
         assert!(text.contains("ILLEGAL_ADDRESS") && text.contains("no longer use"), "{text}");
     }
     load(&rig.open(0), &cubin("sm_90", KERNELS)).unwrap();
-    drop(program);
-    // The driver would free what is left with the context, but the double calls that a leak.
-    std::mem::forget(device);
 }

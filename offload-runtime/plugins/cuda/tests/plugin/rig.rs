@@ -1,6 +1,6 @@
-//! The double, loaded into this process, and images made by NVIDIA's tools.
+//! The simulator's driver, loaded into this process, and images made by NVIDIA's tools.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 use std::sync::{Arc, OnceLock};
 
@@ -8,26 +8,23 @@ use libloading::Library;
 use offload_plugin_api::client::{LoadedProgram, OpenDevice, StartedPlugin};
 use offload_plugin_api::{Direction, Image, MemoryKind, Result};
 
-use crate::support::{build_double, fresh_folder, has_tools, succeed, toolkit};
+use crate::support::{has_tools, succeed, toolkit};
 
 /// The test of faults ruins the last one.
 pub const DEVICES: [u32; 8] = [90, 90, 75, 86, 100, 103, 120, 89];
 
-const TWIN: &str = "
-void mixed(long *out, char a, int b, short c) { out[0] = a, out[1] = b, out[2] = c; }
-#define TEN(p) long p##0, long p##1, long p##2, long p##3, long p##4, long p##5, long p##6, \\
-  long p##7, long p##8, long p##9
-void many(long *out, TEN(a), TEN(b), TEN(c), TEN(d)) { out[0] = a0, out[1] = d1, out[2] = d9; }
-void wide(long *out, long first) { *out = first; }
-";
-
 pub const KERNELS: &str = "
 .visible .global .align 8 .u64 counter = 42;
 .visible .global .align 4 .b8 zeroed[12];
-.visible .entry mixed(.param .u64 out, .param .u8 a, .param .u32 b, .param .u16 c) { ret; }
-.visible .entry wide(.param .u64 out, .param .align 8 .b8 pair[16]) { ret; }
+.visible .entry mixed(.param .u64 out, .param .u8 a, .param .u32 b, .param .u16 c) {
+    .reg .b64 p, x, y, z; ld.param.u64 p, [out]; ld.param.s8 x, [a]; ld.param.s32 y, [b];
+    ld.param.s16 z, [c]; st.u64 [p], x; st.u64 [p+8], y; st.u64 [p+16], z; ret;
+}
+.visible .entry wide(.param .u64 out, .param .align 8 .b8 pair[16]) {
+    .reg .b64 p, x; ld.param.u64 p, [out]; ld.param.u64 x, [pair+8]; st.u64 [p], x; ret;
+}
 .visible .entry narrow() .maxntid 64, 1, 1 { ret; }
-.visible .entry faulty() { ret; }
+.visible .entry faulty() { .reg .b64 p; mov.u64 p, 64; st.global.u32 [p], 1; ret; }
 ";
 
 pub struct Rig {
@@ -38,24 +35,21 @@ pub struct Rig {
 /// `None` if the test is skipped.
 pub fn rig() -> Option<Rig> {
     static DRIVER: OnceLock<Library> = OnceLock::new();
-    let driver = has_tools(&[]).then(|| DRIVER.get_or_init(load_double))?;
+    let driver = has_tools(&[]).then(|| DRIVER.get_or_init(load_driver))?;
     Some(Rig { plugin: StartedPlugin::start(&offload_plugin_cuda::plugin()).unwrap(), driver })
 }
 
 /// The plugin then finds it by its soname, even on a machine with a real driver.
-fn load_double() -> Library {
-    let folder = fresh_folder("cuda-plugin");
-    let sources = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/double");
-    std::fs::write(folder.join("twin.c"), TWIN).unwrap();
-    succeed(Command::new("cc").current_dir(&folder).args(["-shared", "twin.c", "-o", "twin.so"]));
+fn load_driver() -> Library {
     let devices = DEVICES.map(|arch| arch.to_string()).join(",");
+    // Cargo builds a dependency's shared library beside the tests.
+    let file = std::env::current_exe().unwrap().with_file_name("libptx_sim_cuda.so");
     // SAFETY: every test starts here, so none is reading the environment from C.
     unsafe {
         std::env::remove_var("CUDA_VISIBLE_DEVICES");
-        std::env::set_var("CUDA_DOUBLE_DEVICES", devices);
-        std::env::set_var("CUDA_DOUBLE_PTXAS", tool("ptxas"));
-        std::env::set_var("CUDA_DOUBLE_TWIN", folder.join("twin.so"));
-        Library::new(build_double(&sources, &folder, &[])).unwrap()
+        std::env::set_var("OFFLOAD_SIM_DEVICES", devices);
+        std::env::set_var("OFFLOAD_SIM_STRICT", "1");
+        Library::new(file).unwrap()
     }
 }
 
@@ -75,7 +69,7 @@ impl Rig {
 }
 
 pub fn load(device: &Arc<OpenDevice>, image: &[u8]) -> Result<LoadedProgram> {
-    // SAFETY: the double runs no code of the image.
+    // SAFETY: the simulator checks all that the image does.
     unsafe { LoadedProgram::load(device, Image::new(image), 0) }
 }
 
@@ -108,7 +102,11 @@ fn make(program: &str, inputs: &[&[u8]], args: &[String]) -> Vec<u8> {
 }
 
 pub fn cubin(arch: &str, body: &str) -> Vec<u8> {
-    make("ptxas", &[&ptx(arch, body)], &["-arch", arch, "0", "-o", "out"].map(String::from))
+    make(
+        "ptxas",
+        &[&ptx(arch, body)],
+        &["-arch", arch, "-lineinfo", "0", "-o", "out"].map(String::from),
+    )
 }
 
 /// Each member is a kind, `elf` or `ptx`, and an architecture.

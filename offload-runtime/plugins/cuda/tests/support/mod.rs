@@ -1,6 +1,5 @@
-//! NVIDIA's tools, and the test double of the driver.
+//! NVIDIA's tools.
 
-use std::ffi::OsStr;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -30,29 +29,4 @@ pub fn has_tools(others: &[PathBuf]) -> bool {
 pub fn succeed(command: &mut Command) {
     let output = command.output().unwrap_or_else(|error| panic!("{command:?}: {error}"));
     assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
-}
-
-/// An empty folder for what a test binary's tests share. It stays until the next run.
-pub fn fresh_folder(name: &str) -> PathBuf {
-    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join(name);
-    let _ = std::fs::remove_dir_all(&folder);
-    std::fs::create_dir_all(&folder).unwrap();
-    folder
-}
-
-/// Compiles the double's `sources` into `folder`, as `libcuda.so.1`.
-pub fn build_double(sources: &Path, folder: &Path, flags: &[&str]) -> PathBuf {
-    let library = folder.join("libcuda.so.1");
-    let files = sources.read_dir().unwrap().map(|entry| entry.unwrap().path());
-    succeed(
-        Command::new("cc")
-            .args(["-shared", "-fPIC", "-g", "-fvisibility=hidden", "-Wall", "-Wextra", "-Werror"])
-            .args(["-pthread", "-Wl,-soname,libcuda.so.1", "-isystem"])
-            .arg(toolkit().join("include"))
-            .args(flags)
-            .args(files.filter(|file| file.extension() == Some(OsStr::new("c"))))
-            .args(["-ldl", "-o"])
-            .arg(&library),
-    );
-    library
 }

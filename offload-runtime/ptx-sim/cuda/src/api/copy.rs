@@ -3,8 +3,13 @@
 use std::ffi::{c_uchar, c_uint, c_ushort, c_void};
 
 use crate::cuda::*;
-use crate::driver::{Context, Driver, with_context};
+use crate::driver::{Context, Driver, with_owner};
 use crate::failure::{Result, invalid, reject};
+
+/// NVIDIA's driver has read pageable memory by the time a copy from it returns. It promises no such
+/// thing, but LLVM's plugin relies on it. So unless it is strict, this driver keeps the bytes of a small
+/// copy, and runs a large one at once.
+const STAGED_BYTES: usize = 1 << 20;
 
 /// The start of some rows of memory.
 #[derive(Clone, Copy)]
@@ -85,10 +90,25 @@ unsafe fn copy(
     extent: Extent,
     stream: CUstream,
 ) -> CUresult {
-    with_context(call, |driver, context| {
-        submit_checked((driver, context), (stream, extent), move |is_due| {
-            from.with((driver, context), "read", extent, |source| {
-                to.with((driver, context), "write", extent, |target| {
+    with_owner(call, stream, |driver, context| {
+        let (queue, both) = (driver.stream(context, stream)?, (driver, context));
+        let is_pageable =
+            !from.is_on_device && driver.host_memory.kind_at(from.address as usize).is_none();
+        let must_stage = is_pageable && !driver.settings.is_strict;
+        let can_stage = extent.rows == 1
+            && (1..=STAGED_BYTES).contains(&extent.row_bytes)
+            && !queue.has_pending_download();
+        // SAFETY: the host's side is the caller's, and has this size.
+        let stage = |start: *mut u8| {
+            Ok(unsafe { std::slice::from_raw_parts(start, extent.row_bytes) }.to_vec())
+        };
+        let staged = (must_stage && can_stage)
+            .then(|| from.with(both, "read", extent, stage))
+            .transpose()?;
+        submit_checked(both, (stream, extent), move |is_due| {
+            let from = staged.as_ref().map_or(from, |bytes| host(bytes.as_ptr().cast()));
+            from.with(both, "read", extent, |source| {
+                to.with(both, "write", extent, |target| {
                     for row in (0..extent.rows).take_while(|_| is_due) {
                         // SAFETY: `with` checked the device's rows, and the host's are the caller's.
                         unsafe {
@@ -100,7 +120,11 @@ unsafe fn copy(
                     Ok(())
                 })
             })
-        })
+        })?;
+        if !to.is_on_device {
+            queue.note_download();
+        }
+        if must_stage && !can_stage { queue.mark().reach() } else { Ok(()) }
     })
 }
 
@@ -112,7 +136,7 @@ fn fill<T: Copy + Send + 'static>(
     stream: CUstream,
 ) -> CUresult {
     let extent = Extent { row_bytes: count.saturating_mul(size_of::<T>()), rows };
-    with_context(call, |driver, context| {
+    with_owner(call, stream, |driver, context| {
         if !(address as usize | pitch).is_multiple_of(size_of::<T>()) {
             return invalid(format_args!("{address:#x} is not aligned to the value's size"));
         }
@@ -189,7 +213,7 @@ extern "C" fn cuMemcpyPeerAsync(
     bytes: usize,
     stream: CUstream,
 ) -> CUresult {
-    let status = with_context("cuMemcpyPeerAsync", |driver, _| {
+    let status = with_owner("cuMemcpyPeerAsync", stream, |driver, _| {
         let is_of =
             |address, context| driver.owner_of(address).is_none_or(|it| it.handle == context);
         if !is_of(to, to_context) || !is_of(from, from_context) {
@@ -218,7 +242,7 @@ unsafe extern "C" fn cuMemcpy2DAsync_v2(
     let Some((shape, (to, from))) =
         shape.and_then(|it| Some((it, side(it.to).zip(side(it.from))?)))
     else {
-        return with_context("cuMemcpy2DAsync", |_, _| {
+        return with_owner("cuMemcpy2DAsync", stream, |_, _| {
             invalid("the sides are not valid host or device memory")
         });
     };

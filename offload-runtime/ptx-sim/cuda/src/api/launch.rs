@@ -8,7 +8,7 @@ use ptx_sim::Launch;
 
 use super::module::{Function, Module};
 use crate::cuda::*;
-use crate::driver::with_context;
+use crate::driver::with_owner;
 use crate::failure::{Failure, invalid, reject};
 
 unsafe extern "C" {
@@ -77,7 +77,7 @@ unsafe extern "C" fn cuLaunchKernel(
     each: *mut *mut c_void,
     extra: *mut *mut c_void,
 ) -> CUresult {
-    with_context("cuLaunchKernel", |driver, context| {
+    with_owner("cuLaunchKernel", stream, |driver, context| {
         let function = driver.find::<Function>(context, function);
         if !each.is_null() && !extra.is_null() {
             reject("wrong argument layout: both forms were given");

@@ -183,7 +183,9 @@ extern "C" fn cuFuncGetAttribute(
             CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES => function.kernel.static_shared_bytes(),
             CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES => function.dynamic_bytes.load(Relaxed),
             _ => {
-                return invalid(format_args!("the function attribute {attribute} is not simulated"));
+                return invalid(format_args!(
+                    "the function attribute {attribute} is not simulated"
+                ));
             }
         };
         answer(value, found as c_int)

@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use super::{Out, answer};
 use crate::cuda::*;
-use crate::driver::{CURRENT, Context, Driver, with_context};
+use crate::driver::{CURRENT, Context, Driver, with_context, with_owner};
 use crate::failure::{CALL, Result, fail, invalid, reject};
 use crate::lock;
 use crate::stream::{Event, Mark, Stream};
@@ -22,7 +22,7 @@ extern "C" fn cuStreamCreate(stream: Out<'_, CUstream>, flags: c_uint) -> CUresu
 
 #[unsafe(no_mangle)]
 extern "C" fn cuStreamDestroy_v2(stream: CUstream) -> CUresult {
-    with_context("cuStreamDestroy", |driver, context| {
+    with_owner("cuStreamDestroy", stream, |driver, context| {
         if driver.remove::<Stream>(context, stream).has_waiting_commands() {
             reject("nobody waited for the stream's commands");
         }
@@ -32,14 +32,16 @@ extern "C" fn cuStreamDestroy_v2(stream: CUstream) -> CUresult {
 
 #[unsafe(no_mangle)]
 extern "C" fn cuStreamSynchronize(stream: CUstream) -> CUresult {
-    with_context("cuStreamSynchronize", |driver, context| {
+    with_owner("cuStreamSynchronize", stream, |driver, context| {
         driver.stream(context, stream)?.mark().reach()
     })
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn cuStreamQuery(stream: CUstream) -> CUresult {
-    with_context("cuStreamQuery", |driver, context| driver.stream(context, stream)?.mark().query())
+    with_owner("cuStreamQuery", stream, |driver, context| {
+        driver.stream(context, stream)?.mark().query()
+    })
 }
 
 fn record_of(driver: &Driver, event: CUevent) -> (Mark, Arc<OnceLock<Instant>>) {
@@ -49,7 +51,7 @@ fn record_of(driver: &Driver, event: CUevent) -> (Mark, Arc<OnceLock<Instant>>) 
 
 #[unsafe(no_mangle)]
 extern "C" fn cuStreamWaitEvent(stream: CUstream, event: CUevent, _flags: c_uint) -> CUresult {
-    with_context("cuStreamWaitEvent", |driver, context| {
+    with_owner("cuStreamWaitEvent", stream, |driver, context| {
         let (mark, _) = record_of(driver, event);
         driver.submit(context, stream, move || drop(mark.reach()))
     })
@@ -65,7 +67,7 @@ extern "C" fn cuEventCreate(event: Out<'_, CUevent>, flags: c_uint) -> CUresult 
 
 #[unsafe(no_mangle)]
 extern "C" fn cuEventDestroy_v2(event: CUevent) -> CUresult {
-    with_context("cuEventDestroy", |driver, context| {
+    with_owner("cuEventDestroy", event, |driver, context| {
         driver.remove::<Event>(context, event);
         Ok(())
     })
@@ -79,7 +81,7 @@ extern "C" fn cuEventDestroy(event: CUevent) -> CUresult {
 
 #[unsafe(no_mangle)]
 extern "C" fn cuEventRecord(event: CUevent, stream: CUstream) -> CUresult {
-    with_context("cuEventRecord", |driver, context| {
+    with_owner("cuEventRecord", event, |driver, context| {
         let (event, time) = (driver.find::<Event>(context, event), Arc::new(OnceLock::new()));
         let mark = match (event.is_timed, time.clone()) {
             (true, time) => {
@@ -94,12 +96,12 @@ extern "C" fn cuEventRecord(event: CUevent, stream: CUstream) -> CUresult {
 
 #[unsafe(no_mangle)]
 extern "C" fn cuEventSynchronize(event: CUevent) -> CUresult {
-    with_context("cuEventSynchronize", |driver, _| record_of(driver, event).0.reach())
+    with_owner("cuEventSynchronize", event, |driver, _| record_of(driver, event).0.reach())
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn cuEventQuery(event: CUevent) -> CUresult {
-    with_context("cuEventQuery", |driver, _| record_of(driver, event).0.query())
+    with_owner("cuEventQuery", event, |driver, _| record_of(driver, event).0.query())
 }
 
 /// It is the time that the simulation took.
@@ -147,7 +149,7 @@ unsafe extern "C" fn cuLaunchHostFunc(
     function: CUhostFn,
     data: *mut c_void,
 ) -> CUresult {
-    with_context("cuLaunchHostFunc", |driver, context| {
+    with_owner("cuLaunchHostFunc", stream, |driver, context| {
         let (Some(function), data) = (function, data as usize) else {
             return invalid("the function is null");
         };
@@ -165,7 +167,7 @@ unsafe extern "C" fn cuStreamAddCallback(
     data: *mut c_void,
     _flags: c_uint,
 ) -> CUresult {
-    with_context("cuStreamAddCallback", |driver, context| {
+    with_owner("cuStreamAddCallback", stream, |driver, context| {
         let (Some(function), data) = (function, data as usize) else {
             return invalid("the function is null");
         };

@@ -1,0 +1,104 @@
+//! The start and the end of a process, and forks. The simulator's driver shuts down in an exit
+//! handler, as NVIDIA's does.
+
+use std::path::Path;
+use std::process::Command;
+
+use crate::rig::{ABORTED, Driver, expect, output_of, rig};
+use crate::support::succeed;
+use crate::tools::Build;
+
+const EVENTS: [&str; 8] = [
+    "device constructs 1",
+    "device constructs 2",
+    "main offloads 1",
+    "an exit handler offloads 1",
+    "a global destructor offloads 1",
+    "a destructor function offloads 1",
+    "device destroys 2",
+    "device destroys 1",
+];
+
+fn sorted(mut lines: Vec<&str>) -> Vec<&str> {
+    lines.sort_unstable();
+    lines
+}
+
+#[test]
+fn destructors_and_exit_handlers_offload_and_then_device_destructors_run() {
+    let Some(rig) = rig() else { return };
+    for build in Build::ALL {
+        let text = output_of(&mut rig.simulate(&[], &rig.build(build, "late.cpp", "late", &[])), 0);
+        assert_eq!(text.lines().collect::<Vec<_>>(), EVENTS, "{build:?}");
+    }
+}
+
+#[test]
+fn so_they_do_in_a_library_and_when_the_program_links_the_driver() {
+    let Some(rig) = rig() else { return };
+    let library =
+        rig.build(Build::Optimized, "late.cpp", "library", &["-DLIBRARY", "-shared", "-fPIC"]);
+    let user = |name: &str, text: &str, link: &[&Path]| {
+        let (source, program) = (rig.folder.join(name).with_extension("c"), rig.folder.join(name));
+        std::fs::write(&source, text).unwrap();
+        succeed(
+            Command::new("cc")
+                .arg(source)
+                .args(link)
+                .args(["-Wl,--allow-shlib-undefined", "-o"])
+                .arg(&program),
+        );
+        program
+    };
+    let opens = format!(
+        "#include <dlfcn.h>\nint main() {{ ((void (*)())dlsym(dlopen({library:?}, RTLD_NOW), \"use\"))(); }}"
+    );
+    let stub = rig.tools.stub();
+    for program in [
+        user("links", "void use(); int main() { use(); }", &[&library]),
+        user("opens", &opens, &[]),
+        rig.build(
+            Build::Optimized,
+            "late.cpp",
+            "linked",
+            &["-Wl,--no-as-needed", stub.to_str().unwrap()],
+        ),
+    ] {
+        let text = output_of(&mut rig.simulate(&[], &program), 0);
+        assert_eq!(sorted(text.lines().collect()), sorted(EVENTS.into()), "{program:?}");
+    }
+}
+
+#[test]
+fn a_forked_child_never_calls_its_parents_driver() {
+    let Some(rig) = rig() else { return };
+    let text = output_of(rig.run(Driver::Simulator, rig.gpu_only()).arg("fork"), 0);
+    let ends = "the child ended with 0\nthe child ended with -6\n1 devices, on the device\n";
+    expect(&text, &[ends, "CUDA cannot be used after a fork"]);
+    assert!(!text.contains("rejects"), "{text}");
+}
+
+#[test]
+fn a_late_driver_serves_an_early_fork_and_not_an_early_exit_handler() {
+    let Some(rig) = rig() else { return };
+    let run = |case, is_late, status| {
+        output_of(
+            rig.run(Driver::Simulator, rig.gpu_only())
+                .arg(case)
+                .env("OFFLOAD_LATE_DRIVER", is_late),
+            status,
+        )
+    };
+    expect(
+        &run("early_fork", "1", 0),
+        &["1 devices, on the device\nthe child ended with 0\n1 devices, on the device"],
+    );
+    expect(
+        &run("early_fork", "0", 0),
+        &["0 devices, on the host\nthe child", "OFFLOAD_LATE_DRIVER=1"],
+    );
+    assert_eq!(run("late", "0", 0).matches("on the device").count(), 2);
+    let text = run("late", "1", ABORTED);
+    expect(&text, &["in plain", "the driver has shut down"]);
+    assert_eq!(text.matches("offload: ").count(), 1, "{text}");
+}

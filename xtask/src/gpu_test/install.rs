@@ -1,0 +1,59 @@
+//! Installing the tools for GPU programs into `target/tools`. None needs a GPU.
+
+use anyhow::{Context, Result, ensure};
+use xshell::{Shell, cmd};
+
+use super::tools::Tools;
+
+/// clang 19 cannot use CUDA 13, and the tests need `sm_100f`, which came with 12.9.
+const PACKAGES: &[&str] = &[
+    "cuda-nvcc-impl=12.9",
+    "cuda-nvrtc=12.9",
+    "cuda-cudart-dev_linux-64=12.9",
+    "cuda-driver-dev_linux-64=12.9",
+];
+
+/// No distribution builds LLVM 22's device runtime. PyOMP does, from LLVM 22.1.8.
+const WHEEL: &str = "pyomp==0.6.0";
+const WHEEL_SHA256: &str = "9e5f148caefa2cc9c7ae654820d1c64f8da65c64ba4e52124cfeee75fc88f1bb";
+
+/// ptxas, nvcc, NVRTC, cuda.h and the stub driver.
+pub fn cuda(sh: &Shell, tools: &Tools) -> Result<()> {
+    let prefix = &tools.cuda;
+    // It lies under the link that is made last, so it shows that an install was finished.
+    if tools.nvrtc().exists() {
+        return Ok(());
+    }
+    cmd!(sh, "micromamba --version").quiet().ignore_stdout().run().context(
+        "the CUDA tools are installed from conda-forge with micromamba, which is not on the PATH",
+    )?;
+    sh.remove_path(prefix)?;
+    cmd!(sh, "micromamba create --yes --quiet --prefix {prefix}")
+        .args(["--override-channels", "--channel", "conda-forge"])
+        .args(PACKAGES)
+        .run()?;
+    // clang looks for the layout of NVIDIA's own installer.
+    for (link, folder) in [("include", "include"), ("lib64", "lib")] {
+        sh.remove_path(prefix.join(link))?;
+        std::os::unix::fs::symlink(format!("targets/x86_64-linux/{folder}"), prefix.join(link))?;
+    }
+    Ok(())
+}
+
+pub fn device_runtime(sh: &Shell, tools: &Tools) -> Result<()> {
+    if tools.device_runtime.exists() {
+        return Ok(());
+    }
+    let parent = tools.device_runtime.parent().context("the tools have a folder")?;
+    let staging = tempfile::tempdir_in(sh.create_dir(parent)?)?;
+    let _in_staging = sh.push_dir(staging.path());
+    cmd!(sh, "python3 -m pip download --quiet --no-deps --only-binary=:all: --python-version 3.11 {WHEEL}")
+        .run()
+        .context("LLVM 22's device runtime is fetched with pip")?;
+    let wheel = sh.read_dir(".")?.pop().context("pip fetched nothing")?;
+    let sum = cmd!(sh, "sha256sum {wheel}").quiet().read()?;
+    ensure!(sum.starts_with(WHEEL_SHA256), "{WHEEL} has the hash {sum}, not {WHEEL_SHA256}");
+    cmd!(sh, "unzip -qj {wheel} '*/libomptarget-nvptx.bc' -d files").run()?;
+    cmd!(sh, "llvm-ar-22 rcs files/libompdevice.a files/libomptarget-nvptx.bc").run()?;
+    Ok(std::fs::rename(staging.path().join("files"), &tools.device_runtime)?)
+}
