@@ -36,8 +36,10 @@ fn destructors_and_exit_handlers_offload_and_then_device_destructors_run() {
 #[test]
 fn so_they_do_in_a_library_and_when_the_program_links_the_driver() {
     let Some(rig) = rig() else { return };
-    let library =
-        rig.build(Build::Optimized, "late.cpp", "library", &["-DLIBRARY", "-shared", "-fPIC"]);
+    let [library, opened] = ["LINKED", "OPENED"].map(|name| {
+        let flags = ["-DLIBRARY", &format!("-D{name}"), "-shared", "-fPIC"];
+        rig.build(Build::Optimized, "late.cpp", name, &flags)
+    });
     let user = |name: &str, text: &str, link: &[&Path]| {
         let (source, program) = (rig.folder.join(name).with_extension("c"), rig.folder.join(name));
         std::fs::write(&source, text).unwrap();
@@ -51,7 +53,7 @@ fn so_they_do_in_a_library_and_when_the_program_links_the_driver() {
         program
     };
     let opens = format!(
-        "#include <dlfcn.h>\nint main() {{ ((void (*)())dlsym(dlopen({library:?}, RTLD_NOW), \"use\"))(); }}"
+        "#include <dlfcn.h>\nint main() {{ ((void (*)())dlsym(dlopen({opened:?}, RTLD_NOW), \"use\"))(); }}"
     );
     let stub = rig.tools.stub();
     for program in [
@@ -65,7 +67,9 @@ fn so_they_do_in_a_library_and_when_the_program_links_the_driver() {
         ),
     ] {
         let text = output_of(&mut rig.simulate(&[], &program), 0);
-        assert_eq!(sorted(text.lines().collect()), sorted(EVENTS.into()), "{program:?}");
+        let mut events = Vec::from(EVENTS);
+        events.retain(|event| !(program.ends_with("opens") && event.contains("function")));
+        assert_eq!(sorted(text.lines().collect()), sorted(events), "{program:?}");
     }
 }
 

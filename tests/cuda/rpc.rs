@@ -36,7 +36,7 @@ fn writes_prints_and_allocations_match_llvms_server() {
             &[
                 "0: plain",
                 "37: 18.5 odd   8589934592   end %",
-                "2: 1.0 (null)   8589934592   end %",
+                "2: 1.0 even   8589934592   end %",
                 "n0.5",
             ],
         ),

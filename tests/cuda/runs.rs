@@ -1,14 +1,14 @@
 //! The OpenMP suite and the conformance kit on the simulator: by the script of
 //! `cargo xtask gpu-test`, in other orders of threads, under the checker, and on LLVM's library.
 
-use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
 use std::process::Command;
 
 use crate::bundle::{SCRIPT, check_destination};
 use crate::directives::Run;
 use crate::rig::{Driver, Rig, expect, output_of, rig, root};
 use crate::script::NOTHING_RAN;
-use crate::suite::{Program, programs};
+use crate::suite::programs;
 use crate::tools::Build;
 
 fn script(rig: &Rig, driver: Driver) -> Command {
@@ -70,19 +70,22 @@ fn only_an_earlier_bundle_is_replaced() {
     expect(&check_destination(&rig.folder).unwrap_err().to_string(), &["neither empty nor"]);
 }
 
-/// Starts each run for which `start` has a command, and reports all that end otherwise than they should.
-fn each_run(start: impl Fn(&Program, &Run) -> Option<Command>) {
+/// Makes each run that `start` has a command for, and reports all that end otherwise than they
+/// should. Bitcode is left to the script, since Debian's build of LLVM's library cannot compile it.
+fn each_run(rig: &Rig, start: impl Fn(Build, &Run, &Path) -> Option<Command>) {
     let (mut failures, mut count) = (String::new(), 0);
-    for program in programs(root()).unwrap() {
+    for program in programs(root()).unwrap().iter().filter(|it| it.build != Build::Bitcode) {
+        let path = rig.bundle().join(program.path());
         for run in program.directives.runs() {
-            let Some(mut command) = start(&program, &run) else { continue };
+            let Some(mut command) = start(program.build, &run, &path) else { continue };
+            // Each region checks that it is on the device.
+            command.env("OMP_TARGET_OFFLOAD", "default");
             let output = command.args(&run.args).envs(run.env.clone()).output().unwrap();
             let [stdout, stderr] =
                 [&output.stdout, &output.stderr].map(|text| String::from_utf8_lossy(text));
             count += 1;
             if (output.status.success() && stdout.contains("passed with")) == run.aborts {
-                failures +=
-                    &format!("{} {:?}: {}\n{stderr}\n", program.path(), run.args, output.status);
+                failures += &format!("{path:?} {:?}: {}\n{stderr}\n", run.args, output.status);
             }
         }
     }
@@ -92,39 +95,21 @@ fn each_run(start: impl Fn(&Program, &Run) -> Option<Command>) {
 #[test]
 fn the_suite_passes_in_other_orders_of_threads() {
     let Some(rig) = rig() else { return };
-    for seed in ["1", "2"] {
-        each_run(|it, _| {
-            (it.build != Build::Bitcode)
-                .then(|| rig.simulate(&["--seed", seed], &rig.bundle().join(it.path())))
-        });
+    for seed in ["1", "2", "3"] {
+        each_run(rig, |_, _, path| Some(rig.simulate(&["--seed", seed], path)));
     }
 }
 
 #[test]
 fn no_kernel_of_the_suite_leaves_its_sections() {
     let Some(rig) = rig() else { return };
-    each_run(|it, _| {
-        (it.build != Build::Bitcode)
-            .then(|| rig.simulate(&["--check"], &rig.bundle().join(it.path())))
-    });
+    each_run(rig, |_, _, path| Some(rig.simulate(&["--check"], path)));
 }
 
 #[test]
 fn the_suite_ends_alike_on_llvms_library() {
     let Some(rig) = rig() else { return };
-    // LLVM compiles bitcode with the first `ptxas` on the path, which must keep the PTX.
-    let tools = rig.folder.join("keeping");
-    std::fs::create_dir(&tools).unwrap();
-    let ptxas = format!(
-        "#!/bin/sh\nexec '{}' -lineinfo \"$@\"\n",
-        rig.tools.cuda.join("bin/ptxas").display()
-    );
-    std::fs::write(tools.join("ptxas"), ptxas).unwrap();
-    std::fs::set_permissions(tools.join("ptxas"), std::fs::Permissions::from_mode(0o755)).unwrap();
-    let path = std::env::join_paths([tools, "/usr/bin".into()]).unwrap();
-    each_run(|program, run| {
-        let mut command = rig.on_llvm(program.build, &rig.bundle().join(program.path()));
-        command.env("PATH", &path);
-        (program.build.version() >= run.llvm_since).then_some(command)
+    each_run(rig, |build, run, path| {
+        (build.version() >= run.llvm_since).then(|| rig.on_llvm(build, path))
     });
 }

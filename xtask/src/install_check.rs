@@ -32,7 +32,9 @@ pub fn run(sh: &Shell) -> Result<()> {
             let printed = run.env("HOME", &moved).read()?;
             ensure!(printed.starts_with("passed with"), "{} printed {printed}", program.display());
         }
-        println!("ok: the install from the {name} runs a program compiled, from bitcode and simulated");
+        println!(
+            "ok: the install from the {name} runs a program compiled, from bitcode and simulated"
+        );
     }
     Ok(())
 }

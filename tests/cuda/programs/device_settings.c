@@ -7,8 +7,9 @@
 void *llvm_omp_target_dynamic_shared_alloc(void);
 #ifdef __NVPTX__
 extern const volatile __attribute__((address_space(4))) uint32_t __omp_rtl_device_environment[4];
+#define SETTING(index) __omp_rtl_device_environment[index]
 #else
-static uint32_t __omp_rtl_device_environment[4];
+#define SETTING(index) 0
 #endif
 #pragma omp end declare target
 
@@ -21,7 +22,7 @@ int main(int argc, char **argv) {
     {
       ON_DEVICE();
       number = omp_get_device_num();
-      debug_kind = __omp_rtl_device_environment[0], shared_bytes = __omp_rtl_device_environment[3];
+      debug_kind = SETTING(0), shared_bytes = SETTING(3);
     }
     CHECK(number == device && debug_kind == (is_set ? 3 : 0) && shared_bytes == (is_set ? 256 : 0));
   }

@@ -1,7 +1,7 @@
 // A kernel in each execution mode. Each is alone in its function, and so has that name in it.
 // FLAGS: -fopenmp-extensions
-// RUN:
-// RUN: OMP_TEAMS_THREAD_LIMIT=8 OMP_NUM_TEAMS=5 limited
+// RUN-22:
+// RUN-OURS: OMP_TEAMS_THREAD_LIMIT=8 OMP_NUM_TEAMS=5 limited
 #include "check.h"
 
 void *llvm_omp_target_dynamic_shared_alloc(void);

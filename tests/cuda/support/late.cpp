@@ -1,5 +1,6 @@
 // Offloads as the process ends, and has objects on the device that say when they come and go.
-// With -DLIBRARY it is a library, whose `use` the program calls.
+// With -DLIBRARY it is a library, whose `use` the program calls. One that the program opens
+// starts the driver too late for its destructor functions, and so has none with -DOPENED.
 #include "check.h"
 
 #pragma omp declare target
@@ -31,7 +32,9 @@ static struct Global {
   ~Global() { probe("a global destructor"); }
 } global;
 
+#ifndef OPENED
 __attribute__((destructor)) static void last() { probe("a destructor function"); }
+#endif
 
 extern "C" void use() {
   atexit([] { probe("an exit handler"); });

@@ -3,6 +3,7 @@
 #include "check.h"
 
 #pragma omp declare target
+uintptr_t host_stream;
 #ifdef __NVPTX__
 typedef struct {
   uint32_t count;
@@ -78,7 +79,7 @@ static uint64_t length_of(const char *text) {
 static int write_text(int call, const char *text) {
   Port port = open_port(LIBC(call));
   if (call == 4)
-    send_word(&port, 3);
+    send_word(&port, host_stream);
   send_bytes(&port, text, length_of(text));
   return receive(&port)[0];
 }
@@ -111,7 +112,7 @@ static int on_device(char mode) {
            write_text(4, "and a stream, whose text is too long for a single packet\n");
   if (mode == 'p') {
     struct { int thread; double half; const char *parity; int width; long big; const char *last; }
-        aligned = {thread, thread / 2., thread % 2 ? "odd" : NULL, 12, 1l << 33, "end"};
+        aligned = {thread, thread / 2., thread % 2 ? "odd" : "even", 12, 1l << 33, "end"};
     struct __attribute__((packed)) { int letter; double half; } packed = {'a' + thread % 26, .5};
     return print(21, thread % 3 ? "%d: %.1f %s %*ld %5s %%\n" : "%d: plain\n", &aligned) +
            print(25, "%c%g\n", &packed);
@@ -144,7 +145,8 @@ static int on_device(char mode) { exit(mode); }
 int main(int argc, char **argv) {
   char mode = argv[argc - 1][0];
   int threads = mode == 'p' || mode == 'm' ? 40 : 1, results[40] = {0}, total = 0;
-#pragma omp target parallel num_threads(threads) map(results)
+  host_stream = (uintptr_t)stderr;
+#pragma omp target parallel num_threads(threads) map(results) map(always, to : host_stream)
   results[omp_get_thread_num()] = on_device(mode);
   for (int i = 0; i < threads; i++)
     total += results[i];

@@ -115,10 +115,10 @@ impl Tools {
                 self.device_runtime.join("libomptarget-nvptx.bc")
             }
         };
-        command.arg(format!("--libomptarget-nvptx-bc-path={}", runtime.display()));
-        if build == Build::Bitcode {
-            command.args(["-foffload-lto", "-fopenmp-target-jit"]);
-        }
+        match build {
+            Build::Bitcode => command.args(["-foffload-lto", "-fopenmp-target-jit"]),
+            _ => command.arg(format!("--libomptarget-nvptx-bc-path={}", runtime.display())),
+        };
         command
     }
 

@@ -52,7 +52,12 @@ fn prototypes() -> String {
     let mut config = cbindgen::Config::default();
     (config.language, config.usize_is_size_t) = (cbindgen::Language::C, true);
     let mut header = Vec::new();
-    cbindgen::Builder::new().with_config(config).with_src(file).generate().unwrap().write(&mut header);
+    cbindgen::Builder::new()
+        .with_config(config)
+        .with_src(file)
+        .generate()
+        .unwrap()
+        .write(&mut header);
     String::from_utf8(header).unwrap()
 }
 

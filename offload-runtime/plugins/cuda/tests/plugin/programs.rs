@@ -88,7 +88,10 @@ fn only_an_rpc_client_that_is_used_gets_a_server_and_only_llvm_22s() {
                 unsafe { device.copy(None, Direction::ToHost, (&raw mut ports).cast(), client, 4) }
                     .map(|()| ports)
             };
-            assert_eq!(ports(&unused).unwrap(), 0);
+            // Unless it compiles for a linker, as clang has it do, ptxas refers to every variable.
+            if build("sm_90", "").is_ascii() {
+                assert_eq!(ports(&unused).unwrap(), 0);
+            }
             match ports(&used) {
                 Ok(ports) => assert!(is_known && ports != 0),
                 Err(error) => assert!(
