@@ -25,6 +25,8 @@ pub const OFFLOAD_ERROR_NOT_FOUND: OffloadStatus = 5;
 pub const OFFLOAD_ERROR_INVALID_IMAGE: OffloadStatus = 6;
 /// The driver or the hardware is missing.
 pub const OFFLOAD_ERROR_UNAVAILABLE: OffloadStatus = 7;
+/// The device has failed for good, as after a kernel's fault. Later commands fail too.
+pub const OFFLOAD_ERROR_DEVICE_LOST: OffloadStatus = 8;
 
 /// Neither a CPU nor a GPU.
 pub const OFFLOAD_DEVICE_OTHER: u32 = 0;
@@ -68,6 +70,9 @@ pub const OFFLOAD_NATIVE_DEVICE: u32 = 0;
 pub const OFFLOAD_NATIVE_CONTEXT: u32 = 1;
 /// Such as a `CUstream`.
 pub const OFFLOAD_NATIVE_QUEUE: u32 = 2;
+
+/// The caller will run the image's constructors with `program_construct`.
+pub const OFFLOAD_LOAD_DEFER_CONSTRUCTORS: u32 = 1;
 
 /// A started plugin. Like the other handles, it is the plugin's own and may be any value.
 pub type OffloadPlugin = *mut c_void;
@@ -136,6 +141,13 @@ pub struct OffloadDeviceInfo {
     pub arch: [c_char; 64],
     /// Unique among the plugin's devices, and the same in every process.
     pub uid: [c_char; 64],
+    /// Padding in the first release, and so never read.
+    pub reserved: u32,
+    /// The PCI ID of its maker, such as 0x10DE for NVIDIA; 0 if unknown.
+    pub vendor_id: u32,
+    /// The API that its native handles belong to, as OpenMP numbers foreign runtimes: 2 is CUDA's
+    /// driver and 3 OpenCL. 0 if it has none.
+    pub native_api: u32,
 }
 
 /// What a plugin may need to know when it loads an image. It is valid only during the call.
@@ -145,6 +157,23 @@ pub struct OffloadLoadOptions {
     pub size: u32,
     /// The number by which the application knows this device.
     pub device_number: u32,
+    /// `OFFLOAD_LOAD_*` values. It is there only if `size` says so.
+    pub flags: u32,
+}
+
+/// The shape of a two-dimensional copy. It is valid only during the call.
+#[repr(C)]
+pub struct OffloadRows {
+    /// The size of this structure, as the caller knows it.
+    pub size: u32,
+    /// The number of rows.
+    pub count: usize,
+    /// The bytes that are copied of each row.
+    pub row_bytes: usize,
+    /// From the start of one row of the destination to the next. It is at least `row_bytes`.
+    pub to_pitch: usize,
+    /// The same for the source.
+    pub from_pitch: usize,
 }
 
 /// The caller zeroes it and sets `size`. The plugin writes nothing past that size.
@@ -429,6 +458,69 @@ pub struct OffloadPluginVTable {
     /// Optional. The vendor API's own handle for an `OFFLOAD_NATIVE_*` value, or NULL.
     pub native_handle: Option<
         unsafe extern "C" fn(device: OffloadDevice, queue: OffloadQueue, which: u32) -> *mut c_void,
+    >,
+
+    /// Optional. Like `copy`, for equal rows at equal distances. Without it, or after
+    /// `OFFLOAD_ERROR_UNSUPPORTED`, the caller copies each row.
+    pub copy_rows: Option<
+        unsafe extern "C" fn(
+            device: OffloadDevice,
+            queue: OffloadQueue,
+            direction: u32,
+            to: *mut c_void,
+            from: *const c_void,
+            rows: *const OffloadRows,
+            error: *mut OffloadError,
+        ) -> OffloadStatus,
+    >,
+    /// Optional. Has some thread call `function(data)` when the commands submitted so far have
+    /// ended, and before later ones start. The function does not call the plugin. It is not called
+    /// if this call fails, and need not be once the device is lost.
+    pub queue_call: Option<
+        unsafe extern "C" fn(
+            device: OffloadDevice,
+            queue: OffloadQueue,
+            function: unsafe extern "C" fn(data: *mut c_void),
+            data: *mut c_void,
+            error: *mut OffloadError,
+        ) -> OffloadStatus,
+    >,
+    /// Optional. Like `event_record`, and the event keeps the time at which it is reached.
+    pub event_record_timed: Option<
+        unsafe extern "C" fn(
+            device: OffloadDevice,
+            queue: OffloadQueue,
+            event: *mut OffloadEvent,
+            error: *mut OffloadError,
+        ) -> OffloadStatus,
+    >,
+    /// Optional. The device's time between two timed events that have been reached.
+    pub event_elapsed: Option<
+        unsafe extern "C" fn(
+            device: OffloadDevice,
+            start: OffloadEvent,
+            end: OffloadEvent,
+            nanoseconds: *mut u64,
+            error: *mut OffloadError,
+        ) -> OffloadStatus,
+    >,
+    /// Optional. Calls `work(data)` once, on this thread. That calls no code of the application, so
+    /// the plugin need set the thread up for the device only once for all the commands in it.
+    pub device_batch: Option<
+        unsafe extern "C" fn(
+            device: OffloadDevice,
+            work: unsafe extern "C" fn(data: *mut c_void),
+            data: *mut c_void,
+        ),
+    >,
+    /// Optional. Runs the constructors that `OFFLOAD_LOAD_DEFER_CONSTRUCTORS` held back, so that
+    /// the caller can first set variables that they read. A plugin without it ignores that flag.
+    pub program_construct: Option<
+        unsafe extern "C" fn(
+            device: OffloadDevice,
+            program: OffloadProgram,
+            error: *mut OffloadError,
+        ) -> OffloadStatus,
     >,
 }
 

@@ -51,6 +51,11 @@ pub struct DeviceInfo {
     pub max_groups: [u32; 3],
     /// Dynamic shared memory for one group.
     pub max_shared_bytes: u32,
+    /// The PCI ID of its maker, such as 0x10DE for NVIDIA; 0 if unknown.
+    pub vendor_id: u32,
+    /// The API that its native handles belong to, as OpenMP numbers foreign runtimes: 2 is CUDA's
+    /// driver and 3 OpenCL. 0 if it has none.
+    pub native_api: u32,
 }
 
 impl DeviceInfo {
@@ -72,6 +77,8 @@ impl DeviceInfo {
             max_threads_per_group: 1,
             max_groups: [1; 3],
             max_shared_bytes: 0,
+            vendor_id: 0,
+            native_api: 0,
         }
     }
 
@@ -93,6 +100,9 @@ impl DeviceInfo {
             triple: to_chars(&self.triple),
             arch: to_chars(&self.arch),
             uid: to_chars(&self.uid),
+            reserved: 0,
+            vendor_id: self.vendor_id,
+            native_api: self.native_api,
         }
     }
 
@@ -118,6 +128,8 @@ impl DeviceInfo {
             max_threads_per_group: info.max_threads_per_group.max(1),
             max_groups: info.max_groups.map(|groups| groups.max(1)),
             max_shared_bytes: info.max_shared_bytes,
+            vendor_id: info.vendor_id,
+            native_api: info.native_api,
         }
     }
 }

@@ -26,6 +26,8 @@ pub enum ErrorKind {
     InvalidImage = OFFLOAD_ERROR_INVALID_IMAGE,
     /// The plugin, its driver or its hardware is missing.
     Unavailable = OFFLOAD_ERROR_UNAVAILABLE,
+    /// The device has failed for good, as after a kernel's fault. Later commands fail too.
+    DeviceLost = OFFLOAD_ERROR_DEVICE_LOST,
 }
 
 impl ErrorKind {
@@ -37,6 +39,7 @@ impl ErrorKind {
             OFFLOAD_ERROR_NOT_FOUND => Self::NotFound,
             OFFLOAD_ERROR_INVALID_IMAGE => Self::InvalidImage,
             OFFLOAD_ERROR_UNAVAILABLE => Self::Unavailable,
+            OFFLOAD_ERROR_DEVICE_LOST => Self::DeviceLost,
             _ => Self::Other,
         }
     }
@@ -79,7 +82,7 @@ impl Error {
     #[cold]
     pub(crate) unsafe fn report(self, sink: *mut OffloadError) -> OffloadStatus {
         let message = CString::new(self.0.1.replace('\0', " ")).unwrap_or_default();
-        // SAFETY: the caller's promise.
+        // SAFETY: the sink lives until its call returns, and `set` copies the text.
         unsafe { ((*sink).set)(sink, message.as_ptr()) };
         self.kind() as OffloadStatus
     }

@@ -1,15 +1,18 @@
 //! The C vtable of a plugin written in Rust.
 //!
-//! Every function here is called as `OffloadPluginVTable` describes: its handles are boxes made
-//! in this file and still alive, and its pointers are valid. That is why each `unsafe` block is
-//! sound.
+//! The contract of each `extern "C"` function here is its field's in `OffloadPluginVTable`: its
+//! handles are boxes made in this file and still alive, and its pointers are valid.
 
 use std::ffi::{CStr, c_char, c_void};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::ptr::null_mut;
 
 use crate::abi::*;
-use crate::*;
+use crate::device_info::DeviceInfo;
+use crate::error::{Error, ErrorKind, Result};
+use crate::sized::write_sized;
+use crate::traits::*;
+use crate::types::*;
 
 /// Exports a [`Plugin`] from a `cdylib`, so that it can be loaded from `OFFLOAD_PLUGIN_PATH`.
 #[macro_export]
@@ -61,15 +64,25 @@ pub fn vtable<P: Plugin>() -> &'static OffloadPluginVTable {
             memory_pin: Some(memory_pin::<P::Device>),
             memory_unpin: Some(memory_unpin::<P::Device>),
             native_handle: Some(native_handle::<P::Device>),
+            copy_rows: Some(copy_rows::<P::Device>),
+            queue_call: Some(queue_call),
+            event_record_timed: Some(event_record_timed),
+            event_elapsed: Some(event_elapsed),
+            device_batch: Some(device_batch::<P::Device>),
+            program_construct: Some(program_construct),
         }
     }
 }
 
 /// Runs a plugin's code, and turns its error or panic into a status.
+///
+/// # Safety
+/// `error` is the sink of the call in progress.
 #[inline]
 unsafe fn guarded(error: *mut OffloadError, work: impl FnOnce() -> Result<()>) -> OffloadStatus {
     match catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| Err(panicked(&*panic))) {
         Ok(()) => OFFLOAD_OK,
+        // SAFETY: the call has not returned, so its sink is there.
         Err(failure) => unsafe { failure.report(error) },
     }
 }
@@ -90,26 +103,21 @@ fn handle<T>(value: T) -> *mut c_void {
     Box::into_raw(Box::new(value)).cast()
 }
 
+/// # Safety
+/// `handle` is a live box of a `T`.
 unsafe fn get<'a, T>(handle: *mut c_void) -> &'a T {
+    // SAFETY: a live box is a valid reference.
     unsafe { &*handle.cast() }
 }
 
 unsafe extern "C" fn release<T>(handle: *mut c_void) {
+    // SAFETY: the vtable pairs this with the function that boxed a `T`, and it is called once.
     or_on_panic((), || drop(unsafe { Box::from_raw(handle.cast::<T>()) }));
 }
 
 unsafe extern "C" fn release_child<T>(_: OffloadDevice, handle: *mut c_void) {
+    // SAFETY: the vtable pairs this with the function that boxed a `T`, and it is called once.
     unsafe { release::<T>(handle) }
-}
-
-/// Writes as much of a size-prefixed structure as the caller has room for.
-unsafe fn write_sized<T>(to: *mut T, value: T) {
-    const PREFIX: usize = size_of::<u32>();
-    unsafe {
-        let bytes = (to.cast::<u32>().read() as usize).clamp(PREFIX, size_of::<T>()) - PREFIX;
-        let from = (&raw const value).cast::<u8>();
-        to.cast::<u8>().add(PREFIX).copy_from_nonoverlapping(from.add(PREFIX), bytes);
-    }
 }
 
 fn unknown(what: &str, value: u32) -> Error {
@@ -125,13 +133,26 @@ fn memory_kind(kind: u32) -> Result<MemoryKind> {
     }
 }
 
+#[inline]
+fn direction_of(direction: u32) -> Result<Direction> {
+    match direction {
+        OFFLOAD_COPY_TO_DEVICE => Ok(Direction::ToDevice),
+        OFFLOAD_COPY_TO_HOST => Ok(Direction::ToHost),
+        OFFLOAD_COPY_ON_DEVICE => Ok(Direction::OnDevice),
+        _ => Err(unknown("copy direction", direction)),
+    }
+}
+
 fn info_of<P: Plugin>(plugin: &P, index: u32) -> Result<&DeviceInfo> {
     let missing = || Error::new(ErrorKind::InvalidArgument, format!("there is no device {index}"));
     plugin.devices().get(index as usize).ok_or_else(missing)
 }
 
+/// # Safety
+/// `device` is live, and `queue` live or null.
 #[inline]
 unsafe fn commands<'a, D: Device>(device: OffloadDevice, queue: OffloadQueue) -> &'a dyn Commands {
+    // SAFETY: `device_open` and `queue_create` box these types.
     unsafe { if queue.is_null() { get::<D>(device) } else { &**get::<Box<dyn Queue>>(queue) } }
 }
 
@@ -142,6 +163,7 @@ macro_rules! fallible {
             $($arg: $type,)*
             error: *mut OffloadError,
         ) -> OffloadStatus {
+            // SAFETY: the bodies use handles and pointers only as their fields describe them.
             unsafe { guarded(error, || $body) }
         }
     )*};
@@ -173,7 +195,7 @@ fallible! {
         options: *const OffloadLoadOptions,
         program: *mut OffloadProgram,
     ) {
-        let options = LoadOptions { device_number: (*options).device_number };
+        let options = LoadOptions::from_abi(options);
         program.write(handle(get::<D>(device).load(Image::from_abi(image), &options)?));
         Ok(())
     }
@@ -226,13 +248,19 @@ fallible! {
         from: *const c_void,
         bytes: usize,
     ) {
-        let direction = match direction {
-            OFFLOAD_COPY_TO_DEVICE => Direction::ToDevice,
-            OFFLOAD_COPY_TO_HOST => Direction::ToHost,
-            OFFLOAD_COPY_ON_DEVICE => Direction::OnDevice,
-            _ => return Err(unknown("copy direction", direction)),
-        };
-        commands::<D>(device, queue).copy(direction, to.cast(), from.cast(), bytes)
+        commands::<D>(device, queue).copy(direction_of(direction)?, to.cast(), from.cast(), bytes)
+    }
+
+    fn copy_rows<D: Device>(
+        device: OffloadDevice,
+        queue: OffloadQueue,
+        direction: u32,
+        to: *mut c_void,
+        from: *const c_void,
+        rows: *const OffloadRows,
+    ) {
+        let (direction, rows) = (direction_of(direction)?, Rows::from_abi(rows));
+        commands::<D>(device, queue).copy_rows(direction, to.cast(), from.cast(), rows)
     }
 
     fn fill<D: Device>(
@@ -279,6 +307,36 @@ fallible! {
     fn event_record(_: OffloadDevice, queue: OffloadQueue, event: *mut OffloadEvent) {
         event.write(handle(get::<Box<dyn Queue>>(queue).record()?));
         Ok(())
+    }
+
+    fn event_record_timed(_: OffloadDevice, queue: OffloadQueue, event: *mut OffloadEvent) {
+        event.write(handle(get::<Box<dyn Queue>>(queue).record_timed()?));
+        Ok(())
+    }
+
+    fn event_elapsed(
+        _: OffloadDevice,
+        start: OffloadEvent,
+        end: OffloadEvent,
+        nanoseconds: *mut u64,
+    ) {
+        let [start, end] = [start, end].map(|event| &**get::<Box<dyn Event>>(event));
+        nanoseconds.write(end.elapsed_since(start)?.as_nanos() as u64);
+        Ok(())
+    }
+
+    fn queue_call(
+        _: OffloadDevice,
+        queue: OffloadQueue,
+        function: unsafe extern "C" fn(*mut c_void),
+        data: *mut c_void,
+    ) {
+        let data = data as usize;
+        get::<Box<dyn Queue>>(queue).call(Box::new(move || function(data as _)))
+    }
+
+    fn program_construct(_: OffloadDevice, program: OffloadProgram) {
+        get::<Box<dyn Program>>(program).construct()
     }
 
     fn event_synchronize(_: OffloadDevice, event: OffloadEvent) {
@@ -334,11 +392,13 @@ unsafe extern "C" fn image_fit<P: Plugin>(
     index: u32,
     image: *const OffloadImage,
 ) -> u32 {
+    // SAFETY: `start` boxed the plugin, and the image is valid during the call.
     let (plugin, image) = unsafe { (get::<P>(plugin), Image::from_abi(image)) };
     or_on_panic(0, || info_of(plugin, index).map_or(0, |_| plugin.image_fit(index as usize, image)))
 }
 
 unsafe extern "C" fn image_recognize<P: Plugin>(image: *const OffloadImage) -> u32 {
+    // SAFETY: the image is valid during the call.
     or_on_panic(false, || P::recognizes(unsafe { Image::from_abi(image) })).into()
 }
 
@@ -347,6 +407,7 @@ unsafe extern "C" fn native_handle<D: Device>(
     queue: OffloadQueue,
     which: u32,
 ) -> *mut c_void {
+    // SAFETY: `device_open` and `queue_create` box these types.
     or_on_panic(null_mut(), || unsafe {
         match which {
             OFFLOAD_NATIVE_DEVICE => get::<D>(device).native_handle(NativeHandle::Device),
@@ -357,4 +418,18 @@ unsafe extern "C" fn native_handle<D: Device>(
             _ => null_mut(),
         }
     })
+}
+
+unsafe extern "C" fn device_batch<D: Device>(
+    device: OffloadDevice,
+    work: unsafe extern "C" fn(*mut c_void),
+    data: *mut c_void,
+) {
+    // Safe code may call it twice, or not at all.
+    let mut work = Some(work);
+    // SAFETY: the caller gave this function for this data, and it is called once.
+    let mut once = || work.take().map_or((), |work| unsafe { work(data) });
+    // SAFETY: `device_open` boxed the device.
+    or_on_panic((), || unsafe { get::<D>(device) }.batch(&mut once));
+    once();
 }

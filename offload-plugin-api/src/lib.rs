@@ -12,6 +12,7 @@ mod device_info;
 mod error;
 mod export;
 mod plugin_ref;
+mod sized;
 mod traits;
 mod types;
 
@@ -23,5 +24,5 @@ pub use plugin_ref::PluginRef;
 pub use traits::{Commands, Device, Event, Plugin, Program, Queue};
 pub use types::{
     ArgKind, Direction, Global, Image, Kernel, Launch, LoadOptions, MemoryKind, NativeHandle,
-    Pattern,
+    Pattern, Rows,
 };

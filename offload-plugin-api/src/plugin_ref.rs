@@ -34,7 +34,7 @@ impl PluginRef {
         type Entry = unsafe extern "C" fn(u32) -> *const OffloadPluginVTable;
         // The system's loader would search for a bare file name.
         let path = std::path::Path::new(".").join(path);
-        // SAFETY: the caller's promise.
+        // SAFETY: the library may be loaded, and its entry has the type of the header.
         unsafe {
             let library = Library::open(Some(&path), RTLD_NOW | RTLD_LOCAL).map_err(|error| {
                 let cause = std::error::Error::source(&error).unwrap_or(&error);

@@ -2,10 +2,11 @@
 
 use std::any::Any;
 use std::ffi::{CStr, c_void};
+use std::time::Duration;
 
 use crate::{
     DeviceInfo, Direction, Error, Global, Image, Kernel, Launch, LoadOptions, MemoryKind,
-    NativeHandle, Pattern, Result,
+    NativeHandle, Pattern, Result, Rows,
 };
 
 /// A driver for one family of devices. Dropping it stops it.
@@ -57,6 +58,22 @@ pub trait Commands: Send + Sync + 'static {
         bytes: usize,
     ) -> Result<()>;
 
+    /// Copies equal rows at equal distances. Neither pitch is less than a row.
+    ///
+    /// # Safety
+    /// As for [`copy`](Self::copy), for each row.
+    unsafe fn copy_rows(
+        &self,
+        direction: Direction,
+        to: *mut u8,
+        from: *const u8,
+        rows: Rows,
+    ) -> Result<()> {
+        let mut starts = rows.starts(to, from);
+        // SAFETY: each row meets the contract of `copy`.
+        starts.try_for_each(|(to, from)| unsafe { self.copy(direction, to, from, rows.row_bytes) })
+    }
+
     /// Writes `count` copies of a pattern to device memory.
     ///
     /// # Safety
@@ -91,6 +108,12 @@ pub trait Device: Commands {
     /// Makes a queue. With `None`, the caller runs its commands on the device one by one.
     fn create_queue(&self) -> Result<Option<Box<dyn Queue>>> {
         Ok(None)
+    }
+
+    /// Calls `work` once, on this thread. That calls no code of the application, so a plugin need
+    /// set the thread up for the device only once for all the commands in it.
+    fn batch(&self, work: &mut dyn FnMut()) {
+        work();
     }
 
     /// Copies from another device of the same plugin. If that is
@@ -137,6 +160,15 @@ pub trait Program: Send + Sync + 'static {
 
     /// Finds a variable, or fails with [`NotFound`](crate::ErrorKind::NotFound).
     fn global(&self, name: &CStr) -> Result<Global>;
+
+    /// Runs the constructors that [`LoadOptions::defers_constructors`] held back. It is called at
+    /// most once, and only after such a load.
+    ///
+    /// # Safety
+    /// The image's constructors and destructors are safe to run.
+    unsafe fn construct(&self) -> Result<()> {
+        Ok(())
+    }
 }
 
 /// An in-order stream. Its [`Commands`] may return before they end.
@@ -151,6 +183,17 @@ pub trait Queue: Commands {
     /// to [`Any`] to get at your own type.
     fn wait(&self, event: &dyn Event) -> Result<()>;
 
+    /// Like [`record`](Self::record), and the event keeps the time at which it is reached.
+    fn record_timed(&self) -> Result<Box<dyn Event>> {
+        Err(Error::unsupported("time events"))
+    }
+
+    /// Has some thread call `function` when the commands submitted so far have ended, and before
+    /// later ones start. It need not be called once the device is lost.
+    fn call(&self, _function: Box<dyn FnOnce() + Send>) -> Result<()> {
+        Err(Error::unsupported("call the host from a queue"))
+    }
+
     /// The vendor API's own handle for the queue, or null.
     fn native_handle(&self) -> *mut c_void {
         std::ptr::null_mut()
@@ -164,4 +207,9 @@ pub trait Event: Any + Send + Sync {
 
     /// Says whether it was reached, without waiting.
     fn is_reached(&self) -> Result<bool>;
+
+    /// The device's time since an earlier event of the same device. Both are timed and reached.
+    fn elapsed_since(&self, _start: &dyn Event) -> Result<Duration> {
+        Err(Error::unsupported("time events"))
+    }
 }

@@ -1,8 +1,9 @@
 //! The values that pass between a plugin and its caller.
 
-use std::ffi::{CStr, c_void};
+use std::ffi::{CStr, c_char, c_void};
 
 use crate::abi::*;
+use crate::sized::read_sized;
 
 /// Device code, without a container around it.
 #[derive(Clone, Copy)]
@@ -52,11 +53,13 @@ impl<'a> Image<'a> {
     /// # Safety
     /// `image` is valid for `'a`, as the ABI describes it.
     pub(crate) unsafe fn from_abi(image: *const OffloadImage) -> Self {
-        // SAFETY: the caller's promise.
+        // SAFETY: its pointers are valid for `'a`, or null if the caller's version lacks them.
         unsafe {
-            let image = &*image;
+            let image = read_sized(image);
+            let text =
+                |text: *const c_char| if text.is_null() { c"" } else { CStr::from_ptr(text) };
             Self::new(slice(image.bytes, image.length))
-                .with_target(CStr::from_ptr(image.triple), CStr::from_ptr(image.arch))
+                .with_target(text(image.triple), text(image.arch))
         }
     }
 }
@@ -68,8 +71,11 @@ impl std::fmt::Debug for Image<'_> {
 }
 
 /// Like `slice::from_raw_parts`, but C may pass NULL for an empty array.
+///
+/// # Safety
+/// `start` is null, or has `count` elements for `'a`.
 unsafe fn slice<'a, T>(start: *const T, count: usize) -> &'a [T] {
-    // SAFETY: the caller's promise.
+    // SAFETY: it is not null, and so has the elements.
     if start.is_null() { &[] } else { unsafe { std::slice::from_raw_parts(start, count) } }
 }
 
@@ -141,6 +147,79 @@ pub enum NativeHandle {
 pub struct LoadOptions {
     /// The number by which the application knows this device.
     pub device_number: u32,
+    /// The caller will call [`Program::construct`](crate::Program::construct). A plugin that lacks
+    /// that method ignores this.
+    pub defers_constructors: bool,
+}
+
+impl LoadOptions {
+    pub(crate) fn to_abi(self) -> OffloadLoadOptions {
+        OffloadLoadOptions {
+            size: size_of::<OffloadLoadOptions>() as u32,
+            device_number: self.device_number,
+            flags: u32::from(self.defers_constructors) * OFFLOAD_LOAD_DEFER_CONSTRUCTORS,
+        }
+    }
+
+    /// # Safety
+    /// `options` is as the ABI describes it.
+    pub(crate) unsafe fn from_abi(options: *const OffloadLoadOptions) -> Self {
+        // SAFETY: it states its size, and holds only integers.
+        let OffloadLoadOptions { device_number, flags, .. } = unsafe { read_sized(options) };
+        Self { device_number, defers_constructors: flags & OFFLOAD_LOAD_DEFER_CONSTRUCTORS != 0 }
+    }
+}
+
+/// The shape of a two-dimensional copy.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Rows {
+    /// The number of rows.
+    pub count: usize,
+    /// The bytes that are copied of each row.
+    pub row_bytes: usize,
+    /// From the start of one row of the destination to the next.
+    pub to_pitch: usize,
+    /// The same for the source.
+    pub from_pitch: usize,
+}
+
+impl Rows {
+    /// `count` rows of `row_bytes` bytes, with the pitches of the destination and the source.
+    pub fn new(count: usize, row_bytes: usize, [to_pitch, from_pitch]: [usize; 2]) -> Self {
+        Self { count, row_bytes, to_pitch, from_pitch }
+    }
+
+    /// The start of each row in the destination and the source.
+    pub fn starts(
+        self,
+        to: *mut u8,
+        from: *const u8,
+    ) -> impl Iterator<Item = (*mut u8, *const u8)> {
+        (0..self.count).map(move |row| {
+            (to.wrapping_add(row * self.to_pitch), from.wrapping_add(row * self.from_pitch))
+        })
+    }
+
+    pub(crate) fn to_abi(self) -> OffloadRows {
+        let Self { count, row_bytes, to_pitch, from_pitch } = self;
+        OffloadRows {
+            size: size_of::<OffloadRows>() as u32,
+            count,
+            row_bytes,
+            to_pitch,
+            from_pitch,
+        }
+    }
+
+    /// # Safety
+    /// `rows` is as the ABI describes it.
+    pub(crate) unsafe fn from_abi(rows: *const OffloadRows) -> Self {
+        // SAFETY: it states its size, and holds only integers.
+        let OffloadRows { count, row_bytes, to_pitch, from_pitch, .. } =
+            unsafe { read_sized(rows) };
+        Self { count, row_bytes, to_pitch, from_pitch }
+    }
 }
 
 /// A kernel of a loaded program.
@@ -255,9 +334,10 @@ impl<'a> Launch<'a> {
     /// `launch` is valid for `'a`, as the ABI describes it.
     #[inline]
     pub(crate) unsafe fn from_abi(launch: *const OffloadLaunch) -> Option<Self> {
-        // SAFETY: the caller's promise; and the kinds are checked before they become enums.
+        // SAFETY: its arrays are null or valid for `'a`, and the kinds are checked before they
+        // become enums.
         unsafe {
-            let launch = &*launch;
+            let launch = read_sized(launch);
             let kinds = slice(launch.arg_kinds, launch.arg_count);
             kinds.iter().all(|&kind| kind <= OFFLOAD_ARG_F64).then(|| Self {
                 groups: launch.groups,

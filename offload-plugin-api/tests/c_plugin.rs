@@ -40,7 +40,14 @@ fn passes_the_kit_and_skips_only_what_it_lacks() {
     let skipped = named(&report, |outcome| matches!(outcome, Outcome::Skipped(_)));
     assert_eq!(
         skipped,
-        ["copies between devices", "pinning", "globals of an image", "float arguments"]
+        [
+            "copies between devices",
+            "pinning",
+            "event times",
+            "host calls",
+            "globals of an image",
+            "float arguments"
+        ]
     );
 }
 

@@ -4,17 +4,32 @@ use std::marker::PhantomData;
 
 use bytemuck::Pod;
 use offload_plugin_api::abi::OFFLOAD_MAX_ALIGNMENT;
-use offload_plugin_api::{Direction, Error, ErrorKind, MemoryKind, Pattern, Result};
+use offload_plugin_api::{Direction, Error, ErrorKind, MemoryKind, Pattern, Result, Rows};
 
+use crate::raw::{Block, Span};
 use crate::{Device, invalid};
 
 /// An array in a device's memory. Its methods end before they return.
 pub struct Buffer<T> {
-    device: Device,
-    kind: MemoryKind,
-    address: usize,
+    block: Block,
     len: usize,
     element: PhantomData<T>,
+}
+
+impl Device {
+    /// Allocates a buffer of `len` zeros.
+    pub fn zeroed<T: Pod>(&self, kind: MemoryKind, len: usize) -> Result<Buffer<T>> {
+        let mut buffer = Buffer::uninitialized(self, kind, len)?;
+        buffer.fill(T::zeroed())?;
+        Ok(buffer)
+    }
+
+    /// Copies `values` into a new buffer in device memory.
+    pub fn upload<T: Pod>(&self, values: &[T]) -> Result<Buffer<T>> {
+        let mut buffer = Buffer::uninitialized(self, MemoryKind::Device, values.len())?;
+        buffer.write(0, values)?;
+        Ok(buffer)
+    }
 }
 
 impl<T: Pod> Buffer<T> {
@@ -26,46 +41,21 @@ impl<T: Pod> Buffer<T> {
                 format!("{len} elements do not fit in the address space"),
             )
         })?;
-        let address = match kind {
-            MemoryKind::Device => device.take_block(bytes)?,
-            _ => device.allocate(kind, bytes)?,
-        };
-        Ok(Self { device: device.clone(), kind, address, len, element: PhantomData })
-    }
-
-    pub(crate) fn zeroed(device: &Device, kind: MemoryKind, len: usize) -> Result<Self> {
-        let mut buffer = Self::uninitialized(device, kind, len)?;
-        buffer.fill(T::zeroed())?;
-        Ok(buffer)
-    }
-
-    pub(crate) fn upload(device: &Device, values: &[T]) -> Result<Self> {
-        let mut buffer = Self::uninitialized(device, MemoryKind::Device, values.len())?;
-        buffer.write(0, values)?;
-        Ok(buffer)
+        Ok(Self { block: Block::new(device, kind, bytes)?, len, element: PhantomData })
     }
 
     /// Copies `values` into the elements from `start` on.
     pub fn write(&mut self, start: usize, values: &[T]) -> Result<()> {
-        let to = self.range_address(start, values.len())?;
-        // SAFETY: the range lies in the buffer.
-        unsafe {
-            self.device.copy(Direction::ToDevice, to, values.as_ptr() as usize, size_of_val(values))
-        }
+        let span = self.span(start, values)?;
+        // SAFETY: the range lies in the buffer, and `submit` waits.
+        self.device().submit(|it| unsafe { it.copy(Direction::ToDevice, span) })
     }
 
     /// Copies the elements from `start` on into `values`.
     pub fn read(&self, start: usize, values: &mut [T]) -> Result<()> {
-        let from = self.range_address(start, values.len())?;
-        // SAFETY: the range lies in the buffer, and any bytes are a valid `T`.
-        unsafe {
-            self.device.copy(
-                Direction::ToHost,
-                values.as_mut_ptr() as usize,
-                from,
-                size_of_val(values),
-            )
-        }
+        let span = self.span(start, &raw mut *values)?;
+        // SAFETY: the range lies in the buffer, any bytes are a valid `T`, and `submit` waits.
+        self.device().submit(|it| unsafe { it.copy(Direction::ToHost, span) })
     }
 
     /// Copies the whole buffer to the host.
@@ -83,47 +73,51 @@ impl<T: Pod> Buffer<T> {
                 source.len, self.len
             )));
         }
-        let (to, from) = (self.device.open()?, source.device.open()?);
+        let (to, from) = (self.device().open()?, source.device().open()?);
         // SAFETY: both buffers have this size.
         unsafe {
-            to.copy_from(self.address as _, from, source.address as _, self.len * size_of::<T>())
+            to.copy_from(
+                self.block.address as _,
+                from,
+                source.block.address as _,
+                self.len * size_of::<T>(),
+            )
         }
     }
 
     /// Sets every element to `value`.
     pub fn fill(&mut self, value: T) -> Result<()> {
         let (bytes, total) = (bytemuck::bytes_of(&value), self.len * size_of::<T>());
-        if let Some((pattern, width)) = pattern_of(bytes) {
-            // SAFETY: the buffer has this size, and is aligned to more than any pattern.
-            return unsafe {
-                self.device.open()?.fill(None, self.address as _, pattern, total / width)
-            };
-        }
-        self.write(0, &[value][..self.len.min(1)])?;
-        let mut done = bytes.len();
-        while done < total {
-            let more = done.min(total - done);
-            // SAFETY: both ranges lie in the buffer, one after the other.
-            unsafe {
-                self.device.copy(Direction::OnDevice, self.address + done, self.address, more)
-            }?;
-            done += more;
-        }
-        Ok(())
+        let start = self.block.address;
+        // SAFETY: every range lies in the buffer, which is aligned to more than any pattern.
+        self.device().submit(|submission| unsafe {
+            if let Some((pattern, width)) = pattern_of(bytes) {
+                return submission.fill(start, pattern, total / width);
+            }
+            let mut done = bytes.len().min(total);
+            submission
+                .copy(Direction::ToDevice, Span::alone(bytes.as_ptr() as usize, start, done))?;
+            while done < total {
+                let more = done.min(total - done);
+                submission.copy_on_device(start + done, start, Rows::new(1, more, [more; 2]))?;
+                done += more;
+            }
+            Ok(())
+        })
     }
 
     /// The elements in place, unless they are in [`MemoryKind::Device`] memory.
     pub fn as_slice(&self) -> Option<&[T]> {
         // SAFETY: the host can address this memory, and it was initialized.
-        (self.kind != MemoryKind::Device)
-            .then(|| unsafe { std::slice::from_raw_parts(self.address as _, self.len) })
+        (self.block.kind != MemoryKind::Device)
+            .then(|| unsafe { std::slice::from_raw_parts(self.block.address as _, self.len) })
     }
 
     /// The elements in place, unless they are in [`MemoryKind::Device`] memory.
     pub fn as_mut_slice(&mut self) -> Option<&mut [T]> {
         // SAFETY: as above, and `self` is borrowed exclusively.
-        (self.kind != MemoryKind::Device)
-            .then(|| unsafe { std::slice::from_raw_parts_mut(self.address as _, self.len) })
+        (self.block.kind != MemoryKind::Device)
+            .then(|| unsafe { std::slice::from_raw_parts_mut(self.block.address as _, self.len) })
     }
 }
 
@@ -140,12 +134,18 @@ impl<T> Buffer<T> {
 
     /// The device that it belongs to.
     pub fn device(&self) -> &Device {
-        &self.device
+        &self.block.device
     }
 
     /// The address of the first element, as kernels see it.
     pub fn address(&self) -> u64 {
-        self.address as u64
+        self.block.address as u64
+    }
+
+    /// Pairs host memory with as many elements from `start` on.
+    pub(crate) fn span(&self, start: usize, values: *const [T]) -> Result<Span> {
+        let address = self.range_address(start, values.len())?;
+        Ok(Span::alone(values.cast::<T>() as usize, address, values.len() * size_of::<T>()))
     }
 
     pub(crate) fn range_address(&self, start: usize, count: usize) -> Result<usize> {
@@ -155,7 +155,7 @@ impl<T> Buffer<T> {
                 self.len
             )));
         }
-        Ok(self.address + start * size_of::<T>())
+        Ok(self.block.address + start * size_of::<T>())
     }
 }
 
@@ -173,22 +173,12 @@ fn pattern_of(bytes: &[u8]) -> Option<(Pattern, usize)> {
     }
 }
 
-impl<T> Drop for Buffer<T> {
-    fn drop(&mut self) {
-        // SAFETY: this undoes `uninitialized`, and queued work has promised to be done with it.
-        let _ = unsafe {
-            match self.kind {
-                MemoryKind::Device => {
-                    self.device.return_block(self.address, self.len.max(1) * size_of::<T>())
-                }
-                kind => self.device.free(kind, self.address),
-            }
-        };
-    }
-}
-
 impl<T> std::fmt::Debug for Buffer<T> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "Buffer({} elements at {:#x} on {})", self.len, self.address, self.device)
+        write!(
+            f,
+            "Buffer({} elements at {:#x} on {})",
+            self.len, self.block.address, self.block.device
+        )
     }
 }

@@ -8,7 +8,7 @@ use offload_format::{ImageKind, OffloadBinary};
 use offload_plugin_api::client::StartedPlugin;
 use offload_plugin_api::{Error, ErrorKind, Image, PluginRef, Result};
 
-use crate::Compiler;
+use crate::{Compiler, Device};
 
 /// Where an image lies in the bytes that were registered, and what it is for.
 #[derive(Clone, Debug)]
@@ -91,6 +91,13 @@ pub fn best_fit<'a>(
         .filter(|&(fit, _)| fit > 0)
         .min_by_key(|(fit, candidate)| (Reverse(*fit), candidate.needs_compiling()))
         .map(|(_, candidate)| candidate)
+}
+
+pub fn best_for<'a>(
+    candidates: impl Iterator<Item = Candidate<'a>>,
+    device: &Device,
+) -> Option<Candidate<'a>> {
+    best_fit(candidates, device.started_plugin(), device.index())
 }
 
 /// Lists images for a message.

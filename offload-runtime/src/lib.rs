@@ -1,24 +1,25 @@
 #![doc = include_str!("../README.md")]
 #![warn(missing_docs)]
+// OpenMP is the only user of some of the lower layers.
+#![cfg_attr(not(feature = "openmp"), allow(dead_code, unused_imports))]
 
-mod block_cache;
 mod buffer;
 mod compiler;
-mod device;
 mod images;
 mod library;
+#[cfg(feature = "openmp")]
 #[doc(hidden)]
 pub mod openmp;
 mod plugins;
 mod program;
 mod queue;
+mod raw;
 mod runtime;
 mod sync;
 
 pub use buffer::Buffer;
 pub use bytemuck::Pod;
 pub use compiler::Compiler;
-pub use device::Device;
 pub use library::Library;
 pub use offload_plugin_api::{
     DeviceInfo, DeviceKind, Error, ErrorKind, Image, MemoryKind, PluginRef, Result,
@@ -26,9 +27,16 @@ pub use offload_plugin_api::{
 pub use plugins::SkippedPlugin;
 pub use program::{Arg, Grid, Kernel, Program};
 pub use queue::{Event, Queue};
+pub use raw::Device;
 pub use runtime::{Runtime, RuntimeBuilder};
 
 #[cold]
 fn invalid(message: impl Into<String>) -> Error {
     Error::new(ErrorKind::InvalidArgument, message)
+}
+
+#[cfg(test)]
+fn seeded(cases: u32) -> proptest::test_runner::Config {
+    use proptest::test_runner::{Config, RngSeed};
+    Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
 }

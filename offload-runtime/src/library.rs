@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use offload_plugin_api::{Error, ErrorKind, Image, Result};
+use offload_plugin_api::{Error, ErrorKind, Image, LoadOptions, Result};
 
 use crate::images::{self, Candidate, ImageSpan};
 use crate::program::c_name;
@@ -18,12 +18,17 @@ struct Shared {
     spans: Vec<ImageSpan>,
 }
 
-impl Library {
-    pub(crate) fn new(runtime: Runtime, bytes: Vec<u8>) -> Result<Self> {
-        let spans = ImageSpan::find_all(&bytes, runtime.compiler())?;
-        Ok(Self(Arc::new(Shared { runtime, bytes, spans })))
+impl Runtime {
+    /// Registers device code: one bare image, or OffloadBinaries that hold images for several
+    /// devices. No plugin is touched yet.
+    pub fn register(&self, bytes: impl Into<Vec<u8>>) -> Result<Library> {
+        let bytes = bytes.into();
+        let spans = ImageSpan::find_all(&bytes, self.compiler())?;
+        Ok(Library(Arc::new(Shared { runtime: self.clone(), bytes, spans })))
     }
+}
 
+impl Library {
     /// The devices that one of its images fits. Only plugins that recognize an image are started.
     pub fn devices(&self) -> Vec<Device> {
         self.0.runtime.discover(
@@ -39,12 +44,13 @@ impl Library {
     /// The image is trusted: its constructors and destructors are safe to run.
     pub unsafe fn load(&self, device: &Device) -> Result<Program> {
         let best = self.best_for(device)?;
-        // SAFETY: the caller's promise.
+        // SAFETY: the image is trusted, and so is what is compiled from it.
         unsafe {
             if !best.needs_compiling() {
-                return Program::load(device, best.image);
+                return Program::load(device, best.image, LoadOptions::default());
             }
-            Program::load(device, Image::new(&self.0.runtime.compile(best.image, device)?))
+            let code = self.0.runtime.compile(best.image, device)?;
+            Program::load(device, Image::new(&code), LoadOptions::default())
         }
     }
 
@@ -65,7 +71,7 @@ impl Library {
     }
 
     fn best_for(&self, device: &Device) -> Result<Candidate<'_>> {
-        device.best_fit(self.images()).ok_or_else(|| {
+        images::best_for(self.images(), device).ok_or_else(|| {
             let message = format!(
                 "no image fits {device}; the library has: {}",
                 images::describe(self.images())

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use offload_plugin_api::{Error, ErrorKind, PluginRef, Result};
 
-use crate::device::Family;
+use crate::raw::PluginDevices;
 use crate::sync::PatientOnce;
 
 /// A plugin that offers no devices, and why.
@@ -27,15 +27,15 @@ pub enum Source {
 
 pub struct PluginSlot {
     pub plugin: PluginRef,
-    started: PatientOnce<Result<Arc<Family>>>,
+    started: PatientOnce<Result<Arc<PluginDevices>>>,
 }
 
 impl PluginSlot {
-    pub fn start(&self) -> Option<&Arc<Family>> {
-        self.started.get_or_init(|| Family::start(self.plugin)).as_ref().ok()
+    pub fn start(&self) -> Option<&Arc<PluginDevices>> {
+        self.started.get_or_init(|| PluginDevices::start(self.plugin)).as_ref().ok()
     }
 
-    pub fn started(&self) -> Option<&Arc<Family>> {
+    pub fn started(&self) -> Option<&Arc<PluginDevices>> {
         self.started.get()?.as_ref().ok()
     }
 
@@ -61,7 +61,7 @@ impl Plugins {
                 Source::BuiltIn(plugin) => found.add(plugin.name(), Ok(**plugin)),
                 Source::Path(path) => match libraries_at(path) {
                     Ok(files) => files.iter().for_each(|file| {
-                        // SAFETY: the caller's promise.
+                        // SAFETY: a source names the file, or its folder.
                         found.add(&file.to_string_lossy(), unsafe { PluginRef::load(file) });
                     }),
                     Err(error) => {

@@ -4,9 +4,10 @@ use std::ffi::CString;
 use std::sync::Arc;
 
 use bytemuck::Pod;
-use offload_plugin_api::client::{LoadedProgram, QueueHandle};
-use offload_plugin_api::{self as api, ArgKind, Direction, Image, Launch, Result};
+use offload_plugin_api::client::LoadedProgram;
+use offload_plugin_api::{self as api, ArgKind, Direction, Image, Launch, LoadOptions, Result};
 
+use crate::raw::{Span, Submission};
 use crate::{Buffer, Device, invalid};
 
 /// An image loaded on a device. It is unloaded when it and its kernels are gone.
@@ -23,12 +24,16 @@ pub(crate) fn c_name(name: &str) -> Result<CString> {
 impl Program {
     /// # Safety
     /// The image's constructors and destructors are safe to run.
-    pub(crate) unsafe fn load(device: &Device, image: Image<'_>) -> Result<Self> {
+    pub(crate) unsafe fn load(
+        device: &Device,
+        image: Image<'_>,
+        mut options: LoadOptions,
+    ) -> Result<Self> {
         let open = device.open()?;
-        // SAFETY: the caller's promise.
-        let loaded = device.retry_after_trim(|| unsafe {
-            LoadedProgram::load(open, image, device.number() as u32)
-        })?;
+        options.device_number = device.number() as u32;
+        // SAFETY: both functions have the same contract.
+        let loaded =
+            device.retry_after_trim(|| unsafe { LoadedProgram::load(open, image, options) })?;
         Ok(Self { loaded: Arc::new(loaded), device: device.clone() })
     }
 
@@ -45,10 +50,9 @@ impl Program {
     /// Reads a global variable that has the size of `T`.
     pub fn read_global<T: Pod>(&self, name: &str) -> Result<T> {
         let (address, mut value) = (self.global_of_size::<T>(name)?, T::zeroed());
-        // SAFETY: both sides have this size.
-        unsafe {
-            self.device.copy(Direction::ToHost, &raw mut value as usize, address, size_of::<T>())
-        }?;
+        let span = Span::alone(&raw mut value as usize, address, size_of::<T>());
+        // SAFETY: both sides have this size, and `submit` waits.
+        self.device.submit(|it| unsafe { it.copy(Direction::ToHost, span) })?;
         Ok(value)
     }
 
@@ -58,15 +62,9 @@ impl Program {
     /// The variable is not a constant, and the program can cope with this value.
     pub unsafe fn write_global<T: Pod>(&self, name: &str, value: &T) -> Result<()> {
         let address = self.global_of_size::<T>(name)?;
-        // SAFETY: both sides have this size.
-        unsafe {
-            self.device.copy(
-                Direction::ToDevice,
-                address,
-                value as *const T as usize,
-                size_of::<T>(),
-            )
-        }
+        let span = Span::alone(value as *const T as usize, address, size_of::<T>());
+        // SAFETY: both sides have this size, and `submit` waits.
+        self.device.submit(|it| unsafe { it.copy(Direction::ToDevice, span) })
     }
 
     fn global_of_size<T>(&self, name: &str) -> Result<usize> {
@@ -192,15 +190,15 @@ impl Kernel {
     /// The arguments are what the kernel expects, and it touches no memory that is in use
     /// elsewhere.
     pub unsafe fn launch(&self, grid: Grid, args: &[Arg]) -> Result<()> {
-        // SAFETY: the caller's promise.
-        unsafe { self.launch_on(None, grid, args) }
+        // SAFETY: the submission is of the kernel's device, and `submit` waits.
+        self.program.device.submit(|it| unsafe { self.launch_in(it, grid, args) })
     }
 
     /// # Safety
-    /// As for `launch`; and `queue` is of the kernel's device.
-    pub(crate) unsafe fn launch_on(
+    /// As for `launch`, until the submission has ended; and that is of the kernel's device.
+    pub(crate) unsafe fn launch_in(
         &self,
-        queue: Option<&QueueHandle>,
+        submission: &mut Submission<'_>,
         grid: Grid,
         args: &[Arg],
     ) -> Result<()> {
@@ -223,8 +221,8 @@ impl Kernel {
         }
         (launch.groups, launch.threads, launch.shared_bytes) =
             (grid.groups, grid.threads, grid.shared_bytes);
-        // SAFETY: the caller's promise.
-        unsafe { self.program.device.open()?.launch(queue, self.raw, &launch) }
+        // SAFETY: these are the arguments that the kernel expects.
+        unsafe { submission.launch(self.raw, &launch) }
     }
 
     fn check(&self, grid: Grid) -> Result<()> {

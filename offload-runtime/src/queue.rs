@@ -2,8 +2,9 @@
 
 use bytemuck::Pod;
 use offload_plugin_api::client::{EventHandle, QueueHandle};
-use offload_plugin_api::{Direction, Result};
+use offload_plugin_api::{Direction, Result, Rows};
 
+use crate::raw::{Route, Submission, SubmissionState};
 use crate::{Arg, Buffer, Device, Grid, Kernel, invalid};
 
 /// A stream of work that a device does in order. Dropping it waits for that work.
@@ -16,11 +17,14 @@ pub struct Queue {
     device: Device,
 }
 
-impl Queue {
-    pub(crate) fn new(device: &Device) -> Result<Self> {
-        Ok(Self { handle: QueueHandle::create(device.open()?)?, device: device.clone() })
+impl Device {
+    /// Makes a queue, whose work runs beside the calling thread and other queues.
+    pub fn queue(&self) -> Result<Queue> {
+        Ok(Queue { handle: QueueHandle::create(self.open()?)?, device: self.clone() })
     }
+}
 
+impl Queue {
     /// The device that does its work.
     pub fn device(&self) -> &Device {
         &self.device
@@ -32,8 +36,8 @@ impl Queue {
     /// As for [`Kernel::launch`], and see [`Queue`].
     pub unsafe fn launch(&self, kernel: &Kernel, grid: Grid, args: &[Arg]) -> Result<()> {
         self.check_own("kernel", kernel.program().device())?;
-        // SAFETY: the caller's promise.
-        unsafe { kernel.launch_on(Some(&self.handle), grid, args) }
+        // SAFETY: the kernel is of this device, and stays until its end is seen.
+        self.submit(|it| unsafe { kernel.launch_in(it, grid, args) })
     }
 
     /// Submits a copy of `values` into the elements of `buffer` from `start` on.
@@ -46,11 +50,10 @@ impl Queue {
         start: usize,
         values: &[T],
     ) -> Result<()> {
-        let to = self.own_range(buffer, start, values.len())?;
-        // SAFETY: the caller's promise.
-        unsafe {
-            self.submit_copy(Direction::ToDevice, to, values.as_ptr() as usize, size_of_val(values))
-        }
+        self.check_own("buffer", buffer.device())?;
+        let span = buffer.span(start, values)?;
+        // SAFETY: the range was checked, and both sides stay until the copy's end is seen.
+        self.submit(|it| unsafe { it.copy(Direction::ToDevice, span) })
     }
 
     /// Submits a copy of the elements of `buffer` from `start` on into `values`.
@@ -63,16 +66,10 @@ impl Queue {
         start: usize,
         values: &mut [T],
     ) -> Result<()> {
-        let from = self.own_range(buffer, start, values.len())?;
-        // SAFETY: the caller's promise.
-        unsafe {
-            self.submit_copy(
-                Direction::ToHost,
-                values.as_mut_ptr() as usize,
-                from,
-                size_of_val(values),
-            )
-        }
+        self.check_own("buffer", buffer.device())?;
+        let span = buffer.span(start, &raw mut *values)?;
+        // SAFETY: the range was checked, and both sides stay until the copy's end is seen.
+        self.submit(|it| unsafe { it.copy(Direction::ToHost, span) })
     }
 
     /// Submits a copy of all of `from` to the start of another buffer.
@@ -82,8 +79,9 @@ impl Queue {
     pub unsafe fn copy<T: Pod>(&self, to: &mut Buffer<T>, from: &Buffer<T>) -> Result<()> {
         let len = from.len();
         let (to, from) = (self.own_range(to, 0, len)?, self.own_range(from, 0, len)?);
-        // SAFETY: the caller's promise.
-        unsafe { self.submit_copy(Direction::OnDevice, to, from, len * size_of::<T>()) }
+        let bytes = len * size_of::<T>();
+        // SAFETY: the ranges were checked, and both buffers stay until the copy's end is seen.
+        self.submit(|it| unsafe { it.copy_on_device(to, from, Rows::new(1, bytes, [bytes; 2])) })
     }
 
     /// Makes an event that is reached when the work submitted so far has ended.
@@ -117,17 +115,9 @@ impl Queue {
         buffer.range_address(start, count)
     }
 
-    unsafe fn submit_copy(
-        &self,
-        direction: Direction,
-        to: usize,
-        from: usize,
-        bytes: usize,
-    ) -> Result<()> {
-        // SAFETY: the ranges were checked, and the caller keeps them alive.
-        unsafe {
-            self.device.open()?.copy(Some(&self.handle), direction, to as _, from as _, bytes)
-        }
+    fn submit(&self, work: impl FnOnce(&mut Submission<'_>) -> Result<()>) -> Result<()> {
+        let mut state = SubmissionState::default();
+        Submission::new(&self.device, Route::Through(&self.handle), &mut state).finish_after(work)
     }
 }
 

@@ -8,7 +8,7 @@ use offload_plugin_api::{Image, PluginRef, Result};
 
 use crate::plugins::{PluginSlot, Plugins, SkippedPlugin, Source};
 use crate::sync::{PatientOnce, lock};
-use crate::{Compiler, Device, Library, invalid};
+use crate::{Compiler, Device, invalid};
 
 /// Chooses the plugins of a [`Runtime`]. Their devices are numbered in the order given, and of
 /// two plugins with one name, the first is used.
@@ -102,12 +102,6 @@ impl Runtime {
         self.rejected_plugins().iter().cloned().chain(failures).collect()
     }
 
-    /// Registers device code: one bare image, or OffloadBinaries that hold images for several
-    /// devices. No plugin is touched yet.
-    pub fn register(&self, bytes: impl Into<Vec<u8>>) -> Result<Library> {
-        Library::new(self.clone(), bytes.into())
-    }
-
     pub(crate) fn compiler(&self) -> Option<&dyn Compiler> {
         self.0.compiler.as_deref()
     }
@@ -116,12 +110,12 @@ impl Runtime {
     /// The image is trusted.
     pub(crate) unsafe fn compile(&self, image: Image<'_>, device: &Device) -> Result<Vec<u8>> {
         let compiler = self.compiler().ok_or_else(|| invalid("the runtime has no compiler"))?;
-        // SAFETY: the caller's promise.
+        // SAFETY: both functions have the same contract.
         unsafe { compiler.compile(image, device.info()) }
     }
 
     fn found_plugins(&self) -> &Plugins {
-        // SAFETY: the promise made to the builder.
+        // SAFETY: `plugin_path` is unsafe, and the environment is trusted.
         self.0.plugins.get_or_init(|| unsafe { Plugins::find(&self.0.sources) })
     }
 
@@ -146,23 +140,23 @@ impl Runtime {
     ) -> Vec<Device> {
         let wanted = self.found_plugins().slots.iter().filter(|slot| wants_plugin(&slot.plugin));
         let mut members = Vec::new();
-        for family in wanted.filter_map(PluginSlot::start) {
-            let indexes = 0..family.started.devices().len();
+        for plugin in wanted.filter_map(PluginSlot::start) {
+            let indexes = 0..plugin.started.devices().len();
             members.extend(
                 indexes
-                    .filter(|&index| wants_device(&family.started, index))
-                    .map(|index| (family, index)),
+                    .filter(|&index| wants_device(&plugin.started, index))
+                    .map(|index| (plugin, index)),
             );
         }
         let mut numbered = lock(&self.0.devices);
         let mut found = Vec::new();
-        for (family, index) in members {
+        for (plugin, index) in members {
             let number = numbered
                 .iter()
-                .position(|device| device.is(family, index))
+                .position(|device| device.is(plugin, index))
                 .unwrap_or(numbered.len());
             if number == numbered.len() {
-                numbered.push(Device::new(family.clone(), index, number));
+                numbered.push(Device::new(plugin.clone(), index, number));
             }
             found.push(numbered[number].clone());
         }

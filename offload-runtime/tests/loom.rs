@@ -1,4 +1,4 @@
-//! The read-mostly lock, under every interleaving that loom can find.
+//! The read-mostly lock and the states of a mapping, under every interleaving that loom can find.
 
 use std::sync::atomic::Ordering;
 
@@ -12,6 +12,8 @@ macro_rules! thread_local {
     };
 }
 
+#[path = "../src/sync/occupancy.rs"]
+mod occupancy;
 #[path = "../src/sync/read_mostly.rs"]
 #[expect(dead_code)]
 mod read_mostly;
@@ -96,16 +98,56 @@ struct Watched(UnsafeCell<u32>);
 // SAFETY: that is what is being checked.
 unsafe impl Sync for Watched {}
 
-type Lock = read_mostly::ReadMostly<Watched>;
+#[derive(Default)]
+struct Lock {
+    value: read_mostly::ReadMostly<Watched>,
+    /// A mapping's state, and its memory, which is touched with no lock held.
+    state: read_mostly::ReadMostly<occupancy::Occupancy>,
+    memory: Watched,
+    /// Whether the mapping is in flight for a construct that has returned.
+    flight: Mutex<bool>,
+}
 
 fn read(lock: &Lock) {
     // SAFETY: the lock is held.
-    lock.read().0.with(|value| assert!(unsafe { *value } <= 2));
+    lock.value.read().0.with(|value| assert!(unsafe { *value } <= 2));
 }
 
 fn write(lock: &Lock) {
     // SAFETY: the lock is held exclusively.
-    lock.write().0.with_mut(|value| unsafe { *value += 1 });
+    lock.value.write().0.with_mut(|value| unsafe { *value += 1 });
+}
+
+fn copy_in_use(lock: &Lock) {
+    let state = lock.state.read();
+    if !state.is_in_flight() {
+        state.begin_use();
+        drop(state);
+        // SAFETY: it is in use.
+        lock.memory.0.with(|value| assert!(unsafe { *value } <= 1));
+        lock.state.read().end_use();
+    }
+}
+
+/// Like `exit data` with `nowait`: it returns with the mapping in flight.
+fn submit_removal(lock: &Lock) {
+    let mut state = lock.state.write();
+    if state.is_idle() {
+        state.set_in_flight(true);
+        drop(state);
+        // SAFETY: it is in flight.
+        lock.memory.0.with_mut(|value| unsafe { *value += 1 });
+        *lock.flight.lock().unwrap() = true;
+    }
+}
+
+/// The construct's own task does this, and so does any thread that waits for the mapping.
+fn land(lock: &Lock) {
+    if lock.flight.try_lock().is_ok_and(|mut flight| std::mem::take(&mut *flight)) {
+        let mut state = lock.state.write();
+        assert!(state.is_in_flight());
+        state.set_in_flight(false);
+    }
 }
 
 fn check(threads: &'static [&'static [fn(&Lock)]], writes: u32) {
@@ -123,7 +165,7 @@ fn check(threads: &'static [&'static [fn(&Lock)]], writes: u32) {
         threads[0].iter().for_each(|step| step(&lock));
         others.into_iter().for_each(|thread| thread.join().unwrap());
         // SAFETY: the other threads have ended.
-        assert_eq!(lock.read().0.with(|value| unsafe { *value }), writes);
+        assert_eq!(lock.value.read().0.with(|value| unsafe { *value }), writes);
     });
 }
 
@@ -135,4 +177,9 @@ fn a_writer_excludes_new_readers() {
 #[test]
 fn threads_that_both_read_and_write_take_turns() {
     check(&[&[read, write], &[write, read]], 2);
+}
+
+#[test]
+fn a_mapping_in_use_is_not_removed_and_one_in_flight_lands_once() {
+    check(&[&[submit_removal, land], &[land, copy_in_use]], 0);
 }

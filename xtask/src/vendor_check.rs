@@ -16,7 +16,7 @@ const HOST: &str = "offload-plugin-host";
 const CUDA: &str = "offload-plugin-cuda";
 
 /// The siblings that each library crate may depend on, outside its tests.
-const ALLOWED: [(&str, &[&str]); 11] = [
+const ALLOWED: [(&str, &[&str]); 13] = [
     (FORMAT, &[]),
     (PLUGIN_API, &[]),
     ("lto-import", &[]),
@@ -27,7 +27,9 @@ const ALLOWED: [(&str, &[&str]); 11] = [
     ("offload-runtime", &[FORMAT, PLUGIN_API]),
     (HOST, &[PLUGIN_API, FORMAT, "jit-mm"]),
     (CUDA, &[PLUGIN_API, FORMAT, "jit-mm"]),
-    ("offload-omptarget", &["offload-runtime", FORMAT, PLUGIN_API, HOST, CUDA]),
+    ("offload-bitcode", &["offload-runtime", FORMAT, "lto-import"]),
+    ("offload-tools", &["offload-runtime"]),
+    ("offload-omptarget", &["offload-runtime", "offload-tools", FORMAT, PLUGIN_API, HOST, CUDA]),
 ];
 
 const REQUIRED: [&str; 4] = ["README.md", "LICENSE-APACHE", "LICENSE-MIT", "examples"];

@@ -1,12 +1,12 @@
 use std::ffi::c_void;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::ptr::null_mut;
 use std::sync::Arc;
 
 use super::{QueueHandle, Raw, StartedPlugin};
 use crate::abi::*;
-use crate::error::checked;
 use crate::{
-    Direction, Error, ErrorKind, Kernel, Launch, MemoryKind, NativeHandle, Pattern, Result,
+    Direction, Error, ErrorKind, Kernel, Launch, MemoryKind, NativeHandle, Pattern, Result, Rows,
 };
 
 pub struct OpenDevice {
@@ -26,16 +26,16 @@ impl OpenDevice {
         assert!(index < plugin.devices.len());
         let mut raw = null_mut();
         let open = required!(plugin, device_open);
-        checked(|error| unsafe { open(plugin.raw.0, index as u32, &mut raw, error) })?;
+        // SAFETY: the plugin has this device.
+        unsafe { call!(open, plugin.raw.0, index as u32, &mut raw) }?;
         Ok(Arc::new(Self { vtable: plugin.vtable, raw: Raw(raw), plugin: plugin.clone() }))
     }
 
     pub fn allocate(&self, kind: MemoryKind, bytes: usize, alignment: usize) -> Result<*mut u8> {
         assert!(alignment.is_power_of_two() && alignment <= OFFLOAD_MAX_ALIGNMENT);
         let (allocate, mut address) = (required!(self, memory_allocate), null_mut());
-        checked(|error| unsafe {
-            allocate(self.raw.0, kind as u32, bytes.max(1), alignment, &mut address, error)
-        })?;
+        // SAFETY: the device is open, and the size and alignment are in range.
+        unsafe { call!(allocate, self.raw.0, kind as u32, bytes.max(1), alignment, &mut address) }?;
         if address.is_null() {
             return Err(Error::new(ErrorKind::OutOfMemory, "the plugin allocated a null address"));
         }
@@ -44,7 +44,8 @@ impl OpenDevice {
 
     pub unsafe fn free(&self, kind: MemoryKind, address: *mut u8) -> Result<()> {
         let free = required!(self, memory_free);
-        checked(|error| unsafe { free(self.raw.0, kind as u32, address.cast(), error) })
+        // SAFETY: the memory is of this device and kind, and unused.
+        unsafe { call!(free, self.raw.0, kind as u32, address.cast()) }
     }
 
     #[inline]
@@ -60,9 +61,54 @@ impl OpenDevice {
             return Ok(());
         }
         let (copy, queue) = (required!(self, copy), raw_queue(queue));
-        checked(|error| unsafe {
-            copy(self.raw.0, queue, direction as u32, to.cast(), from.cast(), bytes, error)
-        })
+        // SAFETY: both ranges stay valid until the copy ends.
+        unsafe { call!(copy, self.raw.0, queue, direction as u32, to.cast(), from.cast(), bytes) }
+    }
+
+    /// A pitch may be less than a row.
+    pub unsafe fn copy_rows(
+        &self,
+        queue: Option<&QueueHandle>,
+        direction: Direction,
+        to: *mut u8,
+        from: *const u8,
+        rows: Rows,
+    ) -> Result<()> {
+        let pitches = 1..=rows.to_pitch.min(rows.from_pitch);
+        if let Some(copy) = self.vtable.copy_rows
+            && rows.count > 1
+            && pitches.contains(&rows.row_bytes)
+        {
+            let (queue, way, shape) = (raw_queue(queue), direction as u32, rows.to_abi());
+            // SAFETY: the rows stay valid until the copy ends, and fit their pitches.
+            match unsafe { call!(copy, self.raw.0, queue, way, to.cast(), from.cast(), &shape) } {
+                Err(error) if error.kind() == ErrorKind::Unsupported => {}
+                result => return result,
+            }
+        }
+        // SAFETY: each row stays valid until its copy ends.
+        let copy = |(to, from)| unsafe { self.copy(queue, direction, to, from, rows.row_bytes) };
+        rows.starts(to, from).try_for_each(copy)
+    }
+
+    /// `work` calls no code of the application.
+    pub fn batch<T>(&self, work: impl FnOnce() -> T) -> T {
+        unsafe extern "C" fn run(work: *mut c_void) {
+            // SAFETY: `batch` passes its closure, which outlives the plugin's call.
+            unsafe { (*work.cast::<&mut dyn FnMut()>())() }
+        }
+        let (mut work, mut outcome) = (Some(work), None);
+        let mut once: &mut dyn FnMut() = &mut || {
+            if let Some(work) = work.take() {
+                outcome = Some(catch_unwind(AssertUnwindSafe(work)));
+            }
+        };
+        if let Some(batch) = self.vtable.device_batch {
+            // SAFETY: the device is open, and `run` expects this closure.
+            unsafe { batch(self.raw.0, run, (&raw mut once).cast()) };
+        }
+        once();
+        outcome.expect("the work has run").unwrap_or_else(|panic| resume_unwind(panic))
     }
 
     /// Copies from any device: directly if the plugin can, and otherwise through host memory.
@@ -75,14 +121,14 @@ impl OpenDevice {
     ) -> Result<()> {
         const STAGING_BYTES: usize = 8 << 20;
         if std::ptr::eq(self, source) || bytes == 0 {
+            // SAFETY: both ranges are on this device, or empty.
             return unsafe { self.copy(None, Direction::OnDevice, to, from, bytes) };
         }
         if let Some(copy) = self.vtable.copy_between
             && Arc::ptr_eq(&self.plugin, &source.plugin)
         {
-            match checked(|error| unsafe {
-                copy(self.raw.0, to.cast(), source.raw.0, from.cast(), bytes, error)
-            }) {
+            // SAFETY: both devices are of one plugin, and the ranges are valid on them.
+            match unsafe { call!(copy, self.raw.0, to.cast(), source.raw.0, from.cast(), bytes) } {
                 Err(error) if error.kind() == ErrorKind::Unsupported => {}
                 result => return result,
             }
@@ -91,6 +137,7 @@ impl OpenDevice {
         let staging = staging.as_mut_ptr();
         for offset in (0..bytes).step_by(STAGING_BYTES) {
             let piece = STAGING_BYTES.min(bytes - offset);
+            // SAFETY: the piece lies in both ranges, and fits the staging block.
             unsafe {
                 source.copy(None, Direction::ToHost, staging, from.wrapping_add(offset), piece)?;
                 self.copy(None, Direction::ToDevice, to.wrapping_add(offset), staging, piece)?;
@@ -115,7 +162,8 @@ impl OpenDevice {
             Pattern::U32(value) => (value, 4),
         };
         let (fill, queue) = (required!(self, fill), raw_queue(queue));
-        checked(|error| unsafe { fill(self.raw.0, queue, to.cast(), value, width, count, error) })
+        // SAFETY: the range stays valid until the fill ends.
+        unsafe { call!(fill, self.raw.0, queue, to.cast(), value, width, count) }
     }
 
     #[inline]
@@ -126,29 +174,34 @@ impl OpenDevice {
         launch: &Launch<'_>,
     ) -> Result<()> {
         let (run, queue) = (required!(self, launch), raw_queue(queue));
-        checked(|error| unsafe { run(self.raw.0, queue, kernel.handle, &launch.to_abi(), error) })
+        // SAFETY: the kernel is of this device, and takes these arguments.
+        unsafe { call!(run, self.raw.0, queue, kernel.handle, &launch.to_abi()) }
     }
 
     pub unsafe fn pin(&self, host: *mut u8, bytes: usize) -> Result<*mut u8> {
         let pin = self.vtable.memory_pin.ok_or_else(|| Error::unsupported("pin memory"))?;
         let mut address = null_mut();
-        checked(|error| unsafe { pin(self.raw.0, host.cast(), bytes, &mut address, error) })?;
+        // SAFETY: the range stays valid until it is unpinned.
+        unsafe { call!(pin, self.raw.0, host.cast(), bytes, &mut address) }?;
         Ok(address.cast())
     }
 
     pub unsafe fn unpin(&self, host: *mut u8) -> Result<()> {
         let unpin = self.vtable.memory_unpin.ok_or_else(|| Error::unsupported("pin memory"))?;
-        checked(|error| unsafe { unpin(self.raw.0, host.cast(), error) })
+        // SAFETY: no command uses the range.
+        unsafe { call!(unpin, self.raw.0, host.cast()) }
     }
 
     pub fn native_handle(&self, queue: Option<&QueueHandle>, which: NativeHandle) -> *mut c_void {
         let ask = self.vtable.native_handle;
+        // SAFETY: the device and the queue are alive.
         ask.map_or(null_mut(), |ask| unsafe { ask(self.raw.0, raw_queue(queue), which as u32) })
     }
 }
 
 impl Drop for OpenDevice {
     fn drop(&mut self) {
+        // SAFETY: its programs, queues and events hold the device, so none is left.
         unsafe { required!(self, device_close)(self.raw.0) }
     }
 }

@@ -1,8 +1,7 @@
 //! The caller's side of the vtable: handles that release themselves, in the right order.
 //!
-//! Shared by the conformance kit and offload-runtime, and not part of the stable API. Each call
-//! is sound because its handles are kept alive by `self`, and its other pointers are locals or
-//! the promise of an `unsafe fn`.
+//! Shared by the conformance kit and offload-runtime, and not part of the stable API. Each
+//! `unsafe fn` has the contract of the trait method of the same name.
 
 #![allow(missing_docs, clippy::missing_safety_doc)]
 
@@ -10,6 +9,13 @@
 macro_rules! required {
     ($device:expr, $field:ident) => {
         $device.vtable.$field.expect("checked when the plugin was found")
+    };
+}
+
+/// Calls a function of the vtable that takes an error sink last.
+macro_rules! call {
+    ($function:expr, $($argument:expr),*) => {
+        $crate::error::checked(|error| $function($($argument,)* error))
     };
 }
 
@@ -25,7 +31,6 @@ pub use self::device::OpenDevice;
 pub use self::program::LoadedProgram;
 pub use self::queue::{EventHandle, QueueHandle};
 use crate::abi::*;
-use crate::error::checked;
 use crate::{DeviceInfo, Error, Image, PluginRef, Result};
 
 /// A plugin's handle. The ABI lets any thread use it.
@@ -46,15 +51,15 @@ pub struct StartedPlugin {
 impl StartedPlugin {
     pub fn start(plugin: &PluginRef) -> Result<Arc<Self>> {
         let (mut raw, mut count) = (null_mut(), 0);
-        checked(|error| unsafe { required!(plugin, start)(&mut raw, &mut count, error) })?;
+        // SAFETY: both results have their place.
+        unsafe { call!(required!(plugin, start), &mut raw, &mut count) }?;
         let mut started = Self { vtable: plugin.vtable, raw: Raw(raw), devices: Vec::new() };
         for index in 0..count {
             // SAFETY: the structure is plain integers.
             let mut info: OffloadDeviceInfo = unsafe { std::mem::zeroed() };
             info.size = size_of_val(&info) as u32;
-            checked(|error| unsafe {
-                required!(plugin, device_info)(raw, index, &mut info, error)
-            })?;
+            // SAFETY: the plugin has this device, and the structure states its size.
+            unsafe { call!(required!(plugin, device_info), raw, index, &mut info) }?;
             started.devices.push(DeviceInfo::from_abi(&info));
         }
         Ok(Arc::new(started))
@@ -66,6 +71,7 @@ impl StartedPlugin {
 
     pub fn image_fit(&self, index: usize, image: Image<'_>) -> u32 {
         assert!(index < self.devices.len());
+        // SAFETY: the plugin has this device, and the image outlives the call.
         unsafe { required!(self, image_fit)(self.raw.0, index as u32, &image.to_abi()) }
     }
 
@@ -77,9 +83,8 @@ impl StartedPlugin {
         let mut value = vec![0; 64];
         loop {
             let (to, capacity, mut bytes) = (value.as_mut_ptr().cast(), value.len(), 0);
-            checked(|error| unsafe {
-                read(plugin, &image, name.as_ptr(), to, capacity, &mut bytes, error)
-            })?;
+            // SAFETY: `value` has this capacity, and the rest outlives the call.
+            unsafe { call!(read, plugin, &image, name.as_ptr(), to, capacity, &mut bytes) }?;
             value.resize(bytes, 0);
             if bytes <= capacity {
                 return Ok(value);
@@ -90,6 +95,7 @@ impl StartedPlugin {
 
 impl Drop for StartedPlugin {
     fn drop(&mut self) {
+        // SAFETY: each open device holds the plugin, so none is left.
         unsafe { required!(self, stop)(self.raw.0) }
     }
 }

@@ -4,8 +4,7 @@ use std::sync::Arc;
 
 use super::{OpenDevice, Raw};
 use crate::abi::*;
-use crate::error::checked;
-use crate::{Global, Image, Kernel, Result};
+use crate::{Global, Image, Kernel, LoadOptions, Result};
 
 pub struct LoadedProgram {
     raw: Raw,
@@ -16,35 +15,41 @@ impl LoadedProgram {
     pub unsafe fn load(
         device: &Arc<OpenDevice>,
         image: Image<'_>,
-        device_number: u32,
+        options: LoadOptions,
     ) -> Result<Self> {
-        let options =
-            OffloadLoadOptions { size: size_of::<OffloadLoadOptions>() as u32, device_number };
         let (load, mut raw) = (required!(device, program_load), null_mut());
-        checked(|error| unsafe { load(device.raw.0, &image.to_abi(), &options, &mut raw, error) })?;
+        // SAFETY: the device is open, and the image's constructors may run.
+        unsafe { call!(load, device.raw.0, &image.to_abi(), &options.to_abi(), &mut raw) }?;
         Ok(Self { raw: Raw(raw), device: device.clone() })
+    }
+
+    pub unsafe fn construct(&self) -> Result<()> {
+        let Some(construct) = self.device.vtable.program_construct else { return Ok(()) };
+        // SAFETY: the program is loaded, and its constructors may run.
+        unsafe { call!(construct, self.device.raw.0, self.raw.0) }
     }
 
     pub fn kernel(&self, name: &CStr) -> Result<Kernel> {
         let size = size_of::<OffloadKernelInfo>() as u32;
         let mut info = OffloadKernelInfo { size, max_threads_per_group: 0, kernel: null_mut() };
         let (find, device) = (required!(self.device, kernel_find), self.device.raw.0);
-        checked(|error| unsafe { find(device, self.raw.0, name.as_ptr(), &mut info, error) })?;
+        // SAFETY: the program is loaded, and the structure states its size.
+        unsafe { call!(find, device, self.raw.0, name.as_ptr(), &mut info) }?;
         Ok(Kernel { handle: info.kernel, max_threads_per_group: info.max_threads_per_group })
     }
 
     pub fn global(&self, name: &CStr) -> Result<Global> {
         let (mut address, mut bytes) = (null_mut(), 0);
         let (find, device) = (required!(self.device, global_find), self.device.raw.0);
-        checked(|error| unsafe {
-            find(device, self.raw.0, name.as_ptr(), &mut address, &mut bytes, error)
-        })?;
+        // SAFETY: the program is loaded, and both results have their place.
+        unsafe { call!(find, device, self.raw.0, name.as_ptr(), &mut address, &mut bytes) }?;
         Ok(Global::new(address.cast(), bytes))
     }
 }
 
 impl Drop for LoadedProgram {
     fn drop(&mut self) {
+        // SAFETY: whoever launches a kernel keeps its program until it ends.
         unsafe { required!(self.device, program_unload)(self.device.raw.0, self.raw.0) }
     }
 }

@@ -1,9 +1,11 @@
+use std::ffi::c_void;
 use std::ptr::null_mut;
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::{OpenDevice, Raw};
-use crate::Result;
-use crate::error::checked;
+use crate::abi::*;
+use crate::{Error, ErrorKind, Result};
 
 pub struct QueueHandle {
     /// Null if the device has no queues: then each command has ended when it returns.
@@ -14,34 +16,56 @@ pub struct QueueHandle {
 pub struct EventHandle {
     /// `None` if the device has no queues.
     raw: Option<Raw>,
+    is_timed: bool,
     device: Arc<OpenDevice>,
 }
+
+type Record = unsafe extern "C" fn(
+    OffloadDevice,
+    OffloadQueue,
+    *mut OffloadEvent,
+    *mut OffloadError,
+) -> OffloadStatus;
 
 impl QueueHandle {
     pub fn create(device: &Arc<OpenDevice>) -> Result<Self> {
         let mut raw = null_mut();
         if let Some(create) = device.vtable.queue_create {
-            checked(|error| unsafe { create(device.raw.0, &mut raw, error) })?;
+            // SAFETY: the device is open.
+            unsafe { call!(create, device.raw.0, &mut raw) }?;
         }
         Ok(Self { raw: Raw(raw), device: device.clone() })
+    }
+
+    /// A function that only a real queue has.
+    fn ability<F>(&self, function: Option<F>, what: &str) -> Result<F> {
+        function.filter(|_| !self.raw.0.is_null()).ok_or_else(|| Error::unsupported(what))
     }
 
     pub fn synchronize(&self) -> Result<()> {
         if self.raw.0.is_null() {
             return Ok(());
         }
-        let synchronize = required!(self.device, queue_synchronize);
-        checked(|error| unsafe { synchronize(self.device.raw.0, self.raw.0, error) })
+        // SAFETY: the queue is alive, and holds its device.
+        unsafe { call!(required!(self.device, queue_synchronize), self.device.raw.0, self.raw.0) }
     }
 
     pub fn record(&self) -> Result<EventHandle> {
-        let mut raw = None;
-        if !self.raw.0.is_null() {
-            let (record, mut event) = (required!(self.device, event_record), null_mut());
-            checked(|error| unsafe { record(self.device.raw.0, self.raw.0, &mut event, error) })?;
-            raw = Some(Raw(event));
+        if self.raw.0.is_null() {
+            return Ok(EventHandle { raw: None, is_timed: false, device: self.device.clone() });
         }
-        Ok(EventHandle { raw, device: self.device.clone() })
+        self.record_with(required!(self.device, event_record), false)
+    }
+
+    pub fn record_timed(&self) -> Result<EventHandle> {
+        self.record_with(self.ability(self.device.vtable.event_record_timed, "time events")?, true)
+    }
+
+    fn record_with(&self, record: Record, is_timed: bool) -> Result<EventHandle> {
+        let mut event = null_mut();
+        // SAFETY: the queue is alive, and holds its device.
+        unsafe { call!(record, self.device.raw.0, self.raw.0, &mut event) }?;
+        Ok(EventHandle { raw: Some(Raw(event)), is_timed, device: self.device.clone() })
     }
 
     /// For an event of another device, the calling thread waits.
@@ -49,9 +73,25 @@ impl QueueHandle {
         match event.raw {
             Some(raw) if !self.raw.0.is_null() && Arc::ptr_eq(&self.device, &event.device) => {
                 let wait = required!(self.device, queue_wait);
-                checked(|error| unsafe { wait(self.device.raw.0, self.raw.0, raw.0, error) })
+                // SAFETY: both are alive, and of this device.
+                unsafe { call!(wait, self.device.raw.0, self.raw.0, raw.0) }
             }
             _ => event.synchronize(),
+        }
+    }
+
+    /// `function` does not use the device. If it panics, the process ends.
+    pub fn call<F: FnOnce() + Send + 'static>(&self, function: F) -> Result<()> {
+        unsafe extern "C" fn run<F: FnOnce()>(function: *mut c_void) {
+            // SAFETY: `call` boxed it, and the plugin calls this at most once.
+            unsafe { Box::from_raw(function.cast::<F>())() }
+        }
+        let submit = self.ability(self.device.vtable.queue_call, "call the host from a queue")?;
+        let function = Box::into_raw(Box::new(function));
+        // SAFETY: the queue is alive; and after a failure, the box is still ours.
+        unsafe {
+            call!(submit, self.device.raw.0, self.raw.0, run::<F>, function.cast())
+                .inspect_err(|_| drop(Box::from_raw(function)))
         }
     }
 }
@@ -61,6 +101,7 @@ impl Drop for QueueHandle {
         if !self.raw.0.is_null() {
             // A caller that wants the error synchronizes first.
             let _ = self.synchronize();
+            // SAFETY: it has been waited for.
             unsafe { required!(self.device, queue_destroy)(self.device.raw.0, self.raw.0) }
         }
     }
@@ -69,21 +110,39 @@ impl Drop for QueueHandle {
 impl EventHandle {
     pub fn synchronize(&self) -> Result<()> {
         let Some(raw) = self.raw else { return Ok(()) };
-        let synchronize = required!(self.device, event_synchronize);
-        checked(|error| unsafe { synchronize(self.device.raw.0, raw.0, error) })
+        // SAFETY: the event is alive, and holds its device.
+        unsafe { call!(required!(self.device, event_synchronize), self.device.raw.0, raw.0) }
     }
 
     pub fn is_reached(&self) -> Result<bool> {
         let Some(raw) = self.raw else { return Ok(true) };
         let (query, mut reached) = (required!(self.device, event_query), 0);
-        checked(|error| unsafe { query(self.device.raw.0, raw.0, &mut reached, error) })?;
+        // SAFETY: the event is alive, and holds its device.
+        unsafe { call!(query, self.device.raw.0, raw.0, &mut reached) }?;
         Ok(reached != 0)
+    }
+
+    /// Waits for both events.
+    pub fn elapsed_since(&self, start: &Self) -> Result<Duration> {
+        let is_valid = self.is_timed && start.is_timed && Arc::ptr_eq(&self.device, &start.device);
+        let Some((from, to)) = start.raw.zip(self.raw).filter(|_| is_valid) else {
+            let message = "the events are not timed events of one device";
+            return Err(Error::new(ErrorKind::InvalidArgument, message));
+        };
+        let elapsed = self.device.vtable.event_elapsed;
+        let (elapsed, mut nanoseconds) =
+            (elapsed.ok_or_else(|| Error::unsupported("time events"))?, 0);
+        start.synchronize().and_then(|()| self.synchronize())?;
+        // SAFETY: both events are timed, reached, and of this device.
+        unsafe { call!(elapsed, self.device.raw.0, from.0, to.0, &mut nanoseconds) }?;
+        Ok(Duration::from_nanos(nanoseconds))
     }
 }
 
 impl Drop for EventHandle {
     fn drop(&mut self) {
         if let Some(raw) = self.raw {
+            // SAFETY: an event may be destroyed at any time.
             unsafe { required!(self.device, event_destroy)(self.device.raw.0, raw.0) }
         }
     }

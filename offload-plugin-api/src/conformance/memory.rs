@@ -5,7 +5,7 @@
 use super::subject::{Block, Subject, sample};
 use super::{Checked, Stop, optional};
 use crate::client::OpenDevice;
-use crate::{Direction, ErrorKind, MemoryKind, Pattern};
+use crate::{Direction, ErrorKind, MemoryKind, Pattern, Rows};
 
 pub(super) fn alignment(subject: &Subject<'_>) -> Checked {
     let mut live = Vec::new();
@@ -41,6 +41,23 @@ pub(super) fn copies(subject: &Subject<'_>) -> Checked {
     unsafe { subject.device.copy(None, Direction::OnDevice, inside_to, inside_from, 3) }?;
     let got = to.download()?[0].to_ne_bytes();
     require!(got == [0, 4, 5, 6, 0, 0, 0, 0], "an unaligned copy on the device gave {got:?}");
+    Ok(())
+}
+
+pub(super) fn rows(subject: &Subject<'_>) -> Checked {
+    let (words, mut result) = (sample(6, 15), [0u64; 20]);
+    let (first, second) = (subject.upload(&[0; 20])?, subject.upload(&[0; 25])?);
+    for (direction, to, from, pitches) in [
+        (Direction::ToDevice, first.address, words.as_ptr().cast(), [32, 24]),
+        (Direction::OnDevice, second.address, first.address.cast_const(), [40, 32]),
+        (Direction::ToHost, result.as_mut_ptr().cast(), second.address.cast_const(), [32, 40]),
+    ] {
+        // SAFETY: each side has five rows at its pitch.
+        unsafe { subject.device.copy_rows(None, direction, to, from, Rows::new(5, 16, pitches)) }?;
+    }
+    let expected: Vec<_> = words.chunks(3).flat_map(|row| [row[0], row[1], 0, 0]).collect();
+    require!(first.download()? == expected, "rows reached the wrong places on the device");
+    require!(result[..] == expected, "rows came back changed");
     Ok(())
 }
 

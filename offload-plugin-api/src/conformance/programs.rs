@@ -14,7 +14,7 @@ pub(super) fn bad_images(subject: &Subject<'_>) -> Checked {
         let fit = subject.started.image_fit(subject.index, image);
         require!(fit == 0, "{} bytes that are no image fit with {fit}", bytes.len());
         // SAFETY: these bytes hold no code.
-        let loaded = unsafe { LoadedProgram::load(&subject.device, image, 0) };
+        let loaded = unsafe { LoadedProgram::load(&subject.device, image, Default::default()) };
         let kind = loaded.err().map(|error| error.kind());
         require!(kind == Some(ErrorKind::InvalidImage), "loading a bad image gave {kind:?}");
     }

@@ -2,10 +2,13 @@
 //!
 //! Queues are declared after the memory that they use, so they are waited for before it goes.
 
-use super::Checked;
-use super::subject::{Subject, sample};
+use std::sync::mpsc;
+use std::time::{Duration, Instant};
+
+use super::subject::{Block, Subject, sample};
+use super::{Checked, optional};
 use crate::client::QueueHandle;
-use crate::{Direction, Pattern};
+use crate::{Direction, MemoryKind, Pattern};
 
 /// Enough for a copy to be still running when the next command arrives.
 const WORDS: u64 = 1 << 18;
@@ -46,5 +49,42 @@ pub(super) fn events(subject: &Subject<'_>) -> Checked {
     require!(done.is_reached()?, "an event is not reached after it was waited for");
     let last_fill = u64::from_ne_bytes([8; 8]);
     require!(result.iter().all(|&word| word == last_fill), "a queue did not wait for an event");
+    Ok(())
+}
+
+pub(super) fn times(subject: &Subject<'_>) -> Checked {
+    const PAUSE: Duration = Duration::from_millis(2);
+    let (queue, before) = (QueueHandle::create(&subject.device)?, Instant::now());
+    let start = optional(queue.record_timed())?;
+    start.synchronize()?;
+    std::thread::sleep(PAUSE);
+    let measured = queue.record_timed()?.elapsed_since(&start)?;
+    let possible = PAUSE / 2..before.elapsed() * 2;
+    require!(possible.contains(&measured), "{measured:?} passed, which is outside {possible:?}");
+    Ok(())
+}
+
+pub(super) fn host_calls(subject: &Subject<'_>) -> Checked {
+    let (device, block) = (&subject.device, subject.upload(&[7])?);
+    let word = optional(Block::new(device, MemoryKind::Pinned, 8))?;
+    let (queue, address) = (QueueHandle::create(device)?, word.address as usize);
+    let (sender, seen) = mpsc::channel();
+    // SAFETY: the queue orders all uses of the two words, and is waited for before they go.
+    unsafe {
+        device.copy(Some(&queue), Direction::ToHost, word.address, block.address, 8)?;
+        optional(queue.call(move || _ = sender.send((address as *mut u64).replace(8))))?;
+        device.copy(Some(&queue), Direction::ToDevice, block.address, word.address, 8)?;
+    }
+    queue.synchronize()?;
+    require!(seen.try_recv() == Ok(7), "the function did not run after the command before it");
+    require!(block.download()? == [8], "a command ran ahead of the function before it");
+    Ok(())
+}
+
+pub(super) fn batches(subject: &Subject<'_>) -> Checked {
+    let words = sample(7, 9);
+    let inside = subject.device.batch(|| subject.upload(&words)?.download())?;
+    let after = subject.upload(&inside)?.download()?;
+    require!(after == words, "words that were copied in a batch came back changed");
     Ok(())
 }

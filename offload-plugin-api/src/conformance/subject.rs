@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{Checked, Stop};
 use crate::client::{LoadedProgram, OpenDevice, StartedPlugin};
-use crate::{Direction, Image, MemoryKind, PluginRef, Result};
+use crate::{Direction, Image, LoadOptions, MemoryKind, PluginRef, Result};
 
 pub struct Subject<'a> {
     pub plugin: &'a PluginRef,
@@ -20,8 +20,9 @@ impl Subject<'_> {
     }
 
     pub(super) fn load(&self) -> Checked<LoadedProgram> {
+        let options = LoadOptions { device_number: self.index as u32, ..LoadOptions::default() };
         // SAFETY: the caller of `run` vouched for the image.
-        Ok(unsafe { LoadedProgram::load(&self.device, self.image()?, self.index as u32) }?)
+        Ok(unsafe { LoadedProgram::load(&self.device, self.image()?, options) }?)
     }
 
     pub fn upload(&self, words: &[u64]) -> Result<Block<'_>> {

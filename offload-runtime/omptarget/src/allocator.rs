@@ -23,7 +23,7 @@ unsafe impl GlobalAlloc for HugeWhenLarge {
     #[inline]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         let layout = widened(layout);
-        // SAFETY: the caller's promise; and the advice changes no contents.
+        // SAFETY: the size is not zero, and the advice changes no contents.
         unsafe {
             let block = System.alloc(layout);
             if layout.size() >= HUGE_PAGE && !block.is_null() {
@@ -35,12 +35,12 @@ unsafe impl GlobalAlloc for HugeWhenLarge {
 
     #[inline]
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
-        // SAFETY: the caller's promise.
+        // SAFETY: `alloc` widened the same layout.
         unsafe { System.dealloc(block, widened(layout)) }
     }
 
     unsafe fn realloc(&self, block: *mut u8, old: Layout, new_size: usize) -> *mut u8 {
-        // SAFETY: the caller's promise, which covers the new layout too.
+        // SAFETY: the block has the old layout, and `GlobalAlloc` requires the new one to be valid.
         unsafe {
             let new = Layout::from_size_align_unchecked(new_size, old.align());
             if widened(new) == widened(old) {

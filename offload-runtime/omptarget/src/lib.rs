@@ -10,6 +10,7 @@ mod module;
 mod process;
 mod report;
 mod settings;
+mod tasks;
 mod watch;
 
 pub use process::configure;

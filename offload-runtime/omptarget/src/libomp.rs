@@ -4,7 +4,9 @@
 
 use std::ffi::{CStr, c_void};
 use std::marker::PhantomData;
+use std::mem::MaybeUninit;
 use std::ptr::null_mut;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicPtr, Ordering};
 
 use offload_runtime::openmp::Ident;
@@ -31,7 +33,7 @@ impl<F: Copy> Import<F> {
         if address.is_null() {
             address = self.find();
         }
-        // SAFETY: the promise made to `new`.
+        // SAFETY: `new` requires this to be the function's type.
         (!address.is_null()).then(|| unsafe { std::mem::transmute_copy(&address) })
     }
 
@@ -68,7 +70,11 @@ pub struct Dependence {
 #[repr(C)]
 struct Task {
     shared: *mut *mut Work,
-    private: [usize; 4],
+    entry: usize,
+    part: i32,
+    /// Read only if the compiler has set a flag.
+    destructors: MaybeUninit<TaskEntry>,
+    priority: usize,
 }
 
 type Work = Box<dyn FnOnce() + Send>;
@@ -87,6 +93,12 @@ imports! {
     THREAD_NUMBER = c"__kmpc_global_thread_num": fn(*const Ident) -> i32;
     ALLOCATE_TASK = c"__kmpc_omp_target_task_alloc": fn(*const Ident, i32, i32, usize, usize, TaskEntry, i64) -> *mut Task;
     SUBMIT_TASK = c"__kmpc_omp_task_with_deps": fn(*const Ident, i32, *mut Task, i32, Dependences, i32, Dependences) -> i32;
+    THREAD_COUNT = c"__kmpc_global_num_threads": fn(*const Ident) -> i32;
+    HAS_TASK_TEAM = c"__kmpc_omp_has_task_team": fn(i32) -> bool;
+    ASYNC_HANDLE = c"__kmpc_omp_get_target_async_handle_ptr": fn(i32) -> *mut *mut c_void;
+    ALLOCATE_PLAIN_TASK = c"__kmpc_omp_task_alloc": fn(*const Ident, i32, i32, usize, usize, TaskEntry) -> *mut Task;
+    BEGIN_TASK = c"__kmpc_omp_task_begin_if0": fn(*const Ident, i32, *mut Task);
+    END_TASK = c"__kmpc_omp_task_complete_if0": fn(*const Ident, i32, *mut Task);
     WAIT = c"__kmpc_omp_wait_deps": fn(*const Ident, i32, i32, Dependences, i32, Dependences);
 }
 
@@ -106,7 +118,7 @@ pub unsafe fn wait_for(ident: *const Ident, thread: i32, count: i32, list: Depen
     if count > 0
         && let Some(wait) = WAIT.get()
     {
-        // SAFETY: the caller's promise.
+        // SAFETY: the list has this many items.
         unsafe { wait(ident, thread, count, list, 0, std::ptr::null()) };
     }
 }
@@ -128,8 +140,7 @@ pub unsafe fn defer(count: i32, objects: *const Dependences, work: impl FnOnce()
         return work();
     };
     let mut dependences = Vec::new();
-    // SAFETY: the caller's promise. An object points to its items, and the slot before them holds
-    // their number.
+    // SAFETY: each of the objects points to its items, and the slot before them holds their number.
     unsafe {
         for index in 0..usize::try_from(count).unwrap_or(0) {
             let items = *objects.add(index);
@@ -141,5 +152,76 @@ pub unsafe fn defer(count: i32, objects: *const Dependences, work: impl FnOnce()
         let task = allocate(nowhere, thread, 0, size_of::<Task>(), size_of::<usize>(), run, -1);
         *(*task).shared = Box::into_raw(Box::new(Box::new(work) as Work));
         submit(nowhere, thread, task, dependences.len() as i32, dependences.as_mut_ptr(), 0, none);
+    }
+}
+
+/// libomp looks for `__tgt_target_nowait_query` only when it starts, and aborts if it needs that later.
+static KNOWS_OF_US: OnceLock<bool> = OnceLock::new();
+
+/// Call it as soon as this library is loaded. It may take the dynamic loader's lock.
+pub fn note_whether_started() {
+    // SAFETY: it only reads a counter, and does not start libomp.
+    let has_started =
+        THREAD_COUNT.get().is_some_and(|count| unsafe { count(std::ptr::null()) } != 0);
+    let _ = KNOWS_OF_US.set(!has_started);
+}
+
+/// The word in the calling task that, while it is not null, makes libomp run the task again by passing
+/// the word to `__tgt_target_nowait_query`. `None` if this task cannot run again.
+pub fn async_handle() -> Option<*mut *mut c_void> {
+    let (thread, has_team, handle) =
+        (THREAD_NUMBER.get()?, HAS_TASK_TEAM.get()?, ASYNC_HANDLE.get()?);
+    // SAFETY: the number is the calling thread's, and the word lives as long as its task.
+    unsafe {
+        let thread = thread(std::ptr::null());
+        let handle =
+            (KNOWS_OF_US.get() == Some(&true) && has_team(thread)).then(|| handle(thread))?;
+        (!handle.is_null() && (*handle).is_null()).then_some(handle)
+    }
+}
+
+unsafe extern "C" fn do_nothing(_: i32, _: *mut Task) -> i32 {
+    0
+}
+
+/// libomp destroys a task's private objects each time that the task has run. This keeps their
+/// destructors from it until it is dropped, which must happen in the task's last run.
+pub struct HeldDestructors(*mut Task, MaybeUninit<TaskEntry>);
+
+impl HeldDestructors {
+    /// # Safety
+    /// `handle` is that of the calling task, which the compiler made.
+    pub unsafe fn take(handle: *mut *mut c_void) -> Option<Self> {
+        static DISTANCE: OnceLock<isize> = OnceLock::new();
+        let distance = DISTANCE.get().copied().or_else(distance_from_handle_to_task)?;
+        // SAFETY: all tasks have one layout, and the compiler's have this field.
+        unsafe {
+            let task = handle.byte_offset(*DISTANCE.get_or_init(|| distance)).cast::<Task>();
+            Some(Self(task, (&raw mut (*task).destructors).replace(MaybeUninit::new(do_nothing))))
+        }
+    }
+}
+
+impl Drop for HeldDestructors {
+    fn drop(&mut self) {
+        // SAFETY: the task is still running.
+        unsafe { (*self.0).destructors = self.1 };
+    }
+}
+
+/// It differs between builds of libomp, so it is measured on an empty task.
+fn distance_from_handle_to_task() -> Option<isize> {
+    const TIED: i32 = 1;
+    let (thread, allocate, handle) =
+        (THREAD_NUMBER.get()?, ALLOCATE_PLAIN_TASK.get()?, ASYNC_HANDLE.get()?);
+    let (begin, end, nowhere) = (BEGIN_TASK.get()?, END_TASK.get()?, std::ptr::null());
+    // SAFETY: these are the calls that the compiler makes for `task if(0)`.
+    unsafe {
+        let thread = thread(nowhere);
+        let task = allocate(nowhere, thread, TIED, size_of::<Task>(), 0, do_nothing);
+        begin(nowhere, thread, task);
+        let distance = task as isize - handle(thread) as isize;
+        end(nowhere, thread, task);
+        Some(distance)
     }
 }

@@ -7,7 +7,7 @@ use std::sync::OnceLock;
 use offload_runtime::openmp::{OpenMp, Paused};
 use offload_runtime::{Runtime, RuntimeBuilder};
 
-use crate::{driver, exit, settings, watch};
+use crate::{driver, exit, libomp, settings, watch};
 
 static OPENMP: OnceLock<OpenMp> = OnceLock::new();
 
@@ -20,6 +20,7 @@ static CONFIGURE: OnceLock<fn(RuntimeBuilder) -> RuntimeBuilder> = OnceLock::new
 /// GPU, this also starts the driver.
 pub fn configure(extend: fn(RuntimeBuilder) -> RuntimeBuilder) {
     CONFIGURE.get_or_init(|| extend);
+    libomp::note_whether_started();
     if let Some(images) = driver::images_of_program() {
         driver::start_for(openmp(), [images].into_iter());
     }

@@ -1,26 +1,12 @@
 //! Messages to the user.
 
 use std::fmt::Display;
-use std::io::Write;
 
 use offload_runtime::openmp::{Policy, Site};
 use offload_runtime::{Error, Result};
+use offload_tools::print;
 
 use crate::process::openmp;
-
-/// In one write, so that the lines of threads do not mix; and with no lock, which a fork could
-/// leave held.
-pub fn print(text: &str) {
-    // SAFETY: the descriptor is only borrowed.
-    let mut stderr = std::mem::ManuallyDrop::new(unsafe {
-        <std::fs::File as std::os::fd::FromRawFd>::from_raw_fd(2)
-    });
-    let _ = stderr.write_all(text.as_bytes());
-}
-
-pub fn warn(message: &dyn Display) {
-    print(&format!("offload: warning: {message}\n"));
-}
 
 /// The compiler's code would carry on as if the construct had worked, so the process must end.
 #[cold]

@@ -1,8 +1,7 @@
 //! Settings from the environment. A malformed one gets a warning and counts as unset.
 
 use offload_runtime::openmp::{Limits, Policy, Settings};
-
-use crate::report::warn;
+use offload_tools::warn;
 
 fn read<T>(name: &str, expected: &str, parse: impl FnOnce(&str) -> Option<T>) -> Option<T> {
     let value = std::env::var_os(name)?;

@@ -1,43 +1,21 @@
-//! Turning the compiler's arrays of list items into a plan.
+//! Turning a construct's list items into a plan.
+//!
+//! The `unsafe` methods of [`Clauses`] take items as the compiler makes them: their bases lead to
+//! pointers where their map types say so, and their mappers are theirs.
 
-use std::cell::Cell;
 use std::ffi::c_void;
 
 use offload_plugin_api::{Error, Result};
 
-use super::data::{Link, LinkRule, MapType, Plan, Role, Section};
+use super::compiler_abi::{Item, Items, MapType, Mapper, Name, read_pointer, read_strided};
+use super::data::{AttachRule, Attachment, Plan};
+use super::lattice::Lattice;
+use super::mapping::{Role, Section};
 use super::observer::ConstructKind;
-use super::source::Name;
-use super::strided;
 use crate::invalid;
 
 const WORD: usize = size_of::<usize>();
-
-/// A user-defined mapper. It calls [`push_component`] with the handle for each item that it maps.
-pub type Mapper = unsafe extern "C" fn(*mut c_void, usize, usize, i64, MapType, Name);
-
-/// A construct's list items, as the compiler lays them out in kernel arguments.
-#[derive(Clone, Copy)]
-#[repr(C)]
-pub struct Items {
-    /// Written to for `use_device_ptr` and `use_device_addr`.
-    pub bases: *mut usize,
-    pub starts: *const usize,
-    pub sizes: *const i64,
-    pub types: *const MapType,
-    /// May be null, like `mappers`.
-    pub names: *const Name,
-    pub mappers: *const Option<Mapper>,
-}
-
-#[derive(Clone, Copy)]
-struct Item {
-    base: usize,
-    start: usize,
-    bytes: usize,
-    map_type: MapType,
-    name: Name,
-}
+const MOTION: MapType = MapType::TO.union(MapType::FROM);
 
 /// Where a kernel's argument comes from.
 #[derive(Clone, Copy)]
@@ -58,11 +36,25 @@ pub struct Private {
     pub address: usize,
 }
 
+/// A section of `target update` that is not contiguous.
+pub struct Strided {
+    /// Its first run.
+    pub first: Item,
+    pub lattice: Lattice,
+    pub mapper: Option<Mapper>,
+    /// The section from its first byte to its last, which is only looked up.
+    pub extent: usize,
+}
+
 /// What a mapper's components take over from the item that it was called for.
 #[derive(Clone, Copy)]
 struct Expansion {
     parent: Item,
     components: usize,
+    /// The section that maps the whole item. A component in it needs a section only for its copies.
+    cover: Option<usize>,
+    /// The last such section, which the next element's may extend.
+    last: Option<usize>,
 }
 
 #[derive(Default)]
@@ -70,27 +62,16 @@ pub struct Clauses {
     pub plan: Plan,
     pub params: Vec<Param>,
     pub privates: Vec<Private>,
+    pub strided: Vec<Strided>,
     /// Items whose device addresses the program wants back, and their sections.
     pub returns: Vec<(usize, usize)>,
     pub kernel_args: Vec<u64>,
     /// Pointers matter to an exit only for their own storage, and to an update not at all.
     attaches: bool,
     is_update: bool,
+    may_cover: bool,
     expansion: Option<Expansion>,
     error: Option<Error>,
-}
-
-/// Lends the calling thread's `Clauses`; or new ones if those are in use or already destroyed.
-#[inline]
-pub fn with_scratch<T>(work: impl FnOnce(&mut Clauses) -> T) -> T {
-    const MAX_KEPT_SECTIONS: usize = 1 << 17;
-    thread_local!(static SCRATCH: Cell<Option<Box<Clauses>>> = const { Cell::new(None) });
-    let mut clauses = SCRATCH.try_with(Cell::take).ok().flatten().unwrap_or_default();
-    let result = work(&mut clauses);
-    if clauses.plan.sections.capacity() <= MAX_KEPT_SECTIONS {
-        let _ = SCRATCH.try_with(|scratch| scratch.set(Some(clauses)));
-    }
-    result
 }
 
 /// Adds an item that a mapper maps.
@@ -103,24 +84,38 @@ pub unsafe fn push_component(
     base: usize,
     start: usize,
     size: i64,
-    mut map_type: MapType,
+    bits: u64,
     name: Name,
 ) {
-    // SAFETY: the caller's promise.
+    // SAFETY: `add_with_mapper` lent its clauses to the mapper.
     let clauses = unsafe { &mut *handle.cast::<Clauses>() };
-    let Some(Expansion { parent, components }) = &mut clauses.expansion else { return };
+    let Some(Expansion { parent, components, .. }) = &mut clauses.expansion else { return };
     *components += 1;
+    let mut item = Item::new(
+        base,
+        start,
+        size,
+        bits,
+        if name == Name::default() { parent.name } else { name },
+    );
     // The compiler passes on only `to` and `from`.
-    map_type |=
+    item.map_type |=
         parent.map_type & (MapType::ALWAYS | MapType::DELETE | MapType::CLOSE | MapType::HOLD);
     if start.wrapping_sub(parent.start) < parent.bytes {
-        map_type |= parent.map_type & MapType::PRESENT;
+        item.map_type |= parent.map_type & MapType::PRESENT;
     }
-    let name = if name == Name::default() { parent.name } else { name };
-    if let Some(item) = clauses.checked(Item { base, start, bytes: size as usize, map_type, name })
-    {
-        // SAFETY: the caller's promise.
-        unsafe { clauses.add_mapped(item) };
+    let is_cover = *components == 1
+        && (start, item.bytes) == (parent.start, parent.bytes)
+        && !item.map_type.intersects(MOTION | MapType::POINTER_AND_OBJECT | MapType::ATTACH);
+    if clauses.checked(item).is_some() {
+        // SAFETY: the item is the compiler's.
+        let section = unsafe { clauses.add_mapped(item) };
+        if let Some(expansion) =
+            clauses.expansion.as_mut().filter(|_| is_cover && clauses.may_cover)
+        {
+            expansion.cover = Some(section);
+            clauses.plan.covers.push(section as u32);
+        }
     }
 }
 
@@ -128,14 +123,13 @@ pub unsafe fn push_component(
 /// As for [`push_component`].
 #[inline]
 pub unsafe fn component_count(handle: *mut c_void) -> usize {
-    // SAFETY: the caller's promise.
-    unsafe { &*handle.cast::<Clauses>() }
-        .expansion
-        .as_ref()
-        .map_or(0, |expansion| expansion.components)
+    // SAFETY: `add_with_mapper` lent its clauses to the mapper.
+    unsafe { &*handle.cast::<Clauses>() }.expansion.map_or(0, |expansion| expansion.components)
 }
 
 impl Clauses {
+    /// `may_cover` allows for [`Plan::covers`].
+    ///
     /// # Safety
     /// `items` holds `count` items as the compiler makes them.
     #[inline]
@@ -144,51 +138,59 @@ impl Clauses {
         items: &Items,
         count: usize,
         kind: ConstructKind,
+        may_cover: bool,
     ) -> Result<()> {
         self.plan.clear();
         self.params.clear();
         self.privates.clear();
+        self.strided.clear();
         self.returns.clear();
         self.attaches = matches!(kind, ConstructKind::Target | ConstructKind::EnterData);
-        self.is_update = kind == ConstructKind::Update;
+        (self.is_update, self.may_cover) = (kind == ConstructKind::Update, may_cover);
         for index in 0..count {
-            // SAFETY: the caller's promise.
+            // SAFETY: the arrays have this item, which is the compiler's.
             unsafe {
-                let item = Item {
-                    base: *items.bases.add(index),
-                    start: *items.starts.add(index),
-                    bytes: *items.sizes.add(index) as usize,
-                    map_type: *items.types.add(index),
-                    name: if items.names.is_null() {
-                        Name::default()
-                    } else {
-                        *items.names.add(index)
-                    },
-                };
-                let mapper = if items.mappers.is_null() { None } else { *items.mappers.add(index) };
+                let (item, mapper) = items.get(index);
                 self.add(index, item, mapper);
             }
         }
         self.error.take().map_or(Ok(()), Err)
     }
 
+    /// Adds one run of a strided section to the plan.
+    ///
+    /// # Safety
+    /// `decode` made `strided`, and this is the offset of one of its runs.
+    pub unsafe fn add_run(
+        &mut self,
+        Strided { first, mapper, .. }: &Strided,
+        offset: usize,
+    ) -> Result<()> {
+        self.may_cover = false;
+        // SAFETY: the run is a part of the compiler's item.
+        unsafe { self.add(0, Item { start: first.start + offset, ..*first }, *mapper) };
+        self.error.take().map_or(Ok(()), Err)
+    }
+
+    /// # Safety
+    /// The item and the mapper are the compiler's.
     #[inline]
     unsafe fn add(&mut self, index: usize, item: Item, mapper: Option<Mapper>) {
         let has = |flags| item.map_type.contains(flags);
-        // SAFETY: the promise made to `decode`.
+        // SAFETY: each of these functions has this one's contract.
         let param = unsafe {
             if has(MapType::LITERAL) {
                 if has(MapType::POINTER_AND_OBJECT) {
                     // A lambda holds the address of a variable that it captured.
-                    self.add_link(
+                    self.add_attachment(
                         item.base,
                         WORD,
                         Item { base: item.start, ..item },
-                        LinkRule::IfMapped,
+                        AttachRule::IfMapped,
                     );
                 }
                 Param::Literal(item.base)
-            } else if has(MapType::NON_CONTIGUOUS) {
+            } else if item.is_strided {
                 return self.add_strided(item, mapper);
             } else if self.checked(item).is_none() {
                 return;
@@ -230,20 +232,46 @@ impl Clauses {
 
     #[inline]
     fn push(&mut self, role: Role, item: Item) -> usize {
-        self.plan.push(Section::new(
-            role,
-            item.start,
-            item.bytes,
-            item.base,
-            item.map_type,
-            item.name,
-        ))
+        self.plan.push(Section::new(role, item))
+    }
+
+    /// Returns a section that holds the item, and may hold more.
+    #[inline]
+    fn push_or_join(&mut self, role: Role, item: Item) -> usize {
+        const COUNTING: MapType = MapType::HOLD.union(MapType::DELETE).union(MapType::CLOSE);
+        let Some(Expansion { cover: Some(cover), last, .. }) = &mut self.expansion else {
+            return self.push(role, item);
+        };
+        let whole = &self.plan.sections[*cover];
+        let is_covered = whole.range().contains(&item.start)
+            && (1..=whole.range().end - item.start).contains(&item.bytes)
+            && !(whole.map_type ^ item.map_type).intersects(COUNTING)
+            && whole.has(item.map_type & MapType::PRESENT);
+        if !is_covered {
+            return self.push(role, item);
+        }
+        if !item.map_type.intersects(MOTION) {
+            return *cover;
+        }
+        match last.map(|index| (index, &mut self.plan.sections[index])) {
+            Some((index, it))
+                if (it.range().end, it.map_type, it.name)
+                    == (item.start, item.map_type, item.name) =>
+            {
+                it.bytes += item.bytes;
+                index
+            }
+            _ => *last.insert(self.plan.push(Section::new(role, item))),
+        }
     }
 
     /// Returns the section of the item's data, whose base a kernel gets even for a pointer-and-object.
+    ///
+    /// # Safety
+    /// The item is the compiler's.
     #[inline]
     unsafe fn add_mapped(&mut self, item: Item) -> usize {
-        // SAFETY: the caller's promise.
+        // SAFETY: both functions have this one's contract.
         unsafe {
             if item.map_type.contains(MapType::ATTACH) {
                 self.add_attach(item)
@@ -253,112 +281,131 @@ impl Clauses {
         }
     }
 
+    /// # Safety
+    /// The item is the compiler's.
     #[inline]
     unsafe fn add_object(&mut self, role: Role, item: Item) -> usize {
         if !item.map_type.contains(MapType::POINTER_AND_OBJECT) || self.is_update {
-            return self.push(role, item);
+            return self.push_or_join(role, item);
         }
         let map_type = item.map_type & (MapType::CLOSE | MapType::HOLD | MapType::PRESENT);
-        let pointer =
-            self.push(Role::Mapped, Item { start: item.base, bytes: WORD, map_type, ..item });
+        let holder = self
+            .push_or_join(Role::Mapped, Item { start: item.base, bytes: WORD, map_type, ..item });
+        if !self.attaches {
+            return self.push(role, Item { base: item.start, ..item });
+        }
         // SAFETY: with this flag, the base is the address of a pointer.
-        let base = if self.attaches { unsafe { read_pointer(item.base) } } else { item.start };
-        let pointee = self.push(role, Item { base, ..item });
-        self.plan.links.push(Link { pointer, pointee, rule: LinkRule::Always });
+        let pointee = self.push(role, Item { base: unsafe { read_pointer(item.base) }, ..item });
+        self.attach(item.base, WORD, [holder, pointee], AttachRule::Always, false);
         pointee
     }
 
+    #[inline]
+    fn attach(
+        &mut self,
+        at: usize,
+        bytes: usize,
+        sections: [usize; 2],
+        rule: AttachRule,
+        is_forced: bool,
+    ) {
+        let ([holder, pointee], bytes) =
+            (sections.map(|it| it as u32), bytes.try_into().unwrap_or(u32::MAX));
+        self.plan.attach(Attachment { at, bytes, holder, pointee, rule, is_forced, is_due: false });
+    }
+
+    /// # Safety
+    /// The item is the compiler's, and has `ATTACH`.
     unsafe fn add_attach(&mut self, item: Item) -> usize {
         // SAFETY: with this flag, the base is the address of a pointer.
         let base = if self.attaches { unsafe { read_pointer(item.base) } } else { item.start };
-        let rule = if item.map_type.contains(MapType::ALWAYS) {
-            LinkRule::IfMapped
-        } else {
-            LinkRule::IfNew
-        };
-        self.add_link(item.base, item.bytes.max(WORD), Item { base, bytes: 0, ..item }, rule)
+        let is_forced = item.map_type.contains(MapType::ALWAYS);
+        let rule = if is_forced { AttachRule::IfMapped } else { AttachRule::IfNew };
+        self.add_attachment(item.base, item.bytes.max(WORD), Item { base, bytes: 0, ..item }, rule)
     }
 
-    fn add_link(&mut self, at: usize, bytes: usize, pointee: Item, rule: LinkRule) -> usize {
-        let role = if rule == LinkRule::IfNew { Role::LookupIfNew } else { Role::Lookup };
+    fn add_attachment(
+        &mut self,
+        at: usize,
+        bytes: usize,
+        pointee: Item,
+        rule: AttachRule,
+    ) -> usize {
+        let role = if rule == AttachRule::IfNew { Role::LookupIfNew } else { Role::Lookup };
         let map_type = pointee.map_type & MapType::ALWAYS;
-        let pointer =
-            self.push(role, Item { base: at, start: at, bytes, map_type, name: pointee.name });
+        let holder = self.push(role, Item { base: at, start: at, bytes, map_type, ..pointee });
         let pointee = self.push(role, Item { map_type: MapType::empty(), ..pointee });
-        self.plan.links.push(Link { pointer, pointee, rule });
+        self.attach(at, bytes, [holder, pointee], rule, !map_type.is_empty());
         pointee
     }
 
+    /// # Safety
+    /// The item and the mapper are the compiler's.
     unsafe fn add_with_mapper(&mut self, item: Item, mapper: Mapper) -> usize {
         // The mapper may say nothing of the item as a whole, nor of the pointer to it.
         let map_type =
             item.map_type & (MapType::POINTER_AND_OBJECT | MapType::CLOSE | MapType::HOLD);
-        // SAFETY: the caller's promise.
+        // SAFETY: the flags that remain keep their meaning.
         let section = unsafe { self.add_object(Role::Lookup, Item { map_type, ..item }) };
-        self.expansion = Some(Expansion { parent: item, components: 0 });
-        // SAFETY: the compiler made the mapper for this item.
-        unsafe {
-            mapper(
-                (&raw mut *self).cast(),
-                item.base,
-                item.start,
-                item.bytes as i64,
-                item.map_type,
-                item.name,
-            )
-        };
+        self.expansion = Some(Expansion { parent: item, components: 0, cover: None, last: None });
+        // SAFETY: the compiler made the mapper for this item, and `push_component` expects clauses.
+        unsafe { item.visit(mapper, (&raw mut *self).cast()) };
+        self.expansion = None;
         section
     }
 
+    /// # Safety
+    /// The item is the compiler's.
     unsafe fn add_private(&mut self, item: Item) -> Param {
         let (mut item, mut pointee) = (item, None);
         if item.map_type.contains(MapType::ATTACH) {
-            // SAFETY: the base is the address of a pointer.
+            // SAFETY: with this flag, the base is the address of a pointer.
             let base = unsafe { read_pointer(item.base) };
-            pointee =
-                Some(self.push(
-                    Role::Lookup,
-                    Item { base, bytes: 0, map_type: MapType::empty(), ..item },
-                ));
+            let lookup = Item { base, bytes: 0, map_type: MapType::empty(), ..item };
+            pointee = Some(self.push(Role::Lookup, lookup));
             item = Item { start: item.base, bytes: item.bytes.max(WORD), ..item };
         }
-        let section =
-            Section::new(Role::Lookup, item.start, item.bytes, item.base, item.map_type, item.name);
-        self.privates.push(Private { section, pointee, address: 0 });
+        self.privates.push(Private {
+            section: Section::new(Role::Lookup, item),
+            pointee,
+            address: 0,
+        });
         Param::Private(self.privates.len() - 1)
     }
 
+    /// # Safety
+    /// The item and the mapper are the compiler's, and the item is strided.
     #[cold]
     unsafe fn add_strided(&mut self, item: Item, mapper: Option<Mapper>) {
-        // SAFETY: the start of such an item is its descriptor.
-        let Some(dimensions) = (unsafe { strided::read_descriptor(item.start as _, item.bytes) })
-        else {
-            self.error
-                .get_or_insert(invalid("the descriptor of a non-contiguous section has no end"));
+        // SAFETY: such an item leads to a descriptor.
+        let shape = self.is_update.then(|| unsafe { read_strided(item.start, item.bytes) });
+        let Some(Some((offset, lattice))) = shape else {
+            let cause = if self.is_update {
+                "its descriptor has no end"
+            } else {
+                "only `target update` takes one"
+            };
+            self.error.get_or_insert(invalid(format!("a section is not contiguous, and {cause}")));
             return;
         };
         let base = match item.map_type.contains(MapType::POINTER_AND_OBJECT) {
-            // SAFETY: the base is the address of a pointer.
+            // SAFETY: with this flag, the base is the address of a pointer.
             true => unsafe { read_pointer(item.base) },
             false => item.base,
         };
-        let map_type = item.map_type - MapType::NON_CONTIGUOUS - MapType::POINTER_AND_OBJECT;
-        strided::for_each_run(dimensions, &mut |offset, bytes| {
-            // SAFETY: each run is a part of the item.
-            unsafe {
-                self.add(
-                    0,
-                    Item { base, start: base.wrapping_add(offset), bytes, map_type, ..item },
-                    mapper,
-                )
-            };
-        });
+        let (start, map_type) =
+            (base.wrapping_add(offset), item.map_type - MapType::POINTER_AND_OBJECT);
+        let first =
+            Item { base, start, bytes: lattice.run_bytes, map_type, is_strided: false, ..item };
+        if lattice.is_contiguous() {
+            // SAFETY: it is the compiler's item, in its plain form.
+            return unsafe { self.add(0, first, mapper) };
+        }
+        if let Some(whole) =
+            self.checked(Item { bytes: lattice.extent(0), map_type: MapType::empty(), ..first })
+        {
+            let extent = self.push(Role::Mapped, whole);
+            self.strided.push(Strided { first, lattice, mapper, extent });
+        }
     }
-}
-
-/// The pointer may be a member of a packed structure.
-#[inline]
-unsafe fn read_pointer(at: usize) -> usize {
-    // SAFETY: the caller's promise.
-    unsafe { (at as *const usize).read_unaligned() }
 }

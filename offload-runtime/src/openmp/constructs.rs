@@ -1,16 +1,20 @@
 //! The `target` construct and the data constructs.
 
-use offload_plugin_api::{Direction, Result};
+use std::cell::Cell;
 
-use super::clauses::{Clauses, Items, Param, Private, with_scratch};
-use super::data::{LinkRule, MapType, padding_for, write_pointer};
+use offload_plugin_api::Result;
+
+use super::clauses::Clauses;
+use super::compiler_abi::{Items, Region, Request, Site};
 use super::devices::DeviceState;
-use super::geometry::{Limits, Request};
-use super::kernel::Kernel;
-use super::observer::{Activity, ConstructKind, Data, Event, Purpose};
-use super::scope::Scope;
-use super::source::Site;
+use super::geometry::Limits;
+use super::launch::{expect_memory, submit_kernel};
+use super::observer::{Activity, ConstructKind, Event, Notes};
+use super::pending::{Progress, Stage};
+use super::scope::{Scope, cannot_copy};
+use super::strided::{update_plain_strided, update_run_by_run};
 use super::{OpenMp, Policy};
+use crate::raw::SubmissionState;
 
 /// What every construct has.
 #[derive(Clone, Copy)]
@@ -19,120 +23,180 @@ pub struct Construct<'a> {
     pub device: i64,
     pub items: &'a Items,
     pub item_count: usize,
+    pub is_nowait: bool,
 }
 
-/// The code of a `target` construct.
-#[derive(Clone, Copy)]
-pub struct Region {
-    /// The host address that stands for it in its library's table.
-    pub id: usize,
-    pub request: Request,
-    /// The kernel's first parameter is its launch environment.
-    pub takes_environment: bool,
+#[derive(Default)]
+struct Scratch {
+    clauses: Clauses,
+    submission: SubmissionState,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[must_use]
-pub enum RanOn {
-    Device,
-    /// The caller is to run the region.
-    Host,
+/// Lends the calling thread's scratch; or a new one if that is in use or already destroyed.
+#[inline]
+fn with_scratch<T>(work: impl FnOnce(&mut Scratch) -> T) -> T {
+    const MAX_KEPT_SECTIONS: usize = 1 << 18;
+    thread_local!(static SCRATCH: Cell<Option<Box<Scratch>>> = const { Cell::new(None) });
+    let mut scratch = SCRATCH.try_with(Cell::take).ok().flatten().unwrap_or_default();
+    let result = work(&mut scratch);
+    if scratch.clauses.plan.sections.capacity() <= MAX_KEPT_SECTIONS {
+        let _ = SCRATCH.try_with(|place| place.set(Some(scratch)));
+    }
+    result
 }
 
 impl OpenMp {
     /// # Safety
-    /// The construct is as the compiler makes it.
-    pub unsafe fn enter_data(&self, construct: Construct<'_>) -> Result<()> {
-        // SAFETY: the caller's promise.
+    /// The construct is as the compiler makes it, and its data stays valid until it has ended.
+    pub unsafe fn enter_data(&self, construct: Construct<'_>) -> Result<Progress<'_>> {
+        let Some(state @ DeviceState { data, .. }) = self.select(construct.device)? else {
+            return Ok(Progress::OnHost);
+        };
+        // SAFETY: the plan's sections are the construct's, and `returns` has indexes of its items.
         unsafe {
-            self.data_construct(construct, ConstructKind::EnterData, |scope, clauses| {
-                scope.context.data.enter(scope, &mut clauses.plan)?;
-                for &(item, section) in &clauses.returns {
-                    *construct.items.bases.add(item) = clauses.plan.device_base(section);
+            self.run(
+                state,
+                construct,
+                ConstructKind::EnterData,
+                |scope, Clauses { plan, returns, .. }| {
+                    data.enter(scope, plan)?;
+                    for &(item, section) in &*returns {
+                        *construct.items.bases.add(item) = plan.device_base(section);
+                    }
+                    let submitted = if scope.defers() {
+                        data.publish_arriving(scope, plan, false)
+                    } else {
+                        Ok(())
+                    };
+                    if scope.defers() && submitted.is_ok() {
+                        return Ok(Some(Stage::Entering));
+                    }
+                    match scope.wait_or(submitted, cannot_copy) {
+                        Ok(()) => data.publish_ended(plan),
+                        failure => data.leave(scope, plan, failure)?,
+                    }
+                    Ok(None)
+                },
+            )
+        }
+    }
+
+    /// # Safety
+    /// As for [`enter_data`](Self::enter_data).
+    pub unsafe fn exit_data(&self, construct: Construct<'_>) -> Result<Progress<'_>> {
+        let Some(state @ DeviceState { data, .. }) = self.select(construct.device)? else {
+            return Ok(Progress::OnHost);
+        };
+        // SAFETY: the plan's sections are the construct's.
+        unsafe {
+            self.run(state, construct, ConstructKind::ExitData, |scope, Clauses { plan, .. }| {
+                match data.find_present(scope, plan)? {
+                    Ok(()) if scope.defers() => Ok(Some(Stage::Releasing)),
+                    found => data.leave(scope, plan, found).map(|()| None),
                 }
-                Ok(())
             })
         }
     }
 
     /// # Safety
-    /// The construct is as the compiler makes it.
-    pub unsafe fn exit_data(&self, construct: Construct<'_>) -> Result<()> {
-        // SAFETY: the caller's promise.
+    /// As for [`enter_data`](Self::enter_data).
+    pub unsafe fn update(&self, construct: Construct<'_>) -> Result<Progress<'_>> {
+        let Some(state @ DeviceState { data, .. }) = self.select(construct.device)? else {
+            return Ok(Progress::OnHost);
+        };
+        // SAFETY: the plan's sections are the construct's.
         unsafe {
-            self.data_construct(construct, ConstructKind::ExitData, |scope, clauses| {
-                scope.context.data.exit(scope, &mut clauses.plan)
+            self.run(state, construct, ConstructKind::Update, |scope, clauses| {
+                let Clauses { plan, strided, .. } = clauses;
+                let submitted = data
+                    .update(scope, plan, strided.iter().map(|it| it.extent))
+                    .and_then(|()| update_plain_strided(scope, clauses));
+                if scope.defers() && submitted.is_ok() && clauses.strided.is_empty() {
+                    return Ok(Some(Stage::Ending));
+                }
+                let result = scope.wait_or(submitted, cannot_copy);
+                data.end_update(&mut clauses.plan);
+                result.and_then(|()| update_run_by_run(data, scope, clauses)).map(|()| None)
             })
         }
     }
 
-    /// # Safety
-    /// The construct is as the compiler makes it.
-    pub unsafe fn update(&self, construct: Construct<'_>) -> Result<()> {
-        // SAFETY: the caller's promise.
-        unsafe {
-            self.data_construct(construct, ConstructKind::Update, |scope, clauses| {
-                scope.context.data.update(scope, &mut clauses.plan)
-            })
-        }
-    }
-
-    #[inline]
-    unsafe fn data_construct(
-        &self,
-        construct: Construct<'_>,
-        kind: ConstructKind,
-        work: impl FnOnce(&Scope<'_>, &mut Clauses) -> Result<()>,
-    ) -> Result<()> {
-        let Some(state) = self.select(construct.device)? else { return Ok(()) };
-        // SAFETY: the caller's promise.
-        unsafe { self.run(state, construct, kind, work) }
-    }
-
-    #[inline]
-    unsafe fn run(
-        &self,
-        state: &DeviceState,
-        construct: Construct<'_>,
-        kind: ConstructKind,
-        work: impl FnOnce(&Scope<'_>, &mut Clauses) -> Result<()>,
-    ) -> Result<()> {
-        let scope = self.scope(state, construct.site);
-        with_scratch(|clauses| {
-            // SAFETY: the caller's promise.
-            unsafe { clauses.decode(construct.items, construct.item_count, kind) }?;
-            scope.notify(|| {
-                Event::Begin(Activity::Construct { kind, sections: &clauses.plan.sections })
-            });
-            let result = work(&scope, clauses);
-            scope.notify(|| {
-                Event::End(Activity::Construct { kind, sections: &clauses.plan.sections })
-            });
-            result
-        })
-    }
-
-    /// Maps the data, runs the kernel to its end, and unmaps.
+    /// Maps the data, runs the kernel, and unmaps.
     ///
     /// # Safety
-    /// The construct and the region are as the compiler makes them.
+    /// As for [`enter_data`](Self::enter_data); and the region is the construct's.
     #[inline]
-    pub unsafe fn target(&self, construct: Construct<'_>, region: &Region) -> Result<RanOn> {
-        let Some(state) = self.select(construct.device)? else { return Ok(RanOn::Host) };
-        // SAFETY: the caller's promise; and the region's library is running this construct.
+    pub unsafe fn target(&self, construct: Construct<'_>, region: &Region) -> Result<Progress<'_>> {
+        let Some(state @ DeviceState { data, .. }) = self.select(construct.device)? else {
+            return Ok(Progress::OnHost);
+        };
+        // SAFETY: the region's library is running this construct, whose sections the plan has.
         unsafe {
             let Some(kernel) = state.kernel(region.id) else {
                 return self.fall_back(state, construct, region.id);
             };
             self.run(state, construct, ConstructKind::Target, |scope, clauses| {
-                state.data.enter(scope, &mut clauses.plan)?;
-                match self.launch(scope, kernel, region, clauses) {
-                    Ok(()) => state.data.leave(scope, &mut clauses.plan),
-                    failure => failure.and(state.data.abandon(scope, &mut clauses.plan)),
+                let settings = kernel.settings(scope, self.settings.limits)?;
+                expect_memory(scope, clauses, settings, region);
+                data.enter(scope, &mut clauses.plan)?;
+                let submitted = submit_kernel(data, scope, clauses, (kernel, settings), region);
+                if scope.defers() && submitted.is_ok() {
+                    return Ok(Some(Stage::Running(kernel)));
                 }
-            })?;
+                let result = scope.wait_or(submitted, |error| kernel.cannot_run(error));
+                data.leave(scope, &mut clauses.plan, result).map(|()| None)
+            })
         }
-        Ok(RanOn::Device)
+    }
+
+    /// `work` returns what is left to do, if it leaves that to a [`Pending`](super::Pending).
+    ///
+    /// # Safety
+    /// The construct is as the compiler makes it.
+    #[inline]
+    unsafe fn run<'a>(
+        &'a self,
+        state: &'a DeviceState,
+        Construct { site, items, item_count, is_nowait, .. }: Construct<'_>,
+        kind: ConstructKind,
+        work: impl FnOnce(&mut Scope<'_>, &mut Clauses) -> Result<Option<Stage<'a>>>,
+    ) -> Result<Progress<'a>> {
+        with_scratch(|Scratch { clauses, submission }| {
+            // SAFETY: the items are the compiler's.
+            unsafe {
+                clauses.decode(items, item_count, kind, true)?;
+                if !clauses.plan.covers.is_empty() && !state.data.are_covers_whole(&clauses.plan) {
+                    clauses.decode(items, item_count, kind, false)?;
+                }
+            }
+            let (local, lasting) = (Notes::default(), is_nowait.then(Box::<Notes>::default));
+            let mut scope =
+                self.scope(state, site, lasting.as_deref().unwrap_or(&local), submission);
+            scope.context.is_nowait = is_nowait;
+            scope.notify(|| {
+                Event::Begin(Activity::Construct { kind, sections: &clauses.plan.sections })
+            });
+            let left = scope.batch(|scope| match work(scope, clauses) {
+                Ok(Some(stage)) => Ok(Some(stage)),
+                ended => scope.finish(ended.map(drop)).map(|()| None),
+            });
+            if let Ok(Some(stage)) = left {
+                let work = (std::mem::take(&mut clauses.plan), std::mem::take(submission));
+                let has_privates = !clauses.privates.is_empty();
+                return self.defer(
+                    state,
+                    (site, Some(kind)),
+                    lasting.unwrap_or_default(),
+                    work,
+                    stage,
+                    has_privates,
+                );
+            }
+            scope.notify(|| {
+                Event::End(Activity::Construct { kind, sections: &clauses.plan.sections })
+            });
+            left.map(|_| Progress::Ended)
+        })
     }
 
     /// Runs a kernel of a language such as CUDA, whose parameters are one C structure.
@@ -152,139 +216,43 @@ impl OpenMp {
         let mut args = vec![0u64; parameters.len().div_ceil(8)];
         bytemuck::cast_slice_mut(&mut args)[..parameters.len()].copy_from_slice(parameters);
         request.packed_bytes = parameters.len();
-        // SAFETY: the caller's promise.
+        // SAFETY: its library stays registered while it runs, and these are its parameters.
         unsafe {
             let found =
                 state.kernel(kernel).ok_or_else(|| self.explain_missing_kernel(state, kernel))?;
-            found.launch(
-                &self.scope(state, Site::default()),
-                Limits::default(),
-                &request,
-                &mut args,
-                false,
-            )
+            self.with_scope(state, |scope| {
+                scope.batch(|it| found.run(it, Limits::default(), &request, &args))
+            })
         }
     }
 
     /// The host may stand in for a device that lacks the kernel, unless it would see stale data.
+    ///
+    /// # Safety
+    /// The construct is as the compiler makes it.
     #[cold]
     unsafe fn fall_back(
         &self,
         state: &DeviceState,
         construct: Construct<'_>,
         region: usize,
-    ) -> Result<RanOn> {
+    ) -> Result<Progress<'_>> {
         let cause = || self.explain_missing_kernel(state, region);
         if self.settings.policy == Policy::Mandatory {
             return Err(cause().context("offloading is mandatory"));
         }
-        with_scratch(|clauses| {
-            // SAFETY: the caller's promise.
+        with_scratch(|Scratch { clauses, .. }| {
+            // SAFETY: the items are the compiler's.
             unsafe {
-                clauses.decode(construct.items, construct.item_count, ConstructKind::Target)
+                clauses.decode(construct.items, construct.item_count, ConstructKind::Target, true)
             }?;
             match state.data.any_present(&clauses.plan) {
                 Some(data) => Err(cause().context(format_args!(
                     "the host cannot stand in, since {} is on the device",
                     data.variable()
                 ))),
-                None => Ok(RanOn::Host),
+                None => Ok(Progress::OnHost),
             }
         })
     }
-
-    #[inline]
-    unsafe fn launch(
-        &self,
-        scope: &Scope<'_>,
-        kernel: &Kernel,
-        region: &Region,
-        clauses: &mut Clauses,
-    ) -> Result<()> {
-        // SAFETY: the caller's promise, here and below.
-        let mut result = if clauses.privates.is_empty() {
-            Ok(())
-        } else {
-            unsafe { make_privates(scope, clauses) }
-        };
-        if result.is_ok() {
-            let Clauses { plan, params, privates, kernel_args: args, .. } = clauses;
-            args.clear();
-            if region.takes_environment {
-                args.push(0);
-            }
-            args.extend(params.iter().map(|&param| match param {
-                Param::Literal(value) => value,
-                Param::Section(section) => plan.device_base(section),
-                Param::Private(index) => privates[index].translate(privates[index].section.base),
-            } as u64));
-            result = unsafe {
-                kernel.launch(
-                    scope,
-                    self.settings.limits,
-                    &region.request,
-                    args,
-                    region.takes_environment,
-                )
-            };
-        }
-        for private in clauses.privates.iter().filter(|private| private.address != 0) {
-            result = result.and(unsafe { scope.free(private.data(), private.padding()) });
-        }
-        result
-    }
-}
-
-impl Private {
-    fn data(&self) -> Data {
-        Data {
-            purpose: Purpose::Private,
-            name: self.section.name,
-            host: self.section.start,
-            address: self.address,
-            bytes: self.section.bytes,
-        }
-    }
-
-    fn padding(&self) -> usize {
-        padding_for(self.section.start, self.section.base).into()
-    }
-
-    fn translate(&self, host: usize) -> usize {
-        self.address.wrapping_add(host.wrapping_sub(self.section.start))
-    }
-}
-
-/// # Safety
-/// The private variables are valid host memory.
-unsafe fn make_privates(
-    scope: &Scope<'_>,
-    Clauses { plan, privates, .. }: &mut Clauses,
-) -> Result<()> {
-    for private in privates {
-        private.address = scope.allocate(private.data(), private.padding())?;
-        let data = private.data();
-        // SAFETY: the caller's promise; and the block has the variable's size.
-        unsafe {
-            if let Some(pointee) = private.pointee {
-                write_pointer(scope, data, plan.device_base(pointee))?;
-            } else if private.section.map_type.contains(MapType::TO) {
-                scope.transfer(Direction::ToDevice, data)?;
-            }
-            // A private lambda's captures must point to the device too.
-            for link in plan.links.iter().filter(|link| link.rule == LinkRule::IfMapped) {
-                let field = &plan.sections[link.pointer];
-                if field.start >= data.host && field.start + field.bytes <= data.host + data.bytes {
-                    let field = Data {
-                        host: field.start,
-                        address: private.translate(field.start),
-                        bytes: field.bytes,
-                        ..data
-                    };
-                    write_pointer(scope, field, plan.device_base(link.pointee))?;
-                }
-            }
-        }
-    }
-    Ok(())
 }

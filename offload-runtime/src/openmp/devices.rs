@@ -4,14 +4,15 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use offload_plugin_api::{DeviceKind, ErrorKind, Result};
 
-use super::data::Environment;
+use super::compiler_abi::Site;
+use super::data::DataEnvironment;
 use super::kernel::Kernel;
-use super::observer::{Context, Event};
+use super::observer::{Context, Event, Notes};
 use super::range_map::RangeMap;
 use super::registry::Library;
 use super::scope::Scope;
-use super::source::Site;
 use super::{OpenMp, Policy};
+use crate::raw::{Route, Submission, SubmissionState};
 use crate::sync::{Claim, ReadMostly, lock};
 use crate::{Device, images, invalid};
 
@@ -27,7 +28,7 @@ impl KernelRef {
 
 pub struct DeviceState {
     pub device: Device,
-    pub data: Environment,
+    pub data: DataEnvironment,
     /// By the host address that stands for the region.
     pub kernels: ReadMostly<RangeMap<KernelRef>>,
     /// The generation of the registry that it has caught up with.
@@ -45,7 +46,7 @@ impl DeviceState {
     #[inline]
     pub unsafe fn kernel(&self, region: usize) -> Option<&Kernel> {
         let kernel = self.kernels.read().at(region)?.value;
-        // SAFETY: the caller's promise.
+        // SAFETY: the library owns the kernel, and withdraws it before it goes.
         Some(unsafe { &*(kernel.0 as *const Kernel) })
     }
 }
@@ -117,7 +118,7 @@ impl OpenMp {
             slot.get_or_init(|| {
                 Box::new(DeviceState {
                     device: device.clone(),
-                    data: Environment::default(),
+                    data: DataEnvironment::new(device.clone()),
                     kernels: ReadMostly::default(),
                     generation: 0.into(),
                     claim: Claim::default(),
@@ -146,10 +147,10 @@ impl OpenMp {
 
     /// A plugin starts only for images of its kind, so its GPUs were meant to be used.
     fn warn_of_unfit_gpus(&self) {
-        for family in self.runtime.slots_so_far().iter().filter_map(|slot| slot.started()) {
-            for (index, info) in family.started.devices().iter().enumerate() {
+        for plugin in self.runtime.slots_so_far().iter().filter_map(|slot| slot.started()) {
+            for (index, info) in plugin.started.devices().iter().enumerate() {
                 if info.kind != DeviceKind::Gpu
-                    || self.states().any(|state| state.device.is(family, index))
+                    || self.states().any(|state| state.device.is(plugin, index))
                 {
                     continue;
                 }
@@ -235,7 +236,7 @@ impl OpenMp {
     pub(super) fn describe_devices(&self) -> String {
         let mut found = Vec::new();
         for slot in self.runtime.slots_so_far() {
-            let devices = slot.started().map_or(&[][..], |family| family.started.devices());
+            let devices = slot.started().map_or(&[][..], |plugin| plugin.started.devices());
             for alike in devices.chunk_by(|a, b| (&a.name, &a.arch) == (&b.name, &b.arch)) {
                 found.push(format!(
                     "{} x {} ({} {})",
@@ -259,22 +260,52 @@ impl OpenMp {
     }
 
     #[inline]
-    pub(super) fn scope<'a>(&'a self, state: &'a DeviceState, site: Site) -> Scope<'a> {
-        Scope {
-            context: Context { device: &state.device, site, data: &state.data },
-            observer: self.observer.get().copied(),
-            is_zero_copy: state.is_zero_copy
-                || (self.is_unified.load(Ordering::Relaxed)
-                    && state.device.info().accesses_host_memory),
-        }
+    pub(super) fn is_zero_copy(&self, state: &DeviceState) -> bool {
+        state.is_zero_copy
+            || (self.is_unified.load(Ordering::Relaxed) && state.device.info().accesses_host_memory)
     }
 
-    /// The scope for work outside a construct. The first tells the observer of the device.
-    pub(super) fn start_using<'a>(&'a self, state: &'a DeviceState) -> Scope<'a> {
-        let scope = self.scope(state, Site::default());
-        if scope.observer.is_some() && !state.is_started.swap(true, Ordering::Relaxed) {
-            scope.notify(|| Event::DeviceStarted);
+    #[inline]
+    pub(super) fn scope<'a>(
+        &'a self,
+        state: &'a DeviceState,
+        site: Site,
+        notes: &'a Notes,
+        submission: &'a mut SubmissionState,
+    ) -> Scope<'a> {
+        let (device, observer) = (&state.device, self.observer.get().copied());
+        let route = if observer.is_some_and(|it| it.needs_completion()) {
+            Route::Direct
+        } else {
+            device.route()
+        };
+        let context = Context { device, site, is_nowait: false, notes, table: &state.data };
+        Scope::new(
+            context,
+            observer,
+            self.is_zero_copy(state),
+            Submission::new(device, route, submission),
+        )
+    }
+
+    /// For work outside a construct, which has ended when this returns.
+    pub(super) fn with_scope(
+        &self,
+        state: &DeviceState,
+        work: impl FnOnce(&mut Scope<'_>) -> Result<()>,
+    ) -> Result<()> {
+        let (notes, mut submission) = Default::default();
+        let mut scope = self.scope(state, Site::default(), &notes, &mut submission);
+        let submitted = work(&mut scope);
+        scope.finish(submitted)
+    }
+
+    /// The first call tells the observer of the device.
+    pub(super) fn start_using(&self, state: &DeviceState) {
+        if self.observer.get().is_some() && !state.is_started.swap(true, Ordering::Relaxed) {
+            let (notes, mut submission) = Default::default();
+            self.scope(state, Site::default(), &notes, &mut submission)
+                .notify(|| Event::DeviceStarted);
         }
-        scope
     }
 }

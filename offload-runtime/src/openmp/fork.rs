@@ -1,14 +1,14 @@
 //! Keeping the runtime's locks whole across `fork`.
 
-use std::sync::MutexGuard;
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use super::OpenMp;
-use super::data::Table;
+use super::data::{Flight, Table};
 use super::devices::KernelRef;
 use super::range_map::RangeMap;
 use super::registry::Registry;
 use crate::Device;
-use crate::block_cache::BlockCache;
+use crate::raw::Resources;
 use crate::sync::{WriteGuard, lock};
 
 /// Every lock of the runtime. The parent drops it; the child calls `resume_in_child`.
@@ -17,18 +17,20 @@ pub struct Paused<'a> {
     _devices: MutexGuard<'a, Vec<Device>>,
     kernels: Vec<WriteGuard<'a, RangeMap<KernelRef>>>,
     tables: Vec<WriteGuard<'a, Table>>,
-    _caches: Vec<MutexGuard<'a, BlockCache>>,
+    flights: Vec<MutexGuard<'a, Vec<Arc<Mutex<Flight>>>>>,
+    resources: Vec<MutexGuard<'a, Resources>>,
 }
 
 impl OpenMp {
     pub fn pause_for_fork(&self) -> Paused<'_> {
-        let families = self.runtime.slots_so_far().iter().filter_map(|slot| slot.started());
+        let plugins = self.runtime.slots_so_far().iter().filter_map(|slot| slot.started());
         Paused {
             _registry: lock(&self.registry),
             _devices: lock(self.runtime.numbered_devices()),
             kernels: self.states().map(|state| state.kernels.write()).collect(),
             tables: self.states().map(|state| state.data.table.write()).collect(),
-            _caches: families.flat_map(|family| family.caches()).map(lock).collect(),
+            flights: self.states().map(|state| lock(&state.data.flights)).collect(),
+            resources: plugins.flat_map(|plugin| plugin.resources()).map(lock).collect(),
         }
     }
 }
@@ -40,5 +42,7 @@ impl Paused<'_> {
             table.forget_readers();
             table.abandon_work();
         }
+        self.flights.iter_mut().for_each(|all| std::mem::forget(std::mem::take(&mut **all)));
+        self.resources.iter_mut().for_each(|resources| resources.forget_streams());
     }
 }

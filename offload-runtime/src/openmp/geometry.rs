@@ -2,40 +2,15 @@
 
 #![forbid(unsafe_code)]
 
-use offload_plugin_api::{DeviceInfo, DeviceKind, Result};
+use offload_plugin_api::{DeviceInfo, DeviceKind};
 
-use crate::invalid;
+use super::compiler_abi::{KernelEnvironment, Mode, Request};
 
 /// Threads of a team where no clause says: four warps hide most latency and leave registers.
 const DEFAULT_THREADS: u32 = 128;
 /// Teams for each team that the device holds at once. Beyond that, teams take several turns
 /// through a loop, which is cheaper than starting more.
 const WAVES: u64 = 4;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Mode {
-    /// Not an OpenMP kernel: it takes the launch's shape as it is given.
-    Bare,
-    /// One thread of each team runs the region, in a warp of its own, and the others wait for work.
-    Generic,
-    /// Written as generic, and turned into SPMD by the compiler: a team still takes one iteration.
-    GenericSpmd,
-    /// Every thread runs the region.
-    Spmd,
-    /// SPMD, with exactly one iteration for each thread.
-    NoLoop,
-}
-
-/// What a construct asks for. Zero is no wish.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Request {
-    pub teams: [u32; 3],
-    pub threads: [u32; 3],
-    pub trip_count: u64,
-    pub shared_bytes: u32,
-    /// See [`Launch::packed_bytes`](offload_plugin_api::Launch::packed_bytes).
-    pub packed_bytes: usize,
-}
 
 /// Bounds from the environment. Zero is none.
 #[derive(Clone, Copy, Debug, Default)]
@@ -49,9 +24,12 @@ pub struct Limits {
 /// A kernel's settings, within the limits of its device.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct KernelSettings {
-    pub mode: Mode,
+    mode: Mode,
     max_threads: u32,
     default_threads: u32,
+    /// For a short loop.
+    fewest_threads: u32,
+    compute_units: u32,
     min_teams: u32,
     max_groups: [u32; 3],
     warp_size: u32,
@@ -68,33 +46,15 @@ fn at_most(value: u32, bound: u32) -> u32 {
 }
 
 impl KernelSettings {
-    /// The part of `<kernel>_kernel_environment` that the host reads.
-    pub const ENVIRONMENT_BYTES: usize = 28;
-
     /// `max_threads` is what the device and the compiled kernel allow.
     pub fn new(
-        environment: Option<&[u8; Self::ENVIRONMENT_BYTES]>,
+        environment: KernelEnvironment,
         device: &DeviceInfo,
         max_threads: u32,
         limits: Limits,
-    ) -> Result<Self> {
-        let bytes = environment.unwrap_or(&[0; Self::ENVIRONMENT_BYTES]);
-        let mode = match bytes[2] {
-            0 => Mode::Bare,
-            1 => Mode::Generic,
-            2 => Mode::Spmd,
-            3 => Mode::GenericSpmd,
-            6 => Mode::NoLoop,
-            other => {
-                return Err(invalid(format!(
-                    "its environment has the unknown execution mode {other}"
-                )));
-            }
-        };
-        // A negative value means that the compiler could not tell.
-        let field = |index: usize| i32::from_le_bytes(bytes.as_chunks().0[index + 1]).max(0) as u32;
-        let [min_threads, own_max_threads, min_teams, max_teams, reduction_size, reduction_slots] =
-            std::array::from_fn(field);
+    ) -> Self {
+        let KernelEnvironment { mode, min_threads, min_teams, max_teams, reduction_bytes, .. } =
+            environment;
         let is_gpu = device.kind == DeviceKind::Gpu;
         let least_shared_bytes = if is_gpu { limits.shared_bytes } else { 0 };
         let limits = if mode == Mode::Bare { Limits::default() } else { limits };
@@ -102,15 +62,18 @@ impl KernelSettings {
             (1.., Mode::Generic) => limits.threads.saturating_add(device.warp_size),
             _ => limits.threads,
         };
-        let max_threads = at_most(at_most(max_threads, own_max_threads), thread_limit).max(1);
+        let max_threads =
+            at_most(at_most(max_threads, environment.max_threads), thread_limit).max(1);
         let mut max_groups = device.max_groups;
         if mode != Mode::NoLoop {
             max_groups[0] = at_most(at_most(max_groups[0], max_teams), limits.teams);
         }
-        Ok(Self {
+        Self {
             mode,
             max_threads,
             default_threads: DEFAULT_THREADS.max(min_threads).min(max_threads),
+            fewest_threads: device.warp_size.max(min_threads),
+            compute_units: device.compute_units,
             min_teams: min_teams.max(1),
             max_groups,
             warp_size: device.warp_size,
@@ -118,8 +81,8 @@ impl KernelSettings {
             least_shared_bytes,
             resident_threads: u64::from(device.compute_units)
                 * u64::from(device.max_threads_per_unit),
-            reduction_bytes: reduction_size as usize * reduction_slots as usize,
-        })
+            reduction_bytes,
+        }
     }
 
     /// clang compiles a kernel for at most its `thread_limit`, and leaves no room for the main
@@ -154,6 +117,12 @@ impl KernelSettings {
 
     fn threads(&self, request: &Request) -> u32 {
         match (request.threads[0], self.mode) {
+            (0, Mode::Spmd | Mode::NoLoop) if request.trip_count != 0 && request.teams[0] == 0 => {
+                // Smaller teams, until each compute unit that may be used has one.
+                let units = self.compute_units.min(self.max_groups[0]);
+                let share = (request.trip_count / u64::from(units)).min(u32::MAX.into()) as u32;
+                (share - share % self.warp_size).max(self.fewest_threads).min(self.default_threads)
+            }
             (0, _) => self.default_threads,
             (wanted, Mode::Generic) => wanted.saturating_add(self.warp_size).min(self.max_threads),
             (wanted, _) => wanted.min(self.max_threads),
@@ -181,20 +150,28 @@ impl KernelSettings {
 mod tests {
     use super::*;
 
-    /// clang 19, whose real kernels the CUDA plugin is tested with, never makes this mode.
-    #[test]
-    fn a_kernel_without_a_loop_gets_a_thread_for_each_iteration() {
+    fn shape(mode: Mode, limits: Limits, trip_count: u64) -> [u32; 2] {
         let mut device = DeviceInfo::new(DeviceKind::Gpu, "GPU", "0");
         (device.warp_size, device.max_groups) = (32, [u32::MAX, 1, 1]);
-        let mut environment = [0; KernelSettings::ENVIRONMENT_BYTES];
-        environment[2] = 6;
-        let limits = Limits { teams: 2, ..Limits::default() };
-        let settings = KernelSettings::new(Some(&environment), &device, 1024, limits).unwrap();
-        let request = Request { trip_count: 128_001, ..Request::default() };
-        assert_eq!(settings.shape(&request), ([1001, 1, 1], [128, 1, 1]));
+        (device.compute_units, device.max_threads_per_unit) = (132, 2048);
+        let environment = KernelEnvironment { mode, ..KernelEnvironment::default() };
+        let settings = KernelSettings::new(environment, &device, 1024, limits);
+        let (groups, threads) = settings.shape(&Request { trip_count, ..Request::default() });
+        [groups[0], threads[0]]
+    }
 
-        environment[2] = 9;
-        let error = KernelSettings::new(Some(&environment), &device, 1024, limits).unwrap_err();
-        assert!(error.to_string().contains("unknown execution mode 9"));
+    #[test]
+    fn a_kernel_without_a_loop_gets_a_thread_for_each_iteration() {
+        assert_eq!(
+            shape(Mode::NoLoop, Limits { teams: 2, ..Limits::default() }, 128_001),
+            [1001, 128]
+        );
+    }
+
+    #[test]
+    fn a_short_loop_spreads_over_the_compute_units() {
+        let shapes =
+            [1, 256, 4096, 10_000, 65_536].map(|trips| shape(Mode::Spmd, Limits::default(), trips));
+        assert_eq!(shapes, [[1, 32], [8, 32], [128, 32], [157, 64], [512, 128]]);
     }
 }

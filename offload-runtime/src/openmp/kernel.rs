@@ -4,10 +4,11 @@ use std::ffi::CString;
 use std::io::Write;
 use std::sync::OnceLock;
 
-use offload_plugin_api::{self as api, Direction, ErrorKind, Launch, Result};
+use offload_plugin_api::{self as api, Direction, Error, ErrorKind, Launch, Result};
 
-use super::geometry::{KernelSettings, Limits, Request};
-use super::observer::Activity;
+use super::compiler_abi::{KernelEnvironment, Request};
+use super::geometry::{KernelSettings, Limits};
+use super::mapping::{Data, Purpose};
 use super::scope::Scope;
 use crate::program::thread_limit;
 use crate::{Program, invalid};
@@ -32,43 +33,44 @@ impl Kernel {
         })
     }
 
+    #[cold]
+    pub fn cannot_run(&self, error: Error) -> Error {
+        error.context(format_args!("cannot run the kernel `{}`", self.name.to_string_lossy()))
+    }
+
+    /// The first call waits for the scope.
     #[inline]
-    fn settings(&self, limits: Limits) -> Result<&KernelSettings> {
-        match self.settings.get() {
-            Some(settings) => Ok(settings),
-            None => {
-                self.read_settings(limits).map(|settings| self.settings.get_or_init(|| settings))
-            }
+    pub fn settings(&self, scope: &mut Scope<'_>, limits: Limits) -> Result<&KernelSettings> {
+        if let Some(settings) = self.settings.get() {
+            return Ok(settings);
         }
+        let settings = self.read_settings(scope, limits).map_err(|error| self.cannot_run(error))?;
+        Ok(self.settings.get_or_init(|| settings))
     }
 
     #[cold]
-    fn read_settings(&self, limits: Limits) -> Result<KernelSettings> {
-        let device = self.program.device();
-        let name = CString::new([self.name.as_bytes(), b"_kernel_environment"].concat())
-            .unwrap_or_default();
-        let mut bytes = [0; KernelSettings::ENVIRONMENT_BYTES];
-        let environment = match self.program.loaded.global(&name) {
+    fn read_settings(&self, scope: &mut Scope<'_>, limits: Limits) -> Result<KernelSettings> {
+        let (device, mut bytes) = (self.program.device(), [0; KernelEnvironment::BYTES]);
+        let environment = match self
+            .program
+            .loaded
+            .global(&KernelEnvironment::symbol_of(&self.name))
+        {
             Ok(global) if global.bytes < bytes.len() => {
                 return Err(invalid(format!("its environment has only {} bytes", global.bytes)));
             }
             Ok(global) => {
+                let (host, address) = (bytes.as_mut_ptr() as usize, global.address as usize);
+                let data = Data::unnamed(Purpose::Runtime, host, address, bytes.len());
                 // SAFETY: both sides are large enough.
-                unsafe {
-                    device.copy(
-                        Direction::ToHost,
-                        bytes.as_mut_ptr() as usize,
-                        global.address as usize,
-                        bytes.len(),
-                    )
-                }?;
-                Some(&bytes)
+                unsafe { scope.transfer_now(Direction::ToHost, data) }?;
+                KernelEnvironment::parse(&bytes)?
             }
-            Err(error) if error.kind() == ErrorKind::NotFound => None,
+            Err(error) if error.kind() == ErrorKind::NotFound => KernelEnvironment::default(),
             Err(error) => return Err(error),
         };
-        let max_threads = thread_limit(self.raw, device);
-        let settings = KernelSettings::new(environment, device.info(), max_threads, limits)?;
+        let settings =
+            KernelSettings::new(environment, device.info(), thread_limit(self.raw, device), limits);
         if settings.is_too_narrow_for_workers() {
             // Not an error, since the kernel may have no parallel region.
             let _ = writeln!(
@@ -82,36 +84,12 @@ impl Kernel {
         Ok(settings)
     }
 
-    /// Runs the kernel to its end. If `takes_environment`, the first argument is filled in here.
-    ///
     /// # Safety
-    /// The arguments are what the kernel expects.
+    /// The arguments are what the kernel expects, until the scope's next wait.
     #[inline]
-    pub unsafe fn launch(
+    pub unsafe fn submit(
         &self,
-        scope: &Scope<'_>,
-        limits: Limits,
-        request: &Request,
-        args: &mut [u64],
-        takes_environment: bool,
-    ) -> Result<()> {
-        // SAFETY: the caller's promise.
-        let result = self.settings(limits).and_then(|settings| unsafe {
-            if settings.reduction_bytes != 0 && takes_environment {
-                self.launch_with_reduction(scope, settings, request, args)
-            } else {
-                self.launch_as_given(scope, settings, request, args)
-            }
-        });
-        result.map_err(|error| {
-            error.context(format_args!("cannot run the kernel `{}`", self.name.to_string_lossy()))
-        })
-    }
-
-    #[inline]
-    unsafe fn launch_as_given(
-        &self,
-        scope: &Scope<'_>,
+        scope: &mut Scope<'_>,
         settings: &KernelSettings,
         request: &Request,
         args: &[u64],
@@ -120,43 +98,25 @@ impl Kernel {
         (launch.groups, launch.threads) = settings.shape(request);
         launch.shared_bytes = request.shared_bytes.max(settings.least_shared_bytes);
         launch.packed_bytes = request.packed_bytes;
-        let open = scope.context.device.open()?;
-        scope.during(
-            || Activity::Launch {
-                kernel: &self.name,
-                requested_teams: request.teams[0],
-                groups: launch.groups,
-                threads: launch.threads,
-            },
-            // SAFETY: the caller's promise.
-            || unsafe { open.launch(None, self.raw, &launch) },
-        )
+        // SAFETY: the kernel was found on the scope's device, and takes these arguments.
+        unsafe { scope.launch((self.raw, &self.name), request.teams[0], &launch) }
+            .map_err(|error| self.cannot_run(error))
     }
 
-    /// The launch environment is two zeroed 32-bit counters and the address of the buffer, which
-    /// follows it in the same block.
-    unsafe fn launch_with_reduction(
+    /// Runs a kernel that belongs to no construct, to its end.
+    ///
+    /// # Safety
+    /// The arguments are what the kernel expects.
+    pub unsafe fn run(
         &self,
-        scope: &Scope<'_>,
-        settings: &KernelSettings,
+        scope: &mut Scope<'_>,
+        limits: Limits,
         request: &Request,
-        args: &mut [u64],
+        args: &[u64],
     ) -> Result<()> {
-        const BUFFER_OFFSET: usize = api::abi::OFFLOAD_MAX_ALIGNMENT;
-        let (device, bytes) = (scope.context.device, BUFFER_OFFSET + settings.reduction_bytes);
-        let block = device.take_block(bytes)?;
-        let environment = [0, block + BUFFER_OFFSET];
-        args[0] = block as u64;
-        // SAFETY: the caller's promise; and the block is ours until the kernel has ended.
-        unsafe {
-            let copied = device.copy(
-                Direction::ToDevice,
-                block,
-                environment.as_ptr() as usize,
-                size_of_val(&environment),
-            );
-            let result = copied.and_then(|()| self.launch_as_given(scope, settings, request, args));
-            result.and(device.return_block(block, bytes))
-        }
+        let settings = self.settings(scope, limits)?;
+        // SAFETY: the wait follows at once.
+        let submitted = unsafe { self.submit(scope, settings, request, args) };
+        scope.wait_or(submitted, |error| self.cannot_run(error))
     }
 }

@@ -8,13 +8,13 @@ use std::time::Duration;
 
 use offload_plugin_api::{DeviceKind, Error, ErrorKind, Result};
 
-use super::data::Origin;
+use super::compiler_abi::{Name, Requirements};
 use super::devices::{DeviceState, KernelRef};
 use super::loader::{Job, Loaded};
+use super::mapping::Origin;
 use super::observer::{Event, Symbol};
-use super::registry::{Registration, Registry, Requirements};
+use super::registry::{Registration, Registry};
 use super::scope::Scope;
-use super::source::{Name, Site};
 use super::{OpenMp, Policy};
 use crate::sync::lock;
 
@@ -67,15 +67,15 @@ impl OpenMp {
             return;
         };
         for state in self.states() {
-            let scope = self.scope(state, Site::default());
-            state.data.forget_host_memory(&scope, &library.memory);
-            if let Some(Ok(loaded)) = library.outcome_on(&state.device) {
-                // SAFETY: the caller's promise.
-                if let Err(error) = unsafe { loaded.run_destructors(&scope) } {
-                    self.warn(error.context(&library.name));
-                }
+            let unloaded = self.with_scope(state, |scope| {
+                state.data.forget_host_memory(scope, &library.memory);
+                let Some(Ok(loaded)) = library.outcome_on(&state.device) else { return Ok(()) };
+                // SAFETY: it has left the registry, and none of its kernels is running.
+                let result = unsafe { loaded.run_destructors(scope) };
                 scope.notify(|| Event::ImageUnloaded { id: library.id });
-            }
+                result
+            });
+            unloaded.unwrap_or_else(|error| self.warn(error.context(&library.name)));
         }
     }
 
@@ -92,13 +92,13 @@ impl OpenMp {
         let claim =
             || state.claim.take(patience, || state.generation.load(Ordering::Acquire) >= goal);
         let mut claimed = claim();
-        let scope = self.start_using(state);
+        self.start_using(state);
         while let Some(mut job) = self.next_job(state, goal) {
             let mut compiled = Ok(());
             if job.needs_compiling {
                 // It outlasts any patience. So all threads wait in the compiler, and then one loads.
                 drop(claimed);
-                // SAFETY: the promise made to `register`.
+                // SAFETY: `register` takes only what the compiler built.
                 compiled = unsafe { job.compile(&self.runtime, &state.device) };
                 claimed = claim();
                 if lock(&self.registry).awaiting(job.library, &state.device).is_none() {
@@ -106,10 +106,14 @@ impl OpenMp {
                 }
             }
             let device_count = self.device_count.load(Ordering::Acquire);
-            // SAFETY: as above.
-            let outcome =
-                compiled.and_then(|()| unsafe { job.load(&scope, &self.settings, device_count) });
-            self.install(state, &scope, &job, outcome);
+            // A load waits for each of its commands, and frees nothing.
+            let _ = self.with_scope(state, |scope| {
+                // SAFETY: `register` takes only what the compiler built.
+                let outcome = compiled
+                    .and_then(|()| unsafe { job.load(scope, &self.settings, device_count) });
+                self.install(state, scope, &job, outcome);
+                Ok(())
+            });
         }
         state.generation.fetch_max(goal, Ordering::AcqRel);
     }

@@ -4,13 +4,16 @@ use std::collections::HashSet;
 use std::ffi::CString;
 
 use offload_format::table::OpenMpFlags;
-use offload_plugin_api::{Direction, Error, ErrorKind, Image, Result};
+use offload_plugin_api::{Direction, Error, ErrorKind, Image, LoadOptions, MemoryKind, Result};
 
 use super::Settings;
-use super::geometry::{Limits, Request};
+use super::compiler_abi::{DeviceEnvironment, Request};
+use super::geometry::Limits;
 use super::kernel::Kernel;
+use super::mapping::{Data, Purpose};
 use super::scope::Scope;
-use crate::{Buffer, Device, Program, Runtime};
+use crate::raw::Block;
+use crate::{Device, Program, Runtime};
 
 const WORD: usize = size_of::<usize>();
 
@@ -62,7 +65,7 @@ pub struct Loaded {
     /// Variables that the host has and the image lacks.
     pub missing: Vec<CString>,
     destructors: Vec<Kernel>,
-    _call_table: Option<Buffer<[usize; 2]>>,
+    _call_table: Option<Block>,
     _program: Program,
 }
 
@@ -83,7 +86,7 @@ impl Job {
     /// # Safety
     /// The image is that of a library that the compiler built.
     pub unsafe fn compile(&mut self, runtime: &Runtime, device: &Device) -> Result<()> {
-        // SAFETY: the caller's promise.
+        // SAFETY: a library that is in the process is trusted.
         self.image = unsafe { runtime.compile(self.image(), device) }?;
         (self.triple, self.arch, self.needs_compiling) = Default::default();
         Ok(())
@@ -93,12 +96,14 @@ impl Job {
     /// The image and the symbols are those of a library that the compiler built.
     pub unsafe fn load(
         &self,
-        scope: &Scope<'_>,
+        scope: &mut Scope<'_>,
         settings: &Settings,
         device_count: usize,
     ) -> Result<Loaded> {
-        // SAFETY: the caller's promise, here and below.
-        let program = unsafe { Program::load(scope.context.device, self.image()) }?;
+        let mut options = LoadOptions::default();
+        options.defers_constructors = true;
+        // SAFETY: a library that is in the process is trusted.
+        let program = unsafe { Program::load(scope.context.device, self.image(), options) }?;
         let (mut kernels, mut constructors, mut destructors) = (Vec::new(), Vec::new(), Vec::new());
         let (mut globals, mut missing, mut calls) = (Vec::new(), Vec::new(), Vec::new());
         // Weak symbols have an entry from each object that defined them.
@@ -113,14 +118,18 @@ impl Job {
                 };
                 list.extend(found(Kernel::find(&program, symbol.host, symbol.name.clone()))?);
             } else {
-                match found(unsafe { resolve_global(scope, &program, symbol, &mut calls) })? {
+                match found(resolve_global(scope, &program, symbol, &mut calls))? {
                     Some(global) => globals.push(global),
                     None => missing.push(symbol.name.clone()),
                 }
             }
         }
-        let call_table = unsafe { set_up_device_runtime(&program, calls, settings, device_count) }?;
-        unsafe { run_each(scope, constructors.iter()) }?;
+        let call_table = set_up_device_runtime(scope, &program, calls, settings, device_count)?;
+        // SAFETY: the library is trusted, and its table calls these constructors.
+        unsafe {
+            program.loaded.construct()?;
+            run_each(scope, constructors.iter())?;
+        }
         Ok(Loaded {
             kernels,
             globals,
@@ -135,31 +144,36 @@ impl Job {
 impl Loaded {
     /// # Safety
     /// The library is not used on this device afterwards.
-    pub unsafe fn run_destructors(&self, scope: &Scope<'_>) -> Result<()> {
-        // SAFETY: the caller's promise.
+    pub unsafe fn run_destructors(&self, scope: &mut Scope<'_>) -> Result<()> {
+        // SAFETY: the library's table calls them destructors.
         unsafe { run_each(scope, self.destructors.iter().rev()) }
     }
 }
 
+/// # Safety
+/// The kernels take no arguments, and may run now.
 unsafe fn run_each<'a>(
-    scope: &Scope<'_>,
+    scope: &mut Scope<'_>,
     mut kernels: impl Iterator<Item = &'a Kernel>,
 ) -> Result<()> {
     // SAFETY: constructors and destructors take no arguments.
     kernels.try_for_each(|kernel| unsafe {
-        kernel.launch(scope, Limits::default(), &Request::default(), &mut [], false)
+        kernel.run(scope, Limits::default(), &Request::default(), &[])
     })
 }
 
 /// Finds a symbol's counterpart, and adds what device code may call through to `calls`.
-unsafe fn resolve_global(
-    scope: &Scope<'_>,
+fn resolve_global(
+    scope: &mut Scope<'_>,
     program: &Program,
     symbol: &HostSymbol,
     calls: &mut Vec<[usize; 2]>,
 ) -> Result<Global> {
     let HostSymbol { host, mut bytes, flags, ref name, refers_to } = *symbol;
-    let (device, global) = (program.device(), program.loaded.global(name)?);
+    let global = program.loaded.global(name)?;
+    let word = |host: *const usize| {
+        Data::unnamed(Purpose::Runtime, host as usize, global.address as usize, WORD)
+    };
     let mut address = global.address as usize;
     let is_indirect = flags.intersects(OpenMpFlags::INDIRECT | OpenMpFlags::INDIRECT_VTABLE);
     let expected = if is_indirect { WORD } else { bytes };
@@ -174,69 +188,61 @@ unsafe fn resolve_global(
     if is_indirect {
         // The symbol is a pointer to the device's function or table.
         // SAFETY: it is a word long.
-        unsafe {
-            device.copy(Direction::ToHost, &raw mut address as usize, global.address as usize, WORD)
-        }?;
+        unsafe { scope.transfer_now(Direction::ToHost, word(&raw mut address)) }?;
         if !flags.contains(OpenMpFlags::INDIRECT_VTABLE) {
             // Functions may lie less than a word apart.
             bytes = 1;
         }
         calls.extend((0..bytes).step_by(WORD).map(|offset| [host + offset, address + offset]));
-    } else if let Some(value) = refers_to.filter(|_| scope.is_zero_copy) {
+    } else if let Some(value) = refers_to.filter(|_| scope.is_zero_copy && bytes == WORD) {
         // SAFETY: it is a word long.
-        unsafe { device.copy(Direction::ToDevice, address, &raw const value as usize, WORD) }?;
+        unsafe { scope.transfer_now(Direction::ToDevice, word(&value)) }?;
     }
     Ok(Global { host, bytes, address, name: name.clone() })
 }
 
 /// Fills in the global from which clang's device runtime learns about the device, if the image
 /// has one. Returns the table from host to device functions, which must live as long as the image.
-unsafe fn set_up_device_runtime(
+fn set_up_device_runtime(
+    scope: &mut Scope<'_>,
     program: &Program,
     mut calls: Vec<[usize; 2]>,
     settings: &Settings,
     device_count: usize,
-) -> Result<Option<Buffer<[usize; 2]>>> {
-    #[repr(C)]
-    struct DeviceEnvironment {
-        debug_kind: u32,
-        device_count: u32,
-        device_number: u32,
-        dynamic_memory_bytes: u32,
-        clock_hz: u64,
-        call_table: u64,
-        call_table_length: u64,
-        hardware_warps: u64,
-    }
-
-    let Some(global) = found(program.loaded.global(c"__omp_rtl_device_environment"))? else {
+) -> Result<Option<Block>> {
+    let Some(global) = found(program.loaded.global(DeviceEnvironment::SYMBOL))? else {
         return Ok(None);
     };
     let (device, info) = (program.device(), program.device().info());
-    // Device code does a binary search.
     calls.sort_unstable();
-    let table = (!calls.is_empty()).then(|| device.upload(&calls)).transpose()?;
+    let bytes = size_of_val(&*calls);
+    let table = (bytes != 0).then(|| Block::new(device, MemoryKind::Device, bytes)).transpose()?;
+    let call_table = table.as_ref().map_or(0, |table| table.address);
     let environment = DeviceEnvironment {
         debug_kind: settings.device_debug_kind,
         device_count: device_count as u32,
         device_number: device.number() as u32,
         dynamic_memory_bytes: settings.limits.shared_bytes,
         clock_hz: info.clock_hz,
-        call_table: table.as_ref().map_or(0, Buffer::address),
+        call_table: call_table as u64,
         call_table_length: calls.len() as u64,
         hardware_warps: u64::from(info.compute_units)
             * u64::from(info.max_threads_per_unit / info.warp_size),
     };
-    // An older runtime has only the first fields.
-    let bytes = global.bytes.min(size_of_val(&environment));
-    // SAFETY: both sides are large enough.
-    unsafe {
-        device.copy(
-            Direction::ToDevice,
-            global.address as usize,
-            &raw const environment as usize,
-            bytes,
-        )
-    }?;
+    let fields = global.bytes.min(size_of_val(&environment));
+    for (host, address, bytes) in [
+        (calls.as_ptr() as usize, call_table, bytes),
+        (&raw const environment as usize, global.address as usize, fields),
+    ] {
+        if bytes != 0 {
+            // SAFETY: both sides are large enough.
+            unsafe {
+                scope.transfer_now(
+                    Direction::ToDevice,
+                    Data::unnamed(Purpose::Runtime, host, address, bytes),
+                )
+            }?;
+        }
+    }
     Ok(table)
 }

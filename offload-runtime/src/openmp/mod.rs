@@ -2,26 +2,30 @@
 //! not part of the stable API.
 //!
 //! Locks are taken in this order: the registry, the runtime's list of devices, a device's kernels,
-//! its mappings, its cache of blocks. None is held across a plugin call that may block, nor while
-//! an observer runs.
+//! its mappings, its list of flights, its free memory. None is held across a plugin call that may
+//! block, nor while an observer runs. A flight's own lock comes before all, and others only try it.
 
 #![allow(missing_docs)]
 
 mod clauses;
+mod compiler_abi;
 mod constructs;
 mod data;
 mod devices;
 mod fork;
 mod geometry;
 mod kernel;
+mod lattice;
+mod launch;
 mod libraries;
 mod loader;
+mod mapping;
 pub mod observer;
+mod pending;
 mod range_map;
 mod registry;
 mod routines;
 mod scope;
-mod source;
 mod strided;
 
 use std::fmt::Display;
@@ -30,17 +34,22 @@ use std::sync::{Mutex, OnceLock};
 
 pub use offload_plugin_api::{Direction, NativeHandle};
 
-pub use self::clauses::{Items, Mapper, component_count, push_component};
-pub use self::constructs::{Construct, RanOn, Region};
-pub use self::data::{MapType, Mapping, Origin, Role, Section};
+pub use self::clauses::{component_count, push_component};
+pub use self::compiler_abi::{
+    Descriptor, Ident, Items, KernelArgs, Location, MapType, Mapper, Name, PackedParameters,
+    Region, Request, Requirements, Site, Variable,
+};
+pub use self::constructs::Construct;
 use self::devices::DeviceState;
 pub use self::fork::Paused;
-pub use self::geometry::{Limits, Request};
+pub use self::geometry::Limits;
+pub use self::lattice::{Axis, Lattice};
+pub use self::mapping::{Data, Mapping, Origin, Purpose, Role, Section};
 use self::observer::Observer;
+pub use self::pending::{Pending, Progress};
+pub use self::registry::Registration;
 use self::registry::Registry;
-pub use self::registry::{Registration, Requirements};
 pub use self::routines::native_handle;
-pub use self::source::{Ident, Location, Name, Site, Variable};
 use crate::Runtime;
 
 pub const MAX_DEVICES: usize = 256;
@@ -120,10 +129,4 @@ impl OpenMp {
     fn warn(&self, message: impl Display) {
         (self.settings.warn)(&message);
     }
-}
-
-#[cfg(test)]
-fn seeded(cases: u32) -> proptest::test_runner::Config {
-    use proptest::test_runner::{Config, RngSeed};
-    Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
 }

@@ -1,18 +1,26 @@
 //! The one interface through which logs, tools, the profiler and the checker watch the runtime.
 
 use std::ffi::CStr;
+use std::sync::atomic::AtomicU64;
 
 use offload_plugin_api::{Direction, MemoryKind, Result};
 
-use super::data::{Mapping, Section};
-use super::source::{Name, Site};
+use super::compiler_abi::Site;
+use super::mapping::{Data, Mapping, Section};
 use crate::Device;
 
 /// It is called on the thread that does the work, with none of the runtime's locks held.
 pub trait Observer: Send + Sync {
     fn observe(&self, context: &Context<'_>, event: &Event<'_>);
 
-    /// Supplies the device memory of a mapping, in place of the device's own.
+    /// Whether an activity must have ended on the device by its [`Event::End`]. The runtime then
+    /// waits after each command. Otherwise a command has only been submitted.
+    fn needs_completion(&self) -> bool {
+        false
+    }
+
+    /// Supplies the device memory of a mapping, in place of the device's own. It is asked only of
+    /// an observer that needs completion.
     fn allocate(&self, _context: &Context<'_>, _bytes: usize, _alignment: usize) -> Option<usize> {
         None
     }
@@ -27,13 +35,23 @@ pub struct Context<'a> {
     pub device: &'a Device,
     /// The construct in progress, if any.
     pub site: Site,
-    pub(super) data: &'a super::data::Environment,
+    pub is_nowait: bool,
+    /// For the observer's own use. They start as zeros, and stay in place until the construct or the
+    /// routine has ended.
+    pub notes: &'a Notes,
+    pub(super) table: &'a dyn MappingList,
+}
+
+pub type Notes = [AtomicU64; 3];
+
+pub(super) trait MappingList {
+    fn mappings(&self) -> Vec<Mapping>;
 }
 
 impl Context<'_> {
     /// The device's whole mapping table.
     pub fn mappings(&self) -> Vec<Mapping> {
-        self.data.mappings()
+        self.table.mappings()
     }
 
     /// Device memory straight from the plugin, of exactly this size.
@@ -62,7 +80,8 @@ pub enum Event<'a> {
         id: u64,
     },
     Begin(Activity<'a>),
-    /// Follows each `Begin` on the same thread, also after a failure.
+    /// Follows each `Begin`, also after a failure. Only that of a `nowait` construct may come on
+    /// another thread, and not for an observer that needs completion.
     End(Activity<'a>),
     /// A construct found or made a mapping, and counted it.
     Entered {
@@ -96,6 +115,7 @@ pub enum Activity<'a> {
     Allocate(Data),
     Free(Data),
     Transfer(Direction, Data),
+    Fill(Data),
     /// From another device to this one. `data.host` is the address there.
     Exchange(&'a Device, Data),
     Launch {
@@ -112,28 +132,6 @@ pub enum ConstructKind {
     EnterData,
     ExitData,
     Update,
-}
-
-/// Device memory, and the host memory that it stands for.
-#[derive(Clone, Copy, Debug)]
-pub struct Data {
-    pub purpose: Purpose,
-    pub name: Name,
-    pub host: usize,
-    pub address: usize,
-    pub bytes: usize,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Purpose {
-    /// A map or motion clause.
-    Mapping,
-    /// A private copy for one launch.
-    Private,
-    /// Making a pointer on the device point to device memory.
-    Attachment,
-    /// A device routine, such as `omp_target_alloc`.
-    Routine,
 }
 
 impl std::fmt::Display for ConstructKind {

@@ -102,7 +102,9 @@ impl<V: Copy + Default> RangeMap<V> {
         page[index] = Item { start, end, value };
         *len += 1;
         if *len as usize == CHUNK {
-            self.split(chunk);
+            // Insertions in ascending order leave full chunks behind.
+            let is_at_end = index + 2 + CHUNK / 16 >= CHUNK;
+            self.split(chunk, if is_at_end { (index + 1).min(CHUNK - 1) } else { CHUNK / 2 });
         }
     }
 
@@ -116,15 +118,18 @@ impl<V: Copy + Default> RangeMap<V> {
     }
 
     #[cold]
-    fn split(&mut self, chunk: usize) {
-        const HALF: usize = CHUNK / 2;
-        self.add_chunk(chunk + 1, self.ends[chunk], HALF);
+    fn split(&mut self, chunk: usize, kept: usize) {
+        self.add_chunk(chunk + 1, self.ends[chunk], CHUNK - kept);
         let [lower, upper] =
             [chunk, chunk + 1].map(|chunk| self.chunks[chunk].page as usize * CHUNK);
         let items = self.pages.as_flattened_mut();
-        items.copy_within(lower + HALF..lower + CHUNK, upper);
-        self.ends[chunk] = items[lower + HALF - 1].end;
-        self.chunks[chunk].len = HALF as u32;
+        items.copy_within(lower + kept..lower + CHUNK, upper);
+        self.ends[chunk] = items[lower + kept - 1].end;
+        self.chunks[chunk].len = kept as u32;
+    }
+
+    pub fn reserve(&mut self, items: usize) {
+        self.pages.reserve(items.div_ceil(CHUNK / 2).saturating_sub(self.free_pages.len()));
     }
 
     /// Removes every item that overlaps `range`.
@@ -158,7 +163,7 @@ mod tests {
     use super::*;
 
     proptest! {
-        #![proptest_config(crate::openmp::seeded(200))]
+        #![proptest_config(crate::seeded(200))]
 
         #[test]
         fn agrees_with_a_list(steps in prop::collection::vec((0..8, 0..200usize, 1..9usize), 0..300)) {

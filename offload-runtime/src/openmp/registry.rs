@@ -7,30 +7,10 @@ use offload_format::OffloadKind;
 use offload_format::table::{EntryTable, OpenMpFlags, TableEntry};
 use offload_plugin_api::{Error, ErrorKind, Result};
 
+use super::compiler_abi::{Requirements, is_reference, read_pointer};
 use super::loader::{HostSymbol, Job, Loaded};
 use crate::images::{self, Candidate, ImageSpan};
 use crate::{Compiler, Device, invalid};
-
-bitflags::bitflags! {
-    /// The clauses of `requires` directives. Empty where a library has made no statement.
-    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-    pub struct Requirements: u64 {
-        const NONE = 0x1;
-        const REVERSE_OFFLOAD = 0x2;
-        const UNIFIED_ADDRESS = 0x4;
-        const UNIFIED_SHARED_MEMORY = 0x8;
-        const DYNAMIC_ALLOCATORS = 0x10;
-    }
-}
-
-impl Requirements {
-    /// The clause that one has and the other lacks, of those that all must agree on.
-    fn conflict(self, other: Self) -> Option<String> {
-        let shared = Self::REVERSE_OFFLOAD | Self::UNIFIED_ADDRESS | Self::UNIFIED_SHARED_MEMORY;
-        let (name, _) = ((self ^ other) & shared).iter_names().next()?;
-        (!self.is_empty() && !other.is_empty()).then(|| name.to_lowercase())
-    }
-}
 
 /// A library, as its constructor describes it.
 pub struct Registration<'a> {
@@ -199,12 +179,9 @@ impl Contents {
         self.own_entries().filter(is_symbol).map(|entry| {
             // SAFETY: the library is registered, so its names and variables are there.
             let name = unsafe { CStr::from_ptr(entry.name as _) };
-            let is_reference = entry.size == size_of::<usize>() as u64
-                && (entry.openmp_flags().contains(OpenMpFlags::LINK)
-                    || name.to_bytes().ends_with(b"_decl_tgt_ref_ptr"));
             // SAFETY: as above.
             let refers_to =
-                is_reference.then(|| unsafe { (entry.address as *const usize).read_unaligned() });
+                is_reference(&entry, name).then(|| unsafe { read_pointer(entry.address as usize) });
             HostSymbol {
                 host: entry.address as usize,
                 bytes: entry.size as usize,
@@ -247,7 +224,7 @@ impl Library {
         let unusable = |why: String| Error::new(ErrorKind::NotFound, why);
         let contents =
             self.contents.as_ref().ok_or_else(|| unusable("it has been closed".into()))?;
-        let best = device.best_fit(self.images()).ok_or_else(|| {
+        let best = images::best_for(self.images(), device).ok_or_else(|| {
             unusable(format!("none of its images fits: {}", self.describe_images()))
         })?;
         if self.requirements.contains(Requirements::UNIFIED_SHARED_MEMORY)

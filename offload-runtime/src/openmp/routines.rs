@@ -2,13 +2,17 @@
 
 use std::ffi::c_void;
 
-use offload_plugin_api::{Direction, MemoryKind, NativeHandle, Pattern, Result};
+use offload_plugin_api::{Direction, MemoryKind, NativeHandle, Result};
 
 use super::OpenMp;
-use super::data::Mapping;
-use super::observer::{Activity, Data, Event, Purpose};
+use super::compiler_abi::Site;
+use super::devices::DeviceState;
+use super::lattice::Lattice;
+use super::mapping::{Data, Mapping, Purpose};
+use super::observer::{Activity, MappingList, Notes};
+use super::pending::{Progress, Stage};
 use super::scope::Scope;
-use super::source::Name;
+use crate::raw::SubmissionState;
 use crate::{Device, Queue, invalid};
 
 unsafe extern "C" {
@@ -18,12 +22,38 @@ unsafe extern "C" {
 }
 
 fn data(host: usize, address: usize, bytes: usize) -> Data {
-    Data { purpose: Purpose::Routine, name: Name::default(), host, address, bytes }
+    Data::unnamed(Purpose::Routine, host, address, bytes)
+}
+
+/// The host's own allocator is quick, and a checker must see each free.
+fn is_cached(scope: &Scope<'_>, kind: MemoryKind) -> bool {
+    kind == MemoryKind::Device && scope.is_queued()
 }
 
 impl OpenMp {
-    fn routine_scope(&self, number: i64) -> Result<Option<Scope<'_>>> {
-        Ok(self.state(number)?.map(|state| self.start_using(state)))
+    fn routine_state(&self, number: i64) -> Result<Option<&DeviceState>> {
+        Ok(self.state(number)?.inspect(|state| self.start_using(state)))
+    }
+
+    fn submit_routine<'a>(
+        &'a self,
+        state: &'a DeviceState,
+        is_nowait: bool,
+        work: impl FnOnce(&mut Scope<'_>) -> Result<()>,
+    ) -> Result<Progress<'a>> {
+        let (notes, mut submission) = (Notes::default(), SubmissionState::default());
+        let mut scope = self.scope(state, Site::default(), &notes, &mut submission);
+        scope.context.is_nowait = is_nowait;
+        let has_ended = scope.batch(|scope| match work(scope) {
+            Ok(()) if scope.defers() => Ok(false),
+            submitted => scope.finish(submitted).map(|()| true),
+        })?;
+        let (origin, work) = ((Site::default(), None), (Default::default(), submission));
+        if has_ended {
+            Ok(Progress::Ended)
+        } else {
+            self.defer(state, origin, Box::default(), work, Stage::Ending, false)
+        }
     }
 
     /// The device with this number, or `None` for the host.
@@ -33,86 +63,112 @@ impl OpenMp {
 
     /// On the host, 0 if memory has run out.
     pub fn allocate(&self, number: i64, kind: MemoryKind, bytes: usize) -> Result<usize> {
-        let Some(scope) = self.routine_scope(number)? else { return Ok(malloc(bytes) as usize) };
-        scope.notify(|| Event::Begin(Activity::Allocate(data(0, 0, bytes))));
-        let address = scope.context.device.allocate(kind, bytes);
-        scope.notify(|| {
-            Event::End(Activity::Allocate(data(0, *address.as_ref().unwrap_or(&0), bytes)))
-        });
-        address
+        let Some(state @ DeviceState { device, .. }) = self.routine_state(number)? else {
+            return Ok(malloc(bytes) as usize);
+        };
+        let (notes, mut submission) = Default::default();
+        self.scope(state, Site::default(), &notes, &mut submission).allocate_with(
+            data(0, 0, bytes),
+            |scope| {
+                if is_cached(scope, kind) {
+                    device.allocate_unsized(bytes)
+                } else {
+                    device.allocate(kind, bytes)
+                }
+            },
+        )
     }
 
     /// # Safety
     /// `allocate` returned `address` for this device and kind, and nothing uses it.
     pub unsafe fn free(&self, number: i64, kind: MemoryKind, address: usize) -> Result<()> {
-        // SAFETY: the caller's promise.
-        unsafe {
-            match self.routine_scope(number)? {
-                Some(scope) => scope.during(
-                    || Activity::Free(data(0, address, 0)),
-                    || scope.context.device.free(kind, address),
-                ),
-                None => {
-                    free(address as _);
-                    Ok(())
-                }
+        let Some(state @ DeviceState { device, .. }) = self.routine_state(number)? else {
+            // SAFETY: for the host, `allocate` calls `malloc`.
+            unsafe { free(address as _) };
+            return Ok(());
+        };
+        // SAFETY: each arm undoes that of `allocate`.
+        let free = |scope: &mut Scope<'_>| unsafe {
+            if is_cached(scope, kind) {
+                device.free_unsized(address)
+            } else {
+                device.free(kind, address)
             }
-        }
+        };
+        self.with_scope(state, |scope| scope.during(|| Activity::Free(data(0, address, 0)), free))
     }
 
-    /// Each side is a device number and an address there.
+    /// Each side is a device number and an address there. The lattice's first side is `to`.
     ///
     /// # Safety
-    /// Both ranges are valid.
+    /// Both sides are valid until the copy has ended.
     pub unsafe fn copy(
         &self,
         (to_device, to): (i64, usize),
         (from_device, from): (i64, usize),
-        bytes: usize,
-    ) -> Result<()> {
-        // SAFETY: the caller's promise.
+        lattice: &Lattice,
+        is_nowait: bool,
+    ) -> Result<Progress<'_>> {
+        let bytes = lattice.run_bytes;
+        // SAFETY: each run is valid on both sides, until the wait or the end of the pending work.
         unsafe {
-            match (self.routine_scope(to_device)?, self.routine_scope(from_device)?) {
-                _ if bytes == 0 => Ok(()),
-                (Some(scope), None) => scope.transfer(Direction::ToDevice, data(from, to, bytes)),
-                (None, Some(scope)) => scope.transfer(Direction::ToHost, data(to, from, bytes)),
-                (Some(scope), Some(source)) => {
-                    let (device, source) = (scope.context.device, source.context.device);
-                    let copy =
-                        || device.open()?.copy_from(to as _, source.open()?, from as _, bytes);
-                    scope.during(|| Activity::Exchange(source, data(from, to, bytes)), copy)
+            match (self.routine_state(to_device)?, self.routine_state(from_device)?) {
+                _ if bytes == 0 => Ok(Progress::Ended),
+                (Some(state), source) => {
+                    self.submit_routine(state, is_nowait, |scope| match source {
+                        None => scope.transfer_lattice(
+                            Direction::ToDevice,
+                            data(from, to, bytes),
+                            lattice,
+                        ),
+                        Some(source) => {
+                            scope.exchange(&source.device, data(from, to, bytes), lattice)
+                        }
+                    })
                 }
+                (None, Some(state)) => self.submit_routine(state, is_nowait, |scope| {
+                    scope.transfer_lattice(Direction::ToHost, data(to, from, bytes), lattice)
+                }),
                 (None, None) => {
-                    (to as *mut u8).copy_from(from as _, bytes);
-                    Ok(())
+                    let copied = lattice.each_run(|[to_offset, from_offset]| {
+                        ((to + to_offset) as *mut u8).copy_from((from + from_offset) as _, bytes);
+                        Ok(())
+                    });
+                    copied.map(|()| Progress::Ended)
                 }
             }
         }
     }
 
     /// # Safety
-    /// The range is valid on the device.
-    pub unsafe fn fill(&self, number: i64, address: usize, value: u8, bytes: usize) -> Result<()> {
-        // SAFETY: the caller's promise.
+    /// The range is valid on the device until the fill has ended.
+    pub unsafe fn fill(
+        &self,
+        (number, address): (i64, usize),
+        value: u8,
+        bytes: usize,
+        is_nowait: bool,
+    ) -> Result<Progress<'_>> {
+        // SAFETY: the range is valid on that device, or on the host for the host's number.
         unsafe {
-            match self.device(number)? {
-                Some(device) => device.open()?.fill(None, address as _, Pattern::U8(value), bytes),
-                None => {
-                    (address as *mut u8).write_bytes(value, bytes);
-                    Ok(())
-                }
-            }
+            let Some(state) = self.routine_state(number)? else {
+                (address as *mut u8).write_bytes(value, bytes);
+                return Ok(Progress::Ended);
+            };
+            self.submit_routine(state, is_nowait, |scope| {
+                scope.fill(data(0, address, bytes), value)
+            })
         }
     }
 
     /// The device address of mapped host memory.
     pub fn mapped_address(&self, number: i64, host: usize) -> Result<Option<usize>> {
-        Ok(self.loaded_state(number)?.map_or(Some(host), |state| state.data.address_of(host)))
+        self.loaded_state(number)?.map_or(Ok(Some(host)), |state| state.data.address_of(host))
     }
 
     /// Whether kernels may use host memory in place.
     pub fn is_accessible(&self, number: i64) -> Result<bool> {
-        Ok(self.routine_scope(number)?.is_none_or(|scope| scope.is_zero_copy))
+        Ok(self.routine_state(number)?.is_none_or(|state| self.is_zero_copy(state)))
     }
 
     /// # Safety
@@ -140,8 +196,8 @@ impl OpenMp {
     /// # Safety
     /// The range stays valid until it is unpinned.
     pub unsafe fn pin(&self, number: i64, host: usize, bytes: usize) -> Result<usize> {
-        // SAFETY: the caller's promise.
         self.device(number)?.map_or(Ok(host), |device| {
+            // SAFETY: the range stays valid until it is unpinned.
             Ok(unsafe { device.open()?.pin(host as _, bytes) }? as usize)
         })
     }
@@ -149,7 +205,7 @@ impl OpenMp {
     /// # Safety
     /// No copy uses the range.
     pub unsafe fn unpin(&self, number: i64, host: usize) -> Result<()> {
-        // SAFETY: the caller's promise.
+        // SAFETY: no copy uses the range.
         self.device(number)?.map_or(Ok(()), |device| unsafe { device.open()?.unpin(host as _) })
     }
 

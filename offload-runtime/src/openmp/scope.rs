@@ -1,18 +1,34 @@
-//! A device as one construct uses it. All its memory traffic passes here, and so past the observer.
+//! A device as one construct or routine uses it. All its traffic passes here, and so the observer.
 
-use offload_plugin_api::{Direction, Result};
+use offload_plugin_api::client::EventHandle;
+use offload_plugin_api::{Direction, Error, Kernel, Launch, Pattern, Result, Rows};
 
-use super::observer::{Activity, Context, Data, Event, Observer};
-use crate::block_cache::alignment_for;
+use super::lattice::Lattice;
+use super::mapping::{Data, Purpose};
+use super::observer::{Activity, Context, Event, Observer};
+use crate::Device;
+use crate::raw::{Span, Submission, alignment_for};
 
+/// Its `unsafe` methods need their memory to stay valid until the next [`wait`](Self::wait).
 pub struct Scope<'a> {
     pub context: Context<'a>,
     pub observer: Option<&'a dyn Observer>,
     /// Kernels use host memory in place, unless a clause says `close`.
     pub is_zero_copy: bool,
+    submission: Submission<'a>,
 }
 
-impl Scope<'_> {
+impl<'a> Scope<'a> {
+    #[inline]
+    pub fn new(
+        context: Context<'a>,
+        observer: Option<&'a dyn Observer>,
+        is_zero_copy: bool,
+        submission: Submission<'a>,
+    ) -> Self {
+        Self { context, observer, is_zero_copy, submission }
+    }
+
     #[inline]
     pub fn notify<'e>(&self, event: impl FnOnce() -> Event<'e>) {
         if let Some(observer) = self.observer {
@@ -23,71 +39,304 @@ impl Scope<'_> {
 
     #[inline]
     pub fn during<'e, T>(
-        &self,
+        &mut self,
         activity: impl Fn() -> Activity<'e>,
-        work: impl FnOnce() -> T,
+        work: impl FnOnce(&mut Self) -> T,
     ) -> T {
         self.notify(|| Event::Begin(activity()));
-        let result = work();
+        let result = work(self);
         self.notify(|| Event::End(activity()));
         result
     }
 
-    /// Returns the device address for `data`, which lies `padding` bytes into a new block.
+    /// Whether its commands may still run when they return.
     #[inline]
-    pub fn allocate(&self, data: Data, padding: usize) -> Result<usize> {
-        let bytes = data.bytes + padding;
+    pub fn is_queued(&self) -> bool {
+        self.submission.is_queued()
+    }
+
+    /// Whether the work ends after the call that submits it.
+    #[inline]
+    pub fn defers(&self) -> bool {
+        self.context.is_nowait && self.is_queued()
+    }
+
+    /// Whether a small copy is as quick as a `memcpy`, and so may run under a lock.
+    #[inline]
+    pub fn is_quick(&self) -> bool {
+        self.observer.is_none() && !self.is_queued()
+    }
+
+    /// Lets the plugin set the thread up once, unless a tool's code may run in between.
+    #[inline]
+    pub fn batch<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
+        let device = self.context.device;
+        match (self.is_queued() && self.observer.is_none()).then(|| device.open()) {
+            Some(Ok(open)) => open.batch(|| work(self)),
+            _ => work(self),
+        }
+    }
+
+    /// See [`Submission::expect`].
+    #[inline]
+    pub fn expect(&mut self, bytes: usize) {
+        self.submission.expect(bytes);
+    }
+
+    #[inline]
+    pub fn try_to_lease(&mut self) -> bool {
+        self.submission.try_to_lease()
+    }
+
+    #[inline]
+    fn supplier(&self, data: Data) -> Option<&'a dyn Observer> {
+        self.observer.filter(|_| data.purpose != Purpose::Runtime && !self.is_queued())
+    }
+
+    /// Tells the observer of an allocation that `make` does.
+    #[inline]
+    pub fn allocate_with(
+        &mut self,
+        data: Data,
+        make: impl FnOnce(&mut Self) -> Result<usize>,
+    ) -> Result<usize> {
         self.notify(|| Event::Begin(Activity::Allocate(data)));
-        let supplied = self
-            .observer
-            .and_then(|observer| observer.allocate(&self.context, bytes, alignment_for(bytes)));
-        let address = supplied
-            .map_or_else(|| self.context.device.take_block(bytes), Ok)
-            .map(|block| block + padding);
+        let address = make(self);
         self.notify(|| {
             Event::End(Activity::Allocate(Data {
                 address: *address.as_ref().unwrap_or(&0),
                 ..data
             }))
         });
-        address.map_err(|error| error.context(format_args!("cannot map {}", data.variable())))
+        address
+    }
+
+    /// Returns the device address for `data`, which lies `padding` bytes into a new block.
+    #[inline]
+    pub fn allocate(&mut self, data: Data, padding: usize) -> Result<usize> {
+        let bytes = data.bytes + padding;
+        let address = self.allocate_with(data, |scope| {
+            let supply =
+                |it: &dyn Observer| it.allocate(&scope.context, bytes, alignment_for(bytes));
+            let supplied = scope.supplier(data).and_then(supply);
+            Ok(supplied.map_or_else(|| scope.submission.allocate(bytes), Ok)? + padding)
+        });
+        address.map_err(|error| match data.purpose {
+            Purpose::Runtime => error,
+            _ => error.context(format_args!("cannot map {}", data.variable())),
+        })
     }
 
     /// # Safety
-    /// `allocate` returned `data.address` for this size and padding, and nothing uses it.
+    /// `allocate` returned `data.address` for this size and padding, and only this scope's commands
+    /// may still use it.
     #[inline]
-    pub unsafe fn free(&self, data: Data, padding: usize) -> Result<()> {
+    pub unsafe fn free(&mut self, data: Data, padding: usize) {
         let block = data.address - padding;
         self.during(
             || Activity::Free(data),
-            || match self.observer.is_some_and(|observer| observer.free(&self.context, block)) {
-                true => Ok(()),
-                // SAFETY: the caller's promise.
-                false => unsafe { self.context.device.return_block(block, data.bytes + padding) },
+            |scope| {
+                if !scope.supplier(data).is_some_and(|it| it.free(&scope.context, block)) {
+                    // SAFETY: the observer did not supply it, so a submission did.
+                    unsafe { scope.submission.free(block, data.bytes + padding) }
+                }
             },
         )
     }
 
+    /// Transfers with the same `block` lie in one block of device memory.
+    ///
     /// # Safety
     /// Both ranges of `data` are valid.
     #[inline]
-    pub unsafe fn transfer(&self, direction: Direction, data: Data) -> Result<()> {
-        let (to, from) = if direction == Direction::ToHost {
-            (data.host, data.address)
-        } else {
-            (data.address, data.host)
-        };
+    pub unsafe fn transfer(&mut self, way: Direction, data: Data, block: usize) -> Result<()> {
+        let span = Span { host: data.host, address: data.address, bytes: data.bytes, block };
+        // SAFETY: both ranges outlive the next wait.
+        self.during(|| Activity::Transfer(way, data), |it| unsafe { it.submission.copy(way, span) })
+            .map_err(|error| error.context(format_args!("cannot copy {}", data.variable())))
+    }
+
+    /// Transfers, and waits.
+    ///
+    /// # Safety
+    /// Both ranges of `data` are valid.
+    pub unsafe fn transfer_now(&mut self, way: Direction, data: Data) -> Result<()> {
+        // SAFETY: the wait follows at once.
+        let submitted = unsafe { self.transfer(way, data, data.address) };
+        self.wait(submitted)
+    }
+
+    /// `first` is the first run. The lattice's sides are the destination and the source.
+    ///
+    /// # Safety
+    /// Both ranges of each run are valid, and lie in one block.
+    pub unsafe fn transfer_lattice(
+        &mut self,
+        way: Direction,
+        first: Data,
+        lattice: &Lattice,
+    ) -> Result<()> {
+        let by_side =
+            |[to, from]: [usize; 2]| if way == Direction::ToHost { [to, from] } else { [from, to] };
+        let (block, run) = (first.address, |offsets| {
+            let [host, address] = by_side(offsets);
+            Data { host: first.host + host, address: first.address + address, ..first }
+        });
+        if self.observer.is_some() {
+            // SAFETY: each run meets the contract of `transfer`.
+            return lattice.each_run(|offsets| unsafe { self.transfer(way, run(offsets), block) });
+        }
+        let copied = lattice.each_row(|offsets, axis| {
+            let Data { host, address, bytes, .. } = run(offsets);
+            let span = Span { host, address, bytes, block };
+            // SAFETY: the runs of the row outlive the next wait.
+            unsafe { self.submission.copy_rows(way, span, axis.count, by_side(axis.strides)) }
+        });
+        copied.map_err(|error| error.context(format_args!("cannot copy {}", first.variable())))
+    }
+
+    /// Like `transfer_lattice`, from a device, which may be this one. `first.host` is the address there.
+    ///
+    /// # Safety
+    /// Both ranges of each run are valid.
+    pub unsafe fn exchange(
+        &mut self,
+        source: &Device,
+        first: Data,
+        lattice: &Lattice,
+    ) -> Result<()> {
+        let (device, bytes) = (self.context.device, first.bytes);
+        if source == device && self.observer.is_none() {
+            return lattice.each_row(|[to, from], axis| {
+                let rows = Rows::new(axis.count, bytes, axis.strides);
+                // SAFETY: the runs of the row outlive the next wait.
+                unsafe {
+                    self.submission.copy_on_device(first.address + to, first.host + from, rows)
+                }
+            });
+        }
+        lattice.each_run(|[to, from]| {
+            let data = Data { address: first.address + to, host: first.host + from, ..first };
+            self.during(
+                || Activity::Exchange(source, data),
+                // SAFETY: each range is valid on its device, and this copy ends before it returns.
+                |_| unsafe {
+                    device.open()?.copy_from(
+                        data.address as _,
+                        source.open()?,
+                        data.host as _,
+                        bytes,
+                    )
+                },
+            )
+        })
+    }
+
+    /// Sets the word at `data.address`, after any transfer to it.
+    ///
+    /// # Safety
+    /// The word is valid.
+    #[inline]
+    pub unsafe fn write_word(&mut self, data: Data, block: usize, value: usize) -> Result<()> {
+        let word = Data { host: &raw const value as usize, bytes: size_of::<usize>(), ..data };
         self.during(
-            || Activity::Transfer(direction, data),
-            // SAFETY: the caller's promise.
-            || unsafe { self.context.device.copy(direction, to, from, data.bytes) },
+            || Activity::Transfer(Direction::ToDevice, word),
+            // SAFETY: the word outlives the next wait.
+            |scope| unsafe { scope.submission.write_word(data.address, block, value) },
         )
-        .map_err(|error| error.context(format_args!("cannot copy {}", data.variable())))
+        .map_err(|error| error.context(format_args!("cannot set the pointer {}", data.variable())))
+    }
+
+    /// Sets a pointer's device copy to `value`. A Fortran descriptor is a pointer followed by bounds,
+    /// which are copied as they are.
+    ///
+    /// # Safety
+    /// Both ranges of `pointer` are valid, and at least a pointer long.
+    #[inline]
+    pub unsafe fn write_pointer(
+        &mut self,
+        pointer: Data,
+        block: usize,
+        value: usize,
+    ) -> Result<()> {
+        const WORD: usize = size_of::<usize>();
+        let Data { host, address, bytes, .. } = pointer;
+        // SAFETY: the word and the bounds lie in `pointer`.
+        unsafe {
+            self.write_word(pointer, block, value)?;
+            if bytes > WORD {
+                let bounds = Data {
+                    host: host + WORD,
+                    address: address + WORD,
+                    bytes: bytes - WORD,
+                    ..pointer
+                };
+                self.transfer(Direction::ToDevice, bounds, block)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// # Safety
+    /// The device range of `data` is valid.
+    pub unsafe fn fill(&mut self, data: Data, value: u8) -> Result<()> {
+        // SAFETY: the range outlives the next wait.
+        let fill = |it: &mut Self| unsafe {
+            it.submission.fill(data.address, Pattern::U8(value), data.bytes)
+        };
+        self.during(|| Activity::Fill(data), fill)
+    }
+
+    /// # Safety
+    /// The kernel is of this device, and takes these arguments.
+    #[inline]
+    pub unsafe fn launch(
+        &mut self,
+        (kernel, name): (Kernel, &std::ffi::CStr),
+        requested_teams: u32,
+        launch: &Launch<'_>,
+    ) -> Result<()> {
+        let (groups, threads) = (launch.groups, launch.threads);
+        self.during(
+            || Activity::Launch { kernel: name, requested_teams, groups, threads },
+            // SAFETY: the kernel and its arguments outlive the next wait.
+            |scope| unsafe { scope.submission.launch(kernel, launch) },
+        )
+    }
+
+    pub fn wait_for(&mut self, event: &EventHandle) -> Result<()> {
+        self.submission.wait_for(event)
+    }
+
+    pub fn mark(&mut self) -> Result<Option<EventHandle>> {
+        self.submission.mark()
+    }
+
+    /// See [`Submission::wait`].
+    #[inline]
+    pub fn wait(&mut self, so_far: Result<()>) -> Result<()> {
+        self.submission.wait(so_far)
+    }
+
+    /// Like `wait`. A command that fails late cannot be told from the others, so `explain` says what
+    /// they were for.
+    #[inline]
+    pub fn wait_or(
+        &mut self,
+        so_far: Result<()>,
+        explain: impl FnOnce(Error) -> Error,
+    ) -> Result<()> {
+        if so_far.is_ok() { self.wait(so_far).map_err(explain) } else { self.wait(so_far) }
+    }
+
+    /// Every scope ends with this.
+    #[inline]
+    pub fn finish(&mut self, so_far: Result<()>) -> Result<()> {
+        self.submission.finish(so_far)
     }
 }
 
-impl Data {
-    pub fn variable(&self) -> super::source::Variable {
-        super::source::Variable { name: self.name, host: self.host, bytes: self.bytes }
-    }
+#[cold]
+pub fn cannot_copy(error: Error) -> Error {
+    error.context("cannot copy the data")
 }

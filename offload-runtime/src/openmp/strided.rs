@@ -1,119 +1,72 @@
-//! Non-contiguous sections of `target update`.
+//! The sections of `target update` that are not contiguous.
 
-/// One dimension of the compiler's descriptor, outermost first. A last one with a count of 1 gives
-/// the size of an element as its stride.
-#[derive(Clone, Copy, Debug)]
-#[repr(C)]
-pub struct Dimension {
-    /// The first index.
-    offset: usize,
-    count: usize,
-    /// In bytes.
-    stride: usize,
-}
+use offload_plugin_api::{Direction, Result};
 
-impl Dimension {
-    fn may_be_element(&self) -> bool {
-        (self.offset, self.count) == (0, 1)
-    }
-}
+use super::clauses::{Clauses, Strided};
+use super::compiler_abi::MapType;
+use super::data::DataEnvironment;
+use super::mapping::{Data, Purpose};
+use super::scope::{Scope, cannot_copy};
 
-/// More than any array has, so that a damaged descriptor ends.
-const MAX_DIMENSIONS: usize = 32;
+/// Sections in one plan of [`update_run_by_run`], which bounds its memory.
+const MAX_SECTIONS: usize = 4096;
 
-/// Finds the end of a descriptor. `size` is the number of its dimensions; but if the innermost
-/// length is not a constant, clang passes that section's size in bytes instead.
+/// Submits those that lie in one mapping and are only bytes, and leaves the others in `clauses`.
 ///
 /// # Safety
-/// `first` and `size` are those of a non-contiguous list item.
-pub unsafe fn read_descriptor<'a>(first: *const Dimension, size: usize) -> Option<&'a [Dimension]> {
-    // SAFETY: every descriptor has two dimensions, and a further one is read only while the
-    // end has not been seen.
-    let prefixes =
-        (2..=MAX_DIMENSIONS).map(|count| unsafe { std::slice::from_raw_parts(first, count) });
-    prefixes.into_iter().find(|dimensions| {
-        let [.., innermost, element] = dimensions else { return false };
-        element.may_be_element()
-            && (size == dimensions.len() || size == innermost.count.wrapping_mul(element.stride))
-    })
-}
-
-/// Visits each contiguous run, as an offset from the array's base and a size.
-pub fn for_each_run(dimensions: &[Dimension], visit: &mut impl FnMut(usize, usize)) {
-    let [outer @ .., innermost, element] = dimensions else { return };
-    // Only here is the unit of the offset known apart from the stride.
-    let start = innermost.offset.wrapping_mul(element.stride);
-    let mut dimensions = [outer, &[Dimension { offset: 0, ..*innermost }]];
-    let (mut start, mut run) = (start, element.stride);
-    // Dimensions without gaps join the run.
-    for part in dimensions.iter_mut().rev() {
-        while let [rest @ .., last] = *part
-            && (last.stride == run || last.count == 1)
+/// The sections are valid host memory, and the plan keeps their extents in use.
+#[inline]
+pub unsafe fn update_plain_strided(scope: &mut Scope<'_>, clauses: &mut Clauses) -> Result<()> {
+    let (plan, mut result) = (&clauses.plan, Ok(()));
+    clauses.strided.retain(|Strided { first, lattice, mapper, extent }| {
+        let Some(address) = plan.plain_address(*extent).filter(|_| mapper.is_none()) else {
+            return true;
+        };
+        let data = Data {
+            purpose: Purpose::Mapping,
+            name: first.name,
+            host: first.start,
+            address,
+            bytes: first.bytes,
+        };
+        for (flag, way) in [(MapType::TO, Direction::ToDevice), (MapType::FROM, Direction::ToHost)]
         {
-            start = start.wrapping_add(last.offset.wrapping_mul(last.stride));
-            run = run.wrapping_mul(last.count);
-            *part = rest;
+            if first.map_type.contains(flag) && result.is_ok() {
+                // SAFETY: every run lies in the extent, and so in the mapping.
+                result = unsafe { scope.transfer_lattice(way, data, lattice) };
+            }
         }
-        if !part.is_empty() {
-            break;
-        }
-    }
-    walk(dimensions[0], start, &mut |row| {
-        walk(dimensions[1], row, &mut |offset| visit(offset, run))
+        false
     });
+    result
 }
 
-fn walk(dimensions: &[Dimension], start: usize, visit: &mut dyn FnMut(usize)) {
-    let [first, rest @ ..] = dimensions else { return visit(start) };
-    for index in 0..first.count {
-        walk(
-            rest,
-            start.wrapping_add(first.offset.wrapping_add(index).wrapping_mul(first.stride)),
-            visit,
-        );
+/// Treats each run as a section of its own, which may be absent or have attached pointers.
+///
+/// # Safety
+/// The sections are valid host memory.
+#[inline]
+pub unsafe fn update_run_by_run(
+    data: &DataEnvironment,
+    scope: &mut Scope<'_>,
+    clauses: &mut Clauses,
+) -> Result<()> {
+    let mut update = |clauses: &mut Clauses| {
+        // SAFETY: the plan holds runs of the construct's sections.
+        let submitted = unsafe { data.update(scope, &mut clauses.plan, std::iter::empty()) };
+        let result = scope.wait_or(submitted, cannot_copy);
+        data.end_update(&mut clauses.plan);
+        clauses.plan.clear();
+        result
+    };
+    while let Some(strided) = clauses.strided.pop() {
+        clauses.plan.clear();
+        strided.lattice.each_run(|[offset, _]| {
+            // SAFETY: the offset is one of its lattice's.
+            unsafe { clauses.add_run(&strided, offset) }?;
+            if clauses.plan.sections.len() < MAX_SECTIONS { Ok(()) } else { update(clauses) }
+        })?;
+        update(clauses)?;
     }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn runs(dimensions: &[[usize; 3]], size: usize) -> Vec<(usize, usize)> {
-        let dimensions: Vec<_> = dimensions
-            .iter()
-            .map(|&[offset, count, stride]| Dimension { offset, count, stride })
-            .collect();
-        let mut runs = Vec::new();
-        // SAFETY: each descriptor below is whole.
-        let read = unsafe { read_descriptor(dimensions.as_ptr(), size) }.unwrap();
-        assert_eq!(read.len(), dimensions.len());
-        for_each_run(read, &mut |offset, bytes| runs.push((offset, bytes)));
-        runs
-    }
-
-    #[test]
-    fn a_stride_does_not_scale_the_first_index() {
-        assert_eq!(runs(&[[3, 3, 8], [0, 1, 4]], 2), [(12, 4), (20, 4), (28, 4)]);
-    }
-
-    #[test]
-    fn a_partial_row_is_one_run() {
-        assert_eq!(runs(&[[1, 2, 24], [1, 3, 4], [0, 1, 4]], 3), [(28, 12), (52, 12)]);
-    }
-
-    #[test]
-    fn whole_rows_join() {
-        assert_eq!(
-            runs(&[[0, 2, 240], [1, 2, 24], [0, 6, 4], [0, 1, 4]], 4),
-            [(24, 48), (264, 48)]
-        );
-    }
-
-    #[test]
-    fn the_size_may_be_in_bytes() {
-        assert_eq!(
-            runs(&[[0, 2, 48], [0, 1, 24], [1, 2, 8], [0, 1, 4]], 8),
-            [(4, 4), (12, 4), (52, 4), (60, 4)]
-        );
-    }
+    Ok(())
 }

@@ -1,6 +1,7 @@
 //! The runtime's locks.
 
 mod claim;
+mod occupancy;
 mod read_mostly;
 
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
@@ -8,6 +9,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 pub use self::claim::{Claim, PatientOnce};
+pub use self::occupancy::Occupancy;
 pub use self::read_mostly::{ReadMostly, WriteGuard};
 
 /// Ignores poisoning: no update under these locks stops halfway.

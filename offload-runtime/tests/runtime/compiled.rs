@@ -47,7 +47,9 @@ pub struct List {
     bases: Vec<usize>,
     starts: Vec<usize>,
     sizes: Vec<i64>,
-    types: Vec<MapType>,
+    types: Vec<u64>,
+    mappers: Vec<Option<Mapper>>,
+    is_nowait: bool,
 }
 
 impl List {
@@ -59,8 +61,26 @@ impl List {
         self.bases.push(base);
         self.starts.push(start);
         self.sizes.push(bytes as i64);
-        self.types.push(map_type);
+        self.types.push(map_type.bits().into());
+        self.mappers.push(None);
         self
+    }
+
+    /// A section of `target update`, with the offset, count and stride of each dimension.
+    pub fn strided(mut self, base: usize, dimensions: &[[usize; 3]], map_type: MapType) -> Self {
+        self = self.based(base, dimensions.as_ptr() as usize, dimensions.len(), map_type);
+        *self.types.last_mut().unwrap() |= 1 << 44;
+        self
+    }
+
+    /// Gives the last item a mapper.
+    pub fn mapper(mut self, mapper: Mapper) -> Self {
+        *self.mappers.last_mut().unwrap() = Some(mapper);
+        self
+    }
+
+    pub fn nowait(self, is_nowait: bool) -> Self {
+        Self { is_nowait, ..self }
     }
 
     fn with<T>(&mut self, device: i64, call: impl FnOnce(Construct<'_>) -> T) -> T {
@@ -70,22 +90,37 @@ impl List {
             self.sizes.as_ptr(),
             self.types.as_ptr(),
         );
-        let items = Items { bases, starts, sizes, types, names: null(), mappers: null() };
+        let items =
+            Items { bases, starts, sizes, types, names: null(), mappers: self.mappers.as_ptr() };
         call(Construct {
             site: Site::default(),
             device,
             items: &items,
             item_count: self.bases.len(),
+            is_nowait: self.is_nowait,
         })
     }
 
-    pub fn data(
-        &mut self,
-        openmp: &OpenMp,
-        operation: unsafe fn(&OpenMp, Construct<'_>) -> Result<()>,
-    ) -> Result<()> {
+    pub fn submit<'a>(&mut self, openmp: &'a OpenMp, operation: Operation) -> Result<Progress<'a>> {
         // SAFETY: see the type.
         self.with(0, |construct| unsafe { operation(openmp, construct) })
+    }
+
+    pub fn data(&mut self, openmp: &OpenMp, operation: Operation) -> Result<()> {
+        self.submit(openmp, operation).and_then(poll_to_end)
+    }
+
+    pub fn submit_target<'a>(
+        &mut self,
+        openmp: &'a OpenMp,
+        device: i64,
+        id: usize,
+        request: Request,
+    ) -> Result<Progress<'a>> {
+        // SAFETY: see the type.
+        self.with(device, |construct| unsafe {
+            openmp.target(construct, &Region { id, request, takes_environment: true })
+        })
     }
 
     pub fn target(
@@ -95,11 +130,25 @@ impl List {
         id: usize,
         request: Request,
     ) -> Result<RanOn> {
-        // SAFETY: see the type.
-        self.with(device, |construct| unsafe {
-            openmp.target(construct, &Region { id, request, takes_environment: true })
-        })
+        match self.submit_target(openmp, device, id, request)? {
+            Progress::OnHost => Ok(RanOn::Host),
+            progress => poll_to_end(progress).map(|()| RanOn::Device),
+        }
     }
+}
+
+pub type Operation = for<'a> unsafe fn(&'a OpenMp, Construct<'_>) -> Result<Progress<'a>>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RanOn {
+    Device,
+    Host,
+}
+
+/// As libomp does.
+pub fn poll_to_end(progress: Progress<'_>) -> Result<()> {
+    let Progress::Pending(mut pending) = progress else { return Ok(()) };
+    (0..100).find_map(|_| pending.poll()).expect("polling ends")
 }
 
 /// The start of a `<kernel>_kernel_environment`.

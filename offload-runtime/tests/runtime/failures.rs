@@ -9,7 +9,7 @@ use crate::compiled::{List, kernel_environment, register};
 use crate::mock::{World, fat_binary};
 
 /// Returns the names of the calls that were made to fail.
-fn fail_each_call(scenario: fn(Runtime)) -> BTreeSet<&'static str> {
+fn fail_each_call(scenario: impl Fn(Runtime)) -> BTreeSet<&'static str> {
     let mut failed = BTreeSet::new();
     for kind in [ErrorKind::Other, ErrorKind::OutOfMemory] {
         for index in 0.. {
@@ -35,7 +35,8 @@ fn fail_each_call(scenario: fn(Runtime)) -> BTreeSet<&'static str> {
     failed
 }
 
-fn openmp_program(runtime: Runtime) {
+fn openmp_program(runtime: Runtime, is_nowait: bool) {
+    let list = || List::default().nowait(is_nowait);
     let openmp = OpenMp::new(runtime, Settings { warn: |_| (), ..Settings::default() });
     let mut memory = [[1usize; 8]; 5];
     let [global, resident, holder, pointee, private] =
@@ -51,13 +52,11 @@ fn openmp_program(runtime: Runtime) {
             .collect()
     };
 
-    let entered = List::default()
-        .item(resident, 64, M::TO)
-        .item(holder, 64, M::TO)
-        .data(&openmp, OpenMp::enter_data);
+    let entered =
+        list().item(resident, 64, M::TO).item(holder, 64, M::TO).data(&openmp, OpenMp::enter_data);
     let before = counts();
     assert_eq!(before.len(), if entered.is_ok() && openmp.device_count() > 0 { 2 } else { 0 });
-    let mut region = List::default()
+    let mut region = list()
         .item(resident, 64, M::TO | M::FROM | M::ALWAYS | M::TARGET_PARAM)
         .item(global, 8, M::TO | M::ALWAYS)
         .based(holder, pointee, 64, M::TO | M::FROM | M::POINTER_AND_OBJECT)
@@ -68,8 +67,8 @@ fn openmp_program(runtime: Runtime) {
         }
         assert_eq!(counts(), before);
     }
-    let _ = List::default().item(resident, 64, M::FROM).data(&openmp, OpenMp::update);
-    let _ = List::default()
+    let _ = list().item(resident, 64, M::FROM).data(&openmp, OpenMp::update);
+    let _ = list()
         .item(resident, 64, M::FROM)
         .item(holder, 64, M::FROM)
         .data(&openmp, OpenMp::exit_data);
@@ -103,11 +102,24 @@ fn api_program(runtime: Runtime) -> Result<()> {
 
 #[test]
 fn in_openmp_constructs() {
-    let expected = [
-        "allocate", "copy", "free", "global", "kernel", "launch", "load", "open", "pin", "start",
+    let mut expected = BTreeSet::from([
+        "allocate",
+        "copy",
+        "create_queue",
+        "free",
+        "global",
+        "kernel",
+        "launch",
+        "load",
+        "open",
+        "pin",
+        "start",
+        "synchronize",
         "unpin",
-    ];
-    assert_eq!(fail_each_call(openmp_program), expected.into());
+    ]);
+    assert_eq!(fail_each_call(|runtime| openmp_program(runtime, false)), expected);
+    expected.extend(["is_reached", "record"]);
+    assert_eq!(fail_each_call(|runtime| openmp_program(runtime, true)), expected);
 }
 
 #[test]

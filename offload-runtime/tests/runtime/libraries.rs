@@ -1,8 +1,8 @@
 //! Registration, the choice of images, and launch settings.
 
-use offload_runtime::openmp::{OpenMp, Policy, RanOn, Request, Settings};
+use offload_runtime::openmp::{OpenMp, Policy, Request, Settings};
 
-use crate::compiled::{List, host_image, kernel_environment, register};
+use crate::compiled::{List, RanOn, host_image, kernel_environment, register};
 use crate::mock::{World, fat_binary};
 
 fn run(openmp: &OpenMp, device: i64, region: usize) -> RanOn {

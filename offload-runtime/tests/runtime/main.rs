@@ -6,4 +6,5 @@ mod failures;
 mod libraries;
 mod mock;
 mod model;
+mod submissions;
 mod warm;

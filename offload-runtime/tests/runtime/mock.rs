@@ -1,9 +1,9 @@
 //! A GPU plugin that keeps account of everything, and fails on request. An image is its own name,
-//! and a kernel does nothing.
+//! and a kernel does nothing. A queue's commands run only when something waits for them.
 
 use std::alloc::{self, Layout};
 use std::cell::RefCell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::ffi::{CStr, c_void};
 use std::sync::{Arc, Mutex, MutexGuard};
 
@@ -18,6 +18,9 @@ pub struct State {
     pub calls: Vec<&'static str>,
     /// The index of a call that is to fail, and how.
     pub failure: Option<(usize, ErrorKind)>,
+    pub lacks_pinned_memory: bool,
+    /// No event is reached by asking.
+    pub is_stalled: bool,
     pub memory_limit: Option<usize>,
     pub memory: BTreeMap<usize, Layout>,
     /// Plugins, devices, programs, queues and events.
@@ -84,7 +87,48 @@ impl Drop for Handle {
 }
 
 struct Mock(Handle, Vec<DeviceInfo>);
-struct Gpu(Handle, String);
+/// A device, or with commands a queue.
+struct Gpu(Handle, String, Option<Commanded>);
+/// The place in a queue after this many commands.
+struct Mark(Handle, Commanded, usize);
+
+/// The number of commands that have run, and those that wait.
+#[derive(Clone, Default)]
+struct Commanded(Arc<Mutex<(usize, VecDeque<Command>)>>);
+type Command = Box<dyn FnOnce() + Send>;
+
+impl Commanded {
+    fn run_up_to(&self, count: usize) {
+        let (done, waiting) = &mut *self.0.lock().unwrap();
+        while *done < count
+            && let Some(command) = waiting.pop_front()
+        {
+            command();
+            *done += 1;
+        }
+    }
+}
+
+impl Gpu {
+    fn submit(&self, call: &'static str, command: impl FnOnce() + Send + 'static) -> Result<()> {
+        self.0.0.call(call).map(|()| match &self.2 {
+            Some(queue) => queue.0.lock().unwrap().1.push_back(Box::new(command)),
+            None => command(),
+        })
+    }
+}
+
+impl World {
+    /// Panics unless the range lies in one live allocation, or outside all.
+    fn check(&self, address: usize, bytes: usize) {
+        let state = self.state();
+        if let Some((start, layout)) = state.memory.range(..address + bytes).next_back() {
+            let end = start + layout.size();
+            assert!(end <= address || (*start <= address && address + bytes <= end));
+        }
+    }
+}
+
 struct Loaded(#[expect(dead_code)] Handle, World, BTreeMap<&'static CStr, Vec<u8>>);
 
 impl Plugin for Mock {
@@ -121,7 +165,7 @@ impl Plugin for Mock {
     }
 
     fn open(&self, index: usize) -> Result<Gpu> {
-        Ok(Gpu(self.0.0.handle("open")?, self.1[index].arch.clone()))
+        Ok(Gpu(self.0.0.handle("open")?, self.1[index].arch.clone(), None))
     }
 }
 
@@ -133,9 +177,12 @@ impl Device for Gpu {
         Ok(Box::new(Loaded(handle, world.clone(), state.globals.clone())))
     }
 
-    fn allocate(&self, _: MemoryKind, bytes: usize, alignment: usize) -> Result<*mut u8> {
+    fn allocate(&self, kind: MemoryKind, bytes: usize, alignment: usize) -> Result<*mut u8> {
         self.0.0.call("allocate")?;
         let mut state = self.0.0.state();
+        if kind == MemoryKind::Pinned && state.lacks_pinned_memory {
+            return Err(Error::new(ErrorKind::Unsupported, "the mock has no pinned memory"));
+        }
         let used: usize = state.memory.values().map(Layout::size).sum();
         if state.memory_limit.is_some_and(|limit| used + bytes > limit) {
             return Err(Error::new(ErrorKind::OutOfMemory, "the mock is full"));
@@ -168,51 +215,92 @@ impl Device for Gpu {
     }
 
     fn create_queue(&self) -> Result<Option<Box<dyn Queue>>> {
-        Ok(Some(Box::new(Gpu(self.0.0.handle("create_queue")?, String::new()))))
+        Ok(Some(Box::new(Gpu(
+            self.0.0.handle("create_queue")?,
+            String::new(),
+            Some(Commanded::default()),
+        ))))
     }
 }
 
 impl Commands for Gpu {
-    unsafe fn copy(&self, _: Direction, to: *mut u8, from: *const u8, bytes: usize) -> Result<()> {
-        // SAFETY: the caller's promise.
-        self.0.0.call("copy").map(|()| unsafe { to.copy_from_nonoverlapping(from, bytes) })
+    unsafe fn copy(
+        &self,
+        way: Direction,
+        to: *mut u8,
+        from: *const u8,
+        bytes: usize,
+    ) -> Result<()> {
+        // SAFETY: one row is the same copy.
+        unsafe { self.copy_rows(way, to, from, Rows::new(1, bytes, [bytes; 2])) }
+    }
+
+    unsafe fn copy_rows(
+        &self,
+        _: Direction,
+        to: *mut u8,
+        from: *const u8,
+        rows: Rows,
+    ) -> Result<()> {
+        let (to, from, world) = (to as usize, from as usize, self.0.0.clone());
+        self.submit("copy", move || {
+            for (start, pitch) in [(to, rows.to_pitch), (from, rows.from_pitch)] {
+                world.check(start, pitch * (rows.count - 1) + rows.row_bytes);
+            }
+            for (to, from) in rows.starts(to as _, from as _) {
+                // SAFETY: the rows stay valid until the copy ends.
+                unsafe { to.copy_from_nonoverlapping(from, rows.row_bytes) };
+            }
+        })
     }
 
     unsafe fn fill(&self, to: *mut u8, pattern: Pattern, count: usize) -> Result<()> {
-        let Pattern::U8(value) = pattern else { unreachable!("the tests fill with bytes") };
-        // SAFETY: the caller's promise.
-        self.0.0.call("fill").map(|()| unsafe { to.write_bytes(value, count) })
+        let (Pattern::U8(value), to) = (pattern, to as usize) else {
+            unreachable!("the tests fill with bytes")
+        };
+        // SAFETY: the range stays valid until the fill ends.
+        self.submit("fill", move || unsafe { (to as *mut u8).write_bytes(value, count) })
     }
 
     unsafe fn launch(&self, _: *mut c_void, launch: &Launch<'_>) -> Result<()> {
-        self.0
-            .0
-            .call("launch")
-            .map(|()| self.0.0.state().shapes.push((launch.groups[0], launch.threads[0])))
+        let (world, shape) = (self.0.0.clone(), (launch.groups[0], launch.threads[0]));
+        self.submit("launch", move || world.state().shapes.push(shape))
     }
 }
 
 impl Queue for Gpu {
     fn synchronize(&self) -> Result<()> {
+        self.2.as_ref().unwrap().run_up_to(usize::MAX);
         self.0.0.call("synchronize")
     }
 
     fn record(&self) -> Result<Box<dyn Event>> {
-        Ok(Box::new(self.0.0.handle("record")?))
+        let queue = self.2.clone().unwrap();
+        let count = queue.0.lock().map(|it| it.0 + it.1.len()).unwrap();
+        Ok(Box::new(Mark(self.0.0.handle("record")?, queue, count)))
     }
 
-    fn wait(&self, _: &dyn Event) -> Result<()> {
-        self.0.0.call("wait")
+    fn wait(&self, event: &dyn Event) -> Result<()> {
+        let Mark(_, queue, count) = (event as &dyn std::any::Any).downcast_ref().unwrap();
+        let (queue, count) = (queue.clone(), *count);
+        let is_own = Arc::ptr_eq(&queue.0, &self.2.as_ref().unwrap().0);
+        self.submit("wait", move || _ = (!is_own).then(|| queue.run_up_to(count)))
     }
 }
 
-impl Event for Handle {
+impl Event for Mark {
     fn synchronize(&self) -> Result<()> {
-        self.0.call("synchronize_event")
+        self.1.run_up_to(self.2);
+        self.0.0.call("synchronize_event")
     }
 
+    /// The commands run after the answer, so that polling ends.
     fn is_reached(&self) -> Result<bool> {
-        self.0.call("is_reached").map(|()| true)
+        let is_reached = self.1.0.lock().unwrap().0 >= self.2;
+        if !self.0.0.state().is_stalled {
+            self.1.run_up_to(self.2);
+        }
+        self.0.0.call("is_reached").map(|()| is_reached)
     }
 }
 

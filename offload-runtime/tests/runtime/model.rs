@@ -2,11 +2,11 @@
 
 use std::ops::Range;
 
-use offload_runtime::openmp::{MapType as M, OpenMp, RanOn, Request, Settings};
+use offload_runtime::openmp::{MapType as M, OpenMp, Progress, Request, Settings};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
-use crate::compiled::{List, register};
+use crate::compiled::{List, RanOn, poll_to_end, register};
 use crate::mock::{World, fat_binary};
 
 const BYTES: usize = 96;
@@ -159,13 +159,18 @@ fn items(common: M, rare: M) -> impl Strategy<Value = Vec<Item>> {
             // Most items lie on a grid, so that many are legal.
             let range =
                 if d % 4 == 0 { start..start + bytes } else { start & !3..(start & !3) + 4 };
-            (range, (M::from_bits_truncate(a) & common) | (M::from_bits_truncate(a & b & c) & rare))
+            (
+                range,
+                (M::from_bits_truncate(a as u16) & common)
+                    | (M::from_bits_truncate((a & b & c) as u16) & rare),
+            )
         },
     );
     prop_oneof![4 => prop::collection::vec(item.clone(), 1..4), 1 => prop::collection::vec(item, 9..14)]
 }
 
-fn steps() -> impl Strategy<Value = Vec<Step>> {
+/// Each says whether it has `nowait`.
+fn steps() -> impl Strategy<Value = Vec<(Step, bool)>> {
     let modifiers = M::ALWAYS | M::PRESENT | M::HOLD | M::IMPLICIT;
     let step = prop_oneof![
         items(M::TO, modifiers).prop_map(Step::Enter),
@@ -174,7 +179,7 @@ fn steps() -> impl Strategy<Value = Vec<Step>> {
         items(M::TO | M::FROM, modifiers).prop_map(Step::Target),
         Just(Step::Scribble),
     ];
-    prop::collection::vec(step, 1..60)
+    prop::collection::vec((step, any::<bool>()), 1..60)
 }
 
 /// The mock's memory is the host's, so the test reaches both sides directly.
@@ -187,21 +192,35 @@ proptest! {
     #![proptest_config(Config { cases: 400, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
 
     #[test]
-    fn the_table_agrees_with_the_model(steps in steps()) {
-        let openmp = OpenMp::new(World::new().1, Settings::default());
+    fn the_table_agrees_with_the_model(steps in steps(), lacks_pinned_memory: bool) {
+        let (world, runtime) = World::new();
+        world.state().lacks_pinned_memory = lacks_pinned_memory;
+        let openmp = OpenMp::new(runtime, Settings::default());
+        // Entries and exits that later steps meet in flight.
+        let mut unfinished = Vec::new();
         register(&openmp, 1, fat_binary("a", &["sm_80"]), &[(1, c"k", 0)]);
         let mut memory = [0u8; BYTES];
         let origin = memory.as_mut_ptr() as usize;
         let mut model = Model { host: vec![Some(0); BYTES], mappings: Vec::new() };
-        for (number, step) in steps.iter().enumerate() {
-            let list = |items: &[Item]| items.iter().fold(List::default(), |list, (range, map_type)| list.item(origin + range.start, range.len(), *map_type));
+        for (number, (step, is_nowait)) in steps.iter().enumerate() {
+            let list = |items: &[Item]| items.iter().fold(List::default().nowait(*is_nowait), |list, (range, map_type)| list.item(origin + range.start, range.len(), *map_type));
             let address = |at| openmp.mapped_address(0, origin + at).unwrap();
             let result = match step {
-                Step::Enter(items) => list(items).data(&openmp, OpenMp::enter_data),
-                Step::Exit(items) => list(items).data(&openmp, OpenMp::exit_data),
+                Step::Enter(items) | Step::Exit(items) => {
+                    let operation = if matches!(step, Step::Enter(_)) { OpenMp::enter_data } else { OpenMp::exit_data };
+                    // A forced copy would race with the next step.
+                    match list(items).submit(&openmp, operation) {
+                        Ok(progress @ Progress::Pending(_)) if !items.iter().any(|item| item.1.contains(M::ALWAYS)) => {
+                            unfinished.push(progress);
+                            Ok(())
+                        }
+                        progress => progress.and_then(poll_to_end),
+                    }
+                }
                 Step::Update(items) => list(items).data(&openmp, OpenMp::update),
                 Step::Target(items) => list(items).target(&openmp, 0, 1, Request::default()).map(|ran| assert_eq!(ran, RanOn::Device)),
                 Step::Scribble => {
+                    unfinished.drain(..).try_for_each(poll_to_end).unwrap();
                     for at in 0..BYTES {
                         *byte(origin + at) = *model.host[at].insert((number + at) as u8);
                     }
@@ -220,6 +239,10 @@ proptest! {
                 model = next;
             }
 
+            if number % 4 != 0 && number + 1 < steps.len() && !unfinished.is_empty() {
+                continue;
+            }
+            unfinished.drain(..).rev().try_for_each(poll_to_end).unwrap();
             model.mappings.sort_by_key(|mapping| mapping.range.start);
             let table = openmp.mappings().into_iter().flat_map(|(_, mappings)| mappings);
             let table: Vec<_> = table.map(|m| (m.data.host - origin..m.data.host - origin + m.data.bytes, [m.dynamic_count, m.hold_count])).collect();

@@ -3,9 +3,9 @@
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 
-use offload_runtime::openmp::{MapType as M, OpenMp, RanOn, Request, Settings};
+use offload_runtime::openmp::{MapType as M, OpenMp, Request, Settings};
 
-use crate::compiled::{List, host_image, register};
+use crate::compiled::{List, RanOn, host_image, register};
 use crate::mock::World;
 
 thread_local!(static ALLOCATIONS: Cell<usize> = const { Cell::new(0) });

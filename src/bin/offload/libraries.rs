@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use crate::user_folder;
+use offload_bitcode::user_folder;
 
 pub struct Library {
     title: &'static str,

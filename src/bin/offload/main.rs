@@ -9,8 +9,6 @@ mod jit;
 mod libraries;
 mod lto;
 mod run;
-#[path = "../../user_folder.rs"]
-mod user_folder;
 
 use std::process::ExitCode;
 

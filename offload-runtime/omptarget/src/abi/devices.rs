@@ -4,9 +4,10 @@ use std::ffi::{CStr, CString, c_char};
 use std::sync::OnceLock;
 
 use offload_runtime::Device;
+use offload_tools::{mapping_table, print};
 
 use crate::process::openmp;
-use crate::report::{print, routine};
+use crate::report::routine;
 use crate::watch;
 
 /// `omp_invalid_device`.
@@ -57,6 +58,7 @@ unsafe extern "C" fn omp_get_device_from_uid(wanted: *const c_char) -> i32 {
     if wanted.is_null() {
         return INVALID_DEVICE;
     }
+    // SAFETY: a UID is a C string.
     let (openmp, wanted) = (openmp(), unsafe { CStr::from_ptr(wanted) });
     let has_it = |&number: &i32| {
         openmp.device(number.into()).is_ok_and(|device| device.map_or(HOST_UID, uid) == wanted)
@@ -71,6 +73,7 @@ extern "C" fn __tgt_print_device_info(number: i64) -> i32 {
         return 0;
     };
     let text = CString::new(format!("{device}: {:#?}\n", device.info())).unwrap_or_default();
+    // SAFETY: the format takes one C string.
     unsafe { libc::printf(c"%s".as_ptr(), text.as_ptr()) };
     1
 }
@@ -83,6 +86,6 @@ extern "C" fn __tgt_set_info_flag(flags: u32) {
 #[unsafe(no_mangle)]
 extern "C" fn ompx_dump_mapping_tables() {
     for (device, mappings) in openmp().mappings() {
-        print(&watch::mapping_table(device, &mappings));
+        print(&mapping_table(device, &mappings));
     }
 }

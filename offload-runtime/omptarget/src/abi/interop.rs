@@ -36,6 +36,14 @@ const PROPERTIES: [(&CStr, i32); 9] = [
     (c"targetsync", TYPE_PTR),
 ];
 
+/// The foreign runtimes of OpenMP's "Additional Definitions", from 1 on.
+const APIS: [&CStr; 7] =
+    [c"cuda", c"cuda_driver", c"opencl", c"sycl", c"hip", c"level_zero", c"hsa"];
+/// A PCI ID, and the vendor's number and name in that document.
+const VENDORS: [(u32, usize, &CStr); 4] =
+    [(0x1002, 1, c"amd"), (0x13B5, 2, c"arm"), (0x8086, 8, c"intel"), (0x10DE, 11, c"nvidia")];
+
+type Code<'a> = Option<&'a mut std::mem::MaybeUninit<i32>>;
 type Callback = unsafe extern "C" fn(*mut Interop, *mut c_void);
 
 struct Interop {
@@ -66,7 +74,11 @@ fn describe(property: i32) -> Option<(&'static CStr, i32)> {
 
 impl Interop {
     /// Null for the host, as the specification allows.
+    ///
+    /// # Safety
+    /// `ident` is null or the compiler's.
     unsafe fn create(ident: *const Ident, device: i64, is_sync: bool) -> *mut Self {
+        // SAFETY: the compiler's constants last as long as their code.
         let (openmp, site) = (openmp(), unsafe { Site::new(ident) });
         if openmp.device_count() == 0 {
             return null_mut();
@@ -83,43 +95,55 @@ impl Interop {
     }
 
     /// Waits for the foreign work on its queue.
+    ///
+    /// # Safety
+    /// `ident` is null or the compiler's, and `this` null or from `create`.
     unsafe fn complete(this: *mut Self, ident: *const Ident) -> i32 {
-        let Some(interop) = (unsafe { this.as_ref() }) else { return FAILURE };
-        or_fatal(
-            unsafe { Site::new(ident) },
-            interop.queue.as_ref().map_or(Ok(()), Queue::synchronize),
-        );
+        // SAFETY: the object lives until `destroy`, and the compiler's constants as long as their code.
+        let (Some(interop), site) = (unsafe { (this.as_ref(), Site::new(ident)) }) else {
+            return FAILURE;
+        };
+        or_fatal(site, interop.queue.as_ref().map_or(Ok(()), Queue::synchronize));
         let callbacks = std::mem::take(
             &mut *interop.on_completion.lock().unwrap_or_else(PoisonError::into_inner),
         );
+        // SAFETY: the program gave each function for its data.
         callbacks.into_iter().for_each(|(callback, data)| unsafe { callback(this, data) });
         0
     }
 
+    /// # Safety
+    /// As for `complete`; and the object is not used again.
     unsafe fn destroy(this: *mut Self, ident: *const Ident) -> i32 {
+        // SAFETY: its contract is a part of this one.
         let status = unsafe { Self::complete(this, ident) };
         if !this.is_null() {
+            // SAFETY: `create` boxed it, and this is its last use.
             drop(unsafe { Box::from_raw(this) });
         }
         status
     }
 
-    /// The numbers and names are those of OpenMP's "Additional Definitions".
     fn value(&self, name: &CStr) -> Option<usize> {
-        let is_cuda = self.device.plugin_name() == "cuda";
+        let info = self.device.info();
+        let api = APIS.get((info.native_api as usize).wrapping_sub(1));
+        let known = VENDORS.iter().find(|vendor| vendor.0 == info.vendor_id);
+        let (_, vendor, vendor_name) = known.unwrap_or(&(0, 0, c"unknown"));
         let handle = |which| {
             native_handle(&self.device, self.queue.as_ref(), which)
                 .ok()
                 .map(|handle| handle as usize)
         };
         match name.to_bytes() {
-            b"fr_id" => is_cuda.then_some(2),
-            b"fr_name" => is_cuda.then_some(c"cuda_driver".as_ptr() as usize),
-            b"vendor" => Some(if is_cuda { 11 } else { 0 }),
-            b"vendor_name" => Some(if is_cuda { c"nvidia" } else { c"unknown" }.as_ptr() as usize),
+            b"fr_id" => api.map(|_| info.native_api as usize),
+            b"fr_name" => api.map(|name| name.as_ptr() as usize),
+            b"vendor" => Some(*vendor),
+            b"vendor_name" => Some(vendor_name.as_ptr() as usize),
             b"device_num" => Some(self.device.number()),
             // A `CUdevice` is an index, so 0 is a value.
-            b"device" => handle(NativeHandle::Device).filter(|&handle| handle != 0 || is_cuda),
+            b"device" => {
+                handle(NativeHandle::Device).filter(|&handle| handle != 0 || api.is_some())
+            }
             b"device_context" => handle(NativeHandle::Context).filter(|&handle| handle != 0),
             b"targetsync" => handle(NativeHandle::Queue).filter(|&handle| handle != 0),
             _ => None,
@@ -127,44 +151,44 @@ impl Interop {
     }
 }
 
-unsafe fn get(interop: *const Interop, property: i32, wanted_type: i32, code: *mut i32) -> usize {
-    let value = match (unsafe { interop.as_ref() }, describe(property)) {
+fn get(interop: Option<&Interop>, property: i32, wanted_type: i32, code: Code<'_>) -> usize {
+    let value = match (interop, describe(property)) {
         (None, _) => Err(EMPTY),
         (_, None) => Err(OUT_OF_RANGE),
         (_, Some((_, actual_type))) if actual_type != wanted_type => Err(actual_type),
         (Some(interop), Some((name, _))) => interop.value(name).ok_or(NO_VALUE),
     };
-    if let Some(code) = unsafe { code.as_mut() } {
-        *code = value.err().unwrap_or(SUCCESS);
+    if let Some(code) = code {
+        code.write(value.err().unwrap_or(SUCCESS));
     }
     value.unwrap_or(0)
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn omp_get_interop_int(
-    interop: *const Interop,
+extern "C" fn omp_get_interop_int(
+    interop: Option<&Interop>,
     property: i32,
-    code: *mut i32,
+    code: Code<'_>,
 ) -> usize {
-    unsafe { get(interop, property, TYPE_INT, code) }
+    get(interop, property, TYPE_INT, code)
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn omp_get_interop_ptr(
-    interop: *const Interop,
+extern "C" fn omp_get_interop_ptr(
+    interop: Option<&Interop>,
     property: i32,
-    code: *mut i32,
+    code: Code<'_>,
 ) -> usize {
-    unsafe { get(interop, property, TYPE_PTR, code) }
+    get(interop, property, TYPE_PTR, code)
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn omp_get_interop_str(
-    interop: *const Interop,
+extern "C" fn omp_get_interop_str(
+    interop: Option<&Interop>,
     property: i32,
-    code: *mut i32,
+    code: Code<'_>,
 ) -> usize {
-    unsafe { get(interop, property, TYPE_STR, code) }
+    get(interop, property, TYPE_STR, code)
 }
 
 #[unsafe(no_mangle)]
@@ -195,6 +219,7 @@ unsafe extern "C" fn __tgt_interop_init(
     list: *const Dependence,
 ) {
     const TARGETSYNC: i32 = 2;
+    // SAFETY: the compiler passes a list of this length, and the program's interop variable.
     unsafe {
         libomp::wait_for(ident, thread, count, list);
         *interop = Interop::create(ident, device.into(), kind == TARGETSYNC);
@@ -210,6 +235,7 @@ unsafe extern "C" fn __tgt_interop_use(
     count: i32,
     list: *const Dependence,
 ) {
+    // SAFETY: the compiler passes a list of this length, and the program's interop variable.
     unsafe {
         libomp::wait_for(ident, thread, count, list);
         Interop::complete(*interop, ident);
@@ -225,6 +251,7 @@ unsafe extern "C" fn __tgt_interop_destroy(
     count: i32,
     list: *const Dependence,
 ) {
+    // SAFETY: the compiler passes a list of this length, and the program's interop variable.
     unsafe {
         libomp::wait_for(ident, thread, count, list);
         Interop::destroy(interop.replace(null_mut()), ident);
@@ -233,11 +260,14 @@ unsafe extern "C" fn __tgt_interop_destroy(
 
 // The forms for OpenMP 6.0.
 
+/// # Safety
+/// Each argument is null or the compiler's.
 unsafe fn wait_for_lists(
     ident: *const Ident,
     context: *const Context,
     lists: *const DependenceLists,
 ) {
+    // SAFETY: each list has the length that stands beside it.
     unsafe {
         if let (Some(context), Some(lists)) = (context.as_ref(), lists.as_ref()) {
             libomp::wait_for(ident, context.thread, lists.count, lists.list);
@@ -258,6 +288,7 @@ unsafe extern "C" fn __tgt_interop_get(
     lists: *const DependenceLists,
 ) -> *mut Interop {
     const TARGETSYNC: i32 = 1;
+    // SAFETY: the compiler passes its own structures, and an object only if this library made it.
     unsafe {
         wait_for_lists(ident, context, lists);
         Interop::create(ident, device, kind == TARGETSYNC)
@@ -271,6 +302,7 @@ unsafe extern "C" fn __tgt_interop_use60(
     context: *const Context,
     lists: *const DependenceLists,
 ) -> i32 {
+    // SAFETY: the compiler passes its own structures, and an object only if this library made it.
     unsafe {
         wait_for_lists(ident, context, lists);
         Interop::complete(interop, ident)
@@ -284,6 +316,7 @@ unsafe extern "C" fn __tgt_interop_release(
     context: *const Context,
     lists: *const DependenceLists,
 ) -> i32 {
+    // SAFETY: the compiler passes its own structures, and an object only if this library made it.
     unsafe {
         wait_for_lists(ident, context, lists);
         Interop::destroy(interop, ident)
@@ -292,11 +325,11 @@ unsafe extern "C" fn __tgt_interop_release(
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn ompx_interop_add_completion_callback(
-    interop: *const Interop,
+    interop: Option<&Interop>,
     callback: Option<Callback>,
     data: *mut c_void,
 ) -> i32 {
-    let (Some(interop), Some(callback)) = (unsafe { interop.as_ref() }, callback) else {
+    let (Some(interop), Some(callback)) = (interop, callback) else {
         return OTHER;
     };
     interop.on_completion.lock().unwrap_or_else(PoisonError::into_inner).push((callback, data));

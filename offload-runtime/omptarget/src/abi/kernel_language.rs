@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::ffi::c_void;
 
-use offload_runtime::openmp::Request;
+use offload_runtime::openmp::{PackedParameters, Request};
 
 use crate::libomp;
 use crate::process::openmp;
@@ -19,12 +19,6 @@ struct Configuration {
     block: Dim3,
     shared_bytes: usize,
     stream: *mut c_void,
-}
-
-#[repr(C)]
-struct Parameters {
-    bytes: usize,
-    data: *const u8,
 }
 
 /// Evaluating a launch's arguments may launch other kernels, so configurations nest.
@@ -60,6 +54,7 @@ unsafe extern "C" fn __llvmPopCallConfiguration(
     let Some(top) = with_stack(Vec::pop) else {
         fatal(None, "a kernel was called without a launch configuration")
     };
+    // SAFETY: the compiler passes a place for each.
     unsafe {
         (*grid, *block, *shared_bytes, *stream) =
             (top.grid, top.block, top.shared_bytes, top.stream)
@@ -74,19 +69,15 @@ unsafe extern "C" fn llvmLaunchKernel(
     kernel: usize,
     grid: Dim3,
     block: Dim3,
-    parameters: *const Parameters,
+    parameters: *const PackedParameters,
     shared_bytes: usize,
     _stream: *mut c_void,
 ) -> u32 {
     let shared_bytes = shared_bytes.try_into().unwrap_or(u32::MAX);
     let request = Request { teams: grid.0, threads: block.0, shared_bytes, ..Request::default() };
+    // SAFETY: the compiler passes a registered kernel and its parameters.
     let result = unsafe {
-        let parameters = match parameters.as_ref() {
-            Some(&Parameters { bytes, data }) if bytes != 0 => {
-                std::slice::from_raw_parts(data, bytes)
-            }
-            _ => &[],
-        };
+        let parameters = PackedParameters::read(parameters);
         openmp().launch_packed(libomp::default_device(), kernel, request, parameters)
     };
     result.unwrap_or_else(|error| fatal(None, error.context("llvmLaunchKernel")));

@@ -4,42 +4,21 @@ use std::cell::Cell;
 use std::ffi::c_void;
 use std::ptr::null;
 
-use offload_runtime::openmp::{Ident, Items, MapType, Mapper, Name, RanOn, Region, Request, Site};
+use offload_runtime::openmp::{Ident, Items, KernelArgs, Mapper, Name, Region, Site};
+use offload_tools::warn;
 
 use super::construct;
 use crate::process::openmp;
-use crate::report::{fatal, or_fatal, warn};
-
-/// The number of teams of a construct that has no `teams`.
-const NO_TEAMS: i32 = -1;
-
-#[repr(C)]
-struct KernelArgs {
-    version: u32,
-    count: i32,
-    items: Items,
-    trip_count: u64,
-    // The rest came with version 2.
-    flags: u64,
-    teams: [i32; 3],
-    threads: [i32; 3],
-    shared_bytes: u32,
-}
+use crate::report::or_fatal;
+use crate::tasks::{self, Caller};
 
 thread_local! {
     /// The oldest forms get it from a call just before them.
     static TRIP_COUNT: Cell<u64> = const { Cell::new(0) };
 }
 
-#[inline]
-fn request(mut teams: [i32; 3], threads: [i32; 3], trip_count: u64) -> Request {
-    if teams[0] == NO_TEAMS {
-        teams[0] = 1;
-    }
-    let wish = |count: i32| count.max(0) as u32;
-    Request { teams: teams.map(wish), threads: threads.map(wish), trip_count, ..Request::default() }
-}
-
+/// # Safety
+/// The arguments are the compiler's.
 #[inline(never)]
 unsafe fn target(
     ident: *const Ident,
@@ -47,11 +26,16 @@ unsafe fn target(
     count: i32,
     items: &Items,
     region: &Region,
+    is_nowait: bool,
 ) -> i32 {
-    let construct = unsafe { construct(ident, device, count, items) };
-    match or_fatal(construct.site, unsafe { openmp().target(construct, region) }) {
-        RanOn::Device => 0,
-        RanOn::Host => -1,
+    // SAFETY: the compiler makes the construct, and the program keeps its data until it ends.
+    unsafe {
+        let construct = construct(ident, device, count, items, is_nowait);
+        if Caller::Construct(construct.site).conclude(openmp().target(construct, region)) {
+            0
+        } else {
+            -1
+        }
     }
 }
 
@@ -64,28 +48,11 @@ unsafe extern "C" fn __tgt_target_kernel(
     id: usize,
     args: *const KernelArgs,
 ) -> i32 {
+    // SAFETY: these are the compiler's arguments.
     unsafe {
-        let (version, trip_count) = ((*args).version, (*args).trip_count);
-        let request = match version {
-            0 | 1 => request([teams, 0, 0], [threads, 0, 0], trip_count),
-            2 | 3 => Request {
-                shared_bytes: (*args).shared_bytes,
-                ..request((*args).teams, (*args).threads, trip_count)
-            },
-            _ => fatal(
-                Some(Site::new(ident)),
-                format_args!(
-                    "the compiler passed kernel arguments of version {version}, and only 1 to 3 are known"
-                ),
-            ),
-        };
-        target(
-            ident,
-            device,
-            (*args).count,
-            &(*args).items,
-            &Region { id, request, takes_environment: version >= 3 },
-        )
+        let (items, count, region, is_nowait) =
+            or_fatal(Site::new(ident), KernelArgs::read(args, id, [teams, threads]));
+        target(ident, device, count, items, &region, is_nowait)
     }
 }
 
@@ -98,6 +65,7 @@ unsafe extern "C" fn __tgt_target_kernel_nowait(
     id: usize,
     args: *const KernelArgs,
 ) -> i32 {
+    // SAFETY: the arguments are the same, and say whether the construct has `nowait`.
     unsafe { __tgt_target_kernel(ident, device, teams, threads, id, args) }
 }
 
@@ -113,15 +81,15 @@ macro_rules! older_forms {
             bases: *mut usize,
             starts: *const usize,
             sizes: *const i64,
-            types: *const MapType,
+            types: *const u64,
             $($names: *const Name, $mappers: *const Option<Mapper>,)?
             $($teams: i32, $threads: i32,)?
         ) -> i32 {
             let (ident, names, mappers) = ($(($ident, $names, $mappers),)? (null::<Ident>(), null::<Name>(), null::<Option<Mapper>>()),).0;
-            let (teams, threads) = ($(($teams, $threads),)? (NO_TEAMS, 0),).0;
-            let request = request([teams, 0, 0], [threads, 0, 0], TRIP_COUNT.take());
+            let shape = ($(Some([$teams, $threads]),)? None::<[i32; 2]>,).0;
             let items = Items { bases, starts, sizes, types, names, mappers };
-            unsafe { target(ident, device, count, &items, &Region { id, request, takes_environment: false }) }
+            // SAFETY: these are the compiler's arguments.
+            unsafe { target(ident, device, count, &items, &Region::older(id, shape, TRIP_COUNT.take()), false) }
         }
     )*};
 }
@@ -147,11 +115,11 @@ extern "C" fn __kmpc_push_target_tripcount_mapper(_: *const Ident, _device: i64,
     TRIP_COUNT.set(trip_count);
 }
 
-/// libomp polls a target task's unfinished work with this. Ours has ended when its task returns.
 #[unsafe(no_mangle)]
-unsafe extern "C" fn __tgt_target_nowait_query(handle: *mut *mut c_void) {
-    if let Some(handle) = unsafe { handle.as_mut() } {
-        *handle = std::ptr::null_mut();
+unsafe extern "C" fn __tgt_target_nowait_query(handle: Option<&mut *mut c_void>) {
+    if let Some(handle) = handle {
+        // SAFETY: libomp passes the handle of the task that it is running.
+        unsafe { tasks::poll(handle) };
     }
 }
 

@@ -1,6 +1,6 @@
 //! Registration, which runs in a library's constructor.
 
-use offload_runtime::openmp::{Registration, Requirements};
+use offload_runtime::openmp::{Descriptor, Registration, Requirements};
 
 use crate::exit::{self, Departure};
 use crate::module::Module;
@@ -8,58 +8,24 @@ use crate::process::openmp;
 use crate::report::fatal;
 use crate::{driver, libomp, watch};
 
-#[repr(C)]
-struct Bytes {
-    start: *const u8,
-    end: *const u8,
-}
-
-#[repr(C)]
-struct DeviceImage {
-    image: Bytes,
-    entries: Bytes,
-}
-
-#[repr(C)]
-struct Descriptor {
-    image_count: i32,
-    images: *const DeviceImage,
-    entries: Bytes,
-}
-
-impl Bytes {
-    unsafe fn get(&self) -> &'static [u8] {
-        match (self.end as usize).checked_sub(self.start as usize) {
-            Some(length) if !self.start.is_null() => unsafe {
-                std::slice::from_raw_parts(self.start, length)
-            },
-            _ => &[],
-        }
-    }
-}
-
 #[unsafe(no_mangle)]
 unsafe extern "C" fn __tgt_register_lib(descriptor: *const Descriptor) {
     let key = descriptor as usize;
-    let Some(descriptor) = (unsafe { descriptor.as_ref() }) else { return };
+    // SAFETY: a library's descriptor and all that it points to are constants of that library.
+    let Some((images, entries)) = (unsafe { descriptor.as_ref().map(|it| it.read()) }) else {
+        return;
+    };
     let generated = || Module::generated(format!("the code registered at {key:#x}"));
     let module = Module::holding(key).unwrap_or_else(generated);
-    let images: Vec<_> = (0..descriptor.image_count.max(0) as usize)
-        .map(|index| unsafe { (*descriptor.images.add(index)).image.get() })
-        .map(|image| unsafe { module.container_of(image) }.unwrap_or(image))
-        .collect();
+    // SAFETY: the library stays loaded until it unregisters.
+    let contained = |image| unsafe { module.container_of(image) }.unwrap_or(image);
+    let images: Vec<_> = images.into_iter().map(contained).collect();
     driver::start_for(openmp(), images.iter().copied());
     let (name, memory) = (module.name.clone(), module.memory());
-    let result = unsafe {
-        openmp().register(Registration {
-            key,
-            name,
-            memory,
-            images,
-            entries: descriptor.entries.get(),
-        })
-    };
+    // SAFETY: as above.
+    let result = unsafe { openmp().register(Registration { key, name, memory, images, entries }) };
     result.unwrap_or_else(|error| fatal(None, error));
+    libomp::note_whether_started();
     // libomp calls the dynamic loader while it starts. Left to a thread's first construct, that
     // could deadlock with a constructor that offloads.
     libomp::default_device();
@@ -71,6 +37,7 @@ unsafe extern "C" fn __tgt_register_lib(descriptor: *const Descriptor) {
 unsafe extern "C" fn __tgt_unregister_lib(descriptor: *const Descriptor) {
     let key = descriptor as usize;
     match exit::remove_library(key) {
+        // SAFETY: a program does not close a library whose kernels are running.
         Departure::Closed => return unsafe { openmp().unregister(key) },
         Departure::Exiting => openmp().retire(key),
         Departure::Stays => {}

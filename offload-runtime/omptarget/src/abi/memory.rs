@@ -1,11 +1,12 @@
 //! Device memory routines.
 
-use offload_runtime::openmp::Policy;
+use offload_runtime::openmp::{Lattice, Policy, Progress};
 use offload_runtime::{Error, ErrorKind, MemoryKind, Result};
 
 use crate::libomp::{self, Dependence};
 use crate::process::openmp;
-use crate::report::{fatal, routine};
+use crate::report::routine;
+use crate::tasks::Caller;
 
 pub const FAILURE: i32 = -1;
 
@@ -24,18 +25,42 @@ pub fn check_copy(to: usize, from: usize, to_device: i32, from_device: i32) -> R
     if to == 0 || from == 0 { Err(invalid("an address is null")) } else { Ok(()) }
 }
 
-/// A task has no caller left to tell of a failure.
-pub unsafe fn defer(
+/// A copy whose arguments have been checked. Each side is a device and an address.
+pub struct Transfer {
+    pub to: (i64, usize),
+    pub from: (i64, usize),
+    pub lattice: Lattice,
+}
+
+impl Transfer {
+    /// # Safety
+    /// Both sides are valid.
+    pub unsafe fn run(self) -> Result<()> {
+        // SAFETY: the copy has ended when this returns.
+        unsafe { openmp().copy(self.to, self.from, &self.lattice, false) }?.wait()
+    }
+
+    /// # Safety
+    /// Both sides are valid until its task has ended, and `objects` has `count` depend objects.
+    pub unsafe fn defer(self, name: &'static str, count: i32, objects: *const *const Dependence) {
+        // SAFETY: the task lasts until the copy has ended.
+        unsafe {
+            let submit = move || openmp().copy(self.to, self.from, &self.lattice, true);
+            defer(name, count, objects, submit)
+        }
+    }
+}
+
+/// # Safety
+/// `objects` has `count` depend objects.
+unsafe fn defer(
     name: &'static str,
     count: i32,
     objects: *const *const Dependence,
-    work: impl FnOnce() -> Result<()> + Send + 'static,
+    submit: impl FnOnce() -> Result<Progress<'static>> + Send + 'static,
 ) {
-    unsafe {
-        libomp::defer(count, objects, move || {
-            work().unwrap_or_else(|error| fatal(None, error.context(name)))
-        })
-    }
+    // SAFETY: both functions have the same contract.
+    unsafe { libomp::defer(count, objects, move || _ = Caller::Routine(name).conclude(submit())) }
 }
 
 /// Programs test for null to learn that memory has run out, so that gets no message.
@@ -49,8 +74,11 @@ fn allocate(name: &str, kind: MemoryKind, bytes: usize, device: i32) -> usize {
     }
 }
 
+/// # Safety
+/// The address is null, or an unused block of this device and kind.
 unsafe fn free(name: &str, kind: MemoryKind, address: usize, device: i32) {
     if address != 0 {
+        // SAFETY: it is not null, and so such a block.
         routine(name, &[device], unsafe { openmp().free(device.into(), kind, address) });
     }
 }
@@ -64,6 +92,7 @@ macro_rules! allocators {
 
         #[unsafe(no_mangle)]
         unsafe extern "C" fn $free(address: usize, device: i32) {
+            // SAFETY: a program frees what the routine beside this one gave it.
             unsafe { free(stringify!($free), MemoryKind::$kind, address, device) }
         }
     )*};
@@ -87,6 +116,7 @@ unsafe extern "C" fn llvm_omp_target_lock_mem(host: usize, bytes: usize, device:
     if host == 0 || bytes == 0 {
         return 0;
     }
+    // SAFETY: a program keeps memory until it unlocks it.
     routine("llvm_omp_target_lock_mem", &[device], unsafe {
         openmp().pin(device.into(), host, bytes)
     })
@@ -95,6 +125,7 @@ unsafe extern "C" fn llvm_omp_target_lock_mem(host: usize, bytes: usize, device:
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn llvm_omp_target_unlock_mem(host: usize, device: i32) {
+    // SAFETY: a program unlocks memory after its copies.
     routine("llvm_omp_target_unlock_mem", &[device], unsafe {
         openmp().unpin(device.into(), host)
     });
@@ -133,6 +164,7 @@ unsafe extern "C" fn omp_target_associate_ptr(
     device: i32,
 ) -> i32 {
     let address = if address == 0 { 0 } else { address.wrapping_add(offset) };
+    // SAFETY: a program keeps device memory until it disassociates it.
     status(routine("omp_target_associate_ptr", &[device], unsafe {
         openmp().associate(device.into(), host, address, bytes)
     }))
@@ -147,11 +179,10 @@ extern "C" fn omp_target_disassociate_ptr(host: usize, device: i32) -> i32 {
     ))
 }
 
-/// Checks a copy's arguments, and returns the work.
 fn prepare_copy(
     [to, from, bytes, to_offset, from_offset]: [usize; 5],
     [to_device, from_device]: [i32; 2],
-) -> Result<impl FnOnce() -> Result<()> + Send> {
+) -> Result<Transfer> {
     if bytes != 0 {
         check_copy(to, from, to_device, from_device)?;
     }
@@ -159,7 +190,7 @@ fn prepare_copy(
         (to_device.into(), to.wrapping_add(to_offset)),
         (from_device.into(), from.wrapping_add(from_offset)),
     );
-    Ok(move || unsafe { openmp().copy(to, from, bytes) })
+    Ok(Transfer { to, from, lattice: Lattice::contiguous(bytes) })
 }
 
 #[unsafe(no_mangle)]
@@ -174,7 +205,8 @@ unsafe extern "C" fn omp_target_memcpy(
 ) -> i32 {
     let devices = [to_device, from_device];
     let copy = prepare_copy([to, from, bytes, to_offset, from_offset], devices);
-    status(routine("omp_target_memcpy", &devices, copy.and_then(|copy| copy())))
+    // SAFETY: a program passes ranges that are valid on their devices.
+    status(routine("omp_target_memcpy", &devices, copy.and_then(|copy| unsafe { copy.run() })))
 }
 
 #[unsafe(no_mangle)]
@@ -191,7 +223,8 @@ unsafe extern "C" fn omp_target_memcpy_async(
 ) -> i32 {
     let (name, devices) = ("omp_target_memcpy_async", [to_device, from_device]);
     let copy = prepare_copy([to, from, bytes, to_offset, from_offset], devices);
-    status(routine(name, &devices, copy.map(|copy| unsafe { defer(name, count, objects, copy) })))
+    // SAFETY: a program keeps both ranges until it has waited for the task.
+    status(routine(name, &devices, copy.map(|copy| unsafe { copy.defer(name, count, objects) })))
 }
 
 #[unsafe(no_mangle)]
@@ -202,9 +235,9 @@ unsafe extern "C" fn omp_target_memset(
     device: i32,
 ) -> usize {
     if address != 0 {
-        routine("omp_target_memset", &[device], unsafe {
-            openmp().fill(device.into(), address, value as u8, bytes)
-        });
+        // SAFETY: a program passes a range that is valid on its device.
+        let filled = unsafe { openmp().fill((device.into(), address), value as u8, bytes, false) };
+        routine("omp_target_memset", &[device], filled.and_then(Progress::wait));
     }
     address
 }
@@ -220,9 +253,10 @@ unsafe extern "C" fn omp_target_memset_async(
 ) -> usize {
     let name = "omp_target_memset_async";
     if address != 0 && routine(name, &[device], openmp().device(device.into())).is_some() {
+        // SAFETY: a program keeps the range until it has waited for the task.
         unsafe {
             defer(name, count, objects, move || {
-                openmp().fill(device.into(), address, value as u8, bytes)
+                openmp().fill((device.into(), address), value as u8, bytes, true)
             })
         };
     }

@@ -1,20 +1,15 @@
 //! The observers that a user can turn on. Until one is on, the runtime has none.
 
-mod check;
-mod log;
+mod fault;
 mod ompt;
-mod profile;
 
-use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{MutexGuard, OnceLock};
 
-use offload_runtime::openmp::observer::{Context, Event, Observer};
-use offload_runtime::openmp::{Name, OpenMp};
+use offload_runtime::openmp::observer::{Activity, Context, Event, Observer};
+use offload_runtime::openmp::{OpenMp, Purpose};
+use offload_tools::{Checker, CheckerState, Log, Profiler, ProfilerRecord};
 
-use self::check::Checker;
-use self::log::Log;
-pub use self::log::mapping_table;
 use self::ompt::Tool;
-use self::profile::Profiler;
 use crate::settings;
 
 struct Watchers {
@@ -33,10 +28,22 @@ static WATCHERS: Watchers = Watchers {
 
 impl Observer for Watchers {
     fn observe(&self, context: &Context<'_>, event: &Event<'_>) {
+        // A program did not ask for the runtime's own traffic, and LLVM's tools show none.
+        if let Event::Begin(activity) | Event::End(activity) = event
+            && let Activity::Allocate(data) | Activity::Free(data) | Activity::Transfer(_, data) =
+                activity
+            && data.purpose == Purpose::Runtime
+        {
+            return;
+        }
         self.log.observe(context, event);
         self.tool.get().inspect(|tool| tool.observe(context, event));
         self.profiler.get().inspect(|profiler| profiler.observe(context, event));
         self.checker.get().inspect(|checker| checker.observe(context, event));
+    }
+
+    fn needs_completion(&self) -> bool {
+        self.profiler.get().is_some() || self.checker.get().is_some()
     }
 
     fn allocate(&self, context: &Context<'_>, bytes: usize, alignment: usize) -> Option<usize> {
@@ -53,13 +60,21 @@ pub fn start_from_env(openmp: &OpenMp, is_privileged: bool) {
     let lists_entries = settings::switch("OMPTARGET_DUMP_OFFLOAD_ENTRIES");
     WATCHERS.log.list_entries(lists_entries);
     set_info(openmp, settings::bit_mask("LIBOMPTARGET_INFO"));
-    let profiler = if is_privileged { None } else { Profiler::from_env() };
+    let profiler = if is_privileged { None } else { profiler_from_env() };
     let profiler = profiler.map(|profiler| WATCHERS.profiler.get_or_init(|| profiler));
-    let checker =
-        settings::switch("OFFLOAD_CHECK").then(|| WATCHERS.checker.get_or_init(Checker::start));
+    let checker = settings::switch("OFFLOAD_CHECK").then(|| {
+        fault::install_handler();
+        WATCHERS.checker.get_or_init(Checker::default)
+    });
     if lists_entries || profiler.is_some() || checker.is_some() {
         openmp.observe_with(&WATCHERS);
     }
+}
+
+fn profiler_from_env() -> Option<Profiler> {
+    let path = |name| std::path::absolute(std::env::var_os(name)?).ok();
+    let shared = path("OFFLOAD_PROFILE").map(|path| Profiler::new(path, true));
+    shared.or_else(|| Some(Profiler::new(path("LIBOMPTARGET_PROFILE")?, false)))
 }
 
 pub fn set_info(openmp: &OpenMp, flags: u32) {
@@ -70,8 +85,8 @@ pub fn set_info(openmp: &OpenMp, flags: u32) {
 }
 
 /// Asks libomp for the program's OMPT tool. It may take the dynamic loader's lock.
-pub fn connect_tool(openmp: &OpenMp) {
-    if let Some(tool) = Tool::connect() {
+pub fn connect_tool(openmp: &'static OpenMp) {
+    if let Some(tool) = Tool::connect(openmp) {
         WATCHERS.tool.get_or_init(|| tool);
         openmp.observe_with(&WATCHERS);
     }
@@ -95,8 +110,8 @@ static FINISH: extern "C" fn() = {
 
 /// The observers' locks, held across a fork.
 pub struct Paused(
-    Option<MutexGuard<'static, profile::Record>>,
-    Option<MutexGuard<'static, check::State>>,
+    Option<MutexGuard<'static, ProfilerRecord>>,
+    Option<MutexGuard<'static, CheckerState>>,
 );
 
 pub fn pause() -> Paused {
@@ -110,22 +125,10 @@ impl Paused {
     /// The parent reports what happened before the fork.
     pub fn resume_in_child(self) {
         if let Some(mut record) = self.0 {
-            *record = profile::Record::default();
+            *record = ProfilerRecord::default();
         }
         if let Some(mut state) = self.1 {
             state.disown();
         }
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-fn name_or_unknown(name: Name) -> String {
-    name.text().unwrap_or_else(|| "unknown".into())
-}
-
-fn place_or_unknown(context: &Context<'_>) -> String {
-    context.site.location().map_or("an unknown place".into(), |place| place.to_string())
 }

@@ -1,15 +1,12 @@
 //! OMPT's device callbacks. libomp finds the tool, and hands over the callbacks that it set.
-//!
-//! The `unsafe` calls go to functions whose types the OpenMP specification gives.
 
-use std::cell::{Cell, UnsafeCell};
 use std::ffi::{CStr, CString, c_char, c_void};
 use std::ptr::{null, null_mut};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use offload_runtime::openmp::observer::{Activity, ConstructKind, Context, Event};
-use offload_runtime::openmp::{Direction, MAX_DEVICES};
+use offload_runtime::openmp::{Direction, MAX_DEVICES, OpenMp};
 
 use super::WATCHERS;
 use crate::libomp::Import;
@@ -60,6 +57,7 @@ extern "C" fn on_exit() {
 
 #[allow(clippy::type_complexity)]
 pub struct Tool {
+    openmp: &'static OpenMp,
     task_data: GetData,
     target_task_data: GetData,
     initialize:
@@ -93,16 +91,19 @@ pub struct Tool {
     is_finished: AtomicBool,
 }
 
-/// What a thread's callbacks share. The tool writes to the two cells.
-struct Region {
-    target_data: UnsafeCell<u64>,
-    operation_id: UnsafeCell<u64>,
+/// What the callbacks of one construct or routine share. The tool writes to the first two.
+struct Region<'a> {
+    target_data: &'a AtomicU64,
+    operation_id: &'a AtomicU64,
     /// 0 outside a construct.
-    return_address: Cell<usize>,
+    return_address: &'a AtomicU64,
+    is_nowait: bool,
 }
 
-thread_local! {
-    static REGION: Region = const { Region { target_data: UnsafeCell::new(0), operation_id: UnsafeCell::new(0), return_address: Cell::new(0) } };
+impl Region<'_> {
+    fn code(&self) -> usize {
+        self.return_address.load(Ordering::Relaxed) as usize
+    }
 }
 
 /// We offer no tracing on the device, so the tool finds none of those entry points.
@@ -118,6 +119,7 @@ fn return_address() -> usize {
         OWN.get_or_init(|| own)
     });
     let mut frames = [null_mut(); 64];
+    // SAFETY: there is room for this many frames.
     let count = unsafe { libc::backtrace(frames.as_mut_ptr(), frames.len() as i32) };
     frames
         .iter()
@@ -129,17 +131,23 @@ fn return_address() -> usize {
 
 impl Tool {
     /// `None` unless this is the first call with libomp present, and there is a tool.
-    pub fn connect() -> Option<Self> {
+    pub fn connect(openmp: &'static OpenMp) -> Option<Self> {
+        // SAFETY: this is its type in libomp.
         static CONNECT: Import<unsafe extern "C" fn(*const Connection)> =
             unsafe { Import::new(c"ompt_libomp_connect") };
         static WAS_TRIED: AtomicBool = AtomicBool::new(false);
         let connect = CONNECT.get().filter(|_| !WAS_TRIED.swap(true, Ordering::Relaxed))?;
+        // SAFETY: the connection is a static of the type that libomp expects.
         unsafe { connect(&CONNECTION) };
         let lookup = *LOOKUP.get()?;
 
+        /// # Safety
+        /// `address` is null or a function of the type `F`.
         unsafe fn typed<F>(address: *mut c_void) -> Option<F> {
+            // SAFETY: a function pointer is an address.
             (!address.is_null()).then(|| unsafe { std::mem::transmute_copy(&address) })
         }
+        // SAFETY: each field has the type that the OpenMP specification gives its function.
         unsafe {
             let find = |name: &CStr| lookup(name.as_ptr());
             let get_callback: unsafe extern "C" fn(i32, *mut *mut c_void) -> i32 =
@@ -152,6 +160,7 @@ impl Tool {
             libc::atexit(on_exit);
             // The numbers are those of `ompt_callbacks_t`.
             Some(Self {
+                openmp,
                 task_data: typed(find(c"ompt_get_task_data"))?,
                 target_task_data: typed(find(c"ompt_get_target_task_data"))?,
                 target: typed(callback(8)),
@@ -177,6 +186,7 @@ impl Tool {
         {
             let started =
                 (0..).zip(&self.is_initialized).filter(|(_, flag)| flag.load(Ordering::Relaxed));
+            // SAFETY: the tool has seen each of these devices start.
             started.for_each(|(number, _)| unsafe { finalize(number) });
         }
     }
@@ -190,6 +200,9 @@ impl Tool {
             return;
         }
         let number = context.device.number() as i32;
+        let [target_data, operation_id, return_address] = context.notes;
+        let region =
+            &Region { target_data, operation_id, return_address, is_nowait: context.is_nowait };
         match (event, self.initialize, self.load, self.unload) {
             (Event::DeviceStarted, initialize, ..) => {
                 self.is_initialized[number as usize].store(true, Ordering::Relaxed);
@@ -197,41 +210,42 @@ impl Tool {
                 let kind =
                     CString::new(context.device.info().arch.clone()).unwrap_or_default().into_raw();
                 let handle = std::ptr::from_ref(context.device).cast();
+                // SAFETY: the string and the device last as long as the process.
                 initialize.inspect(|initialize| unsafe {
                     initialize(number, kind, handle, no_device_entry_points, null())
                 });
             }
+            // SAFETY: the image outlives the call.
             (&Event::ImageLoaded { id, image, .. }, _, Some(load), _) => unsafe {
                 load(number, null(), -1, usize::MAX, image.len(), image.as_ptr(), usize::MAX, id);
             },
+            // SAFETY: it takes only numbers.
             (&Event::ImageUnloaded { id }, .., Some(unload)) => unsafe { unload(number, id) },
-            (&Event::Begin(activity), ..) => {
-                REGION.with(|region| self.activity(region, BEGIN, number, activity))
-            }
-            (&Event::End(activity), ..) => {
-                REGION.with(|region| self.activity(region, END, number, activity))
-            }
+            (&Event::Begin(activity), ..) => self.activity(region, BEGIN, number, activity),
+            (&Event::End(activity), ..) => self.activity(region, END, number, activity),
             _ => {}
         }
     }
 
-    fn activity(&self, region: &Region, endpoint: i32, number: i32, activity: Activity<'_>) {
+    fn activity(&self, region: &Region<'_>, endpoint: i32, number: i32, activity: Activity<'_>) {
         let data = |operation, from, to, bytes| {
             self.data_operation(region, endpoint, operation, from, to, bytes)
         };
-        let host = crate::process::openmp().device_count() as i32;
+        let host = self.openmp.device_count() as i32;
         match activity {
             Activity::Construct { kind, .. } => self.construct(region, endpoint, number, kind),
+            Activity::Fill(_) => {}
+            // SAFETY: the notes stay in place until the construct ends.
             Activity::Launch { requested_teams, .. } => unsafe {
                 if let Some(submit) = self.submit_emi {
                     submit(
                         endpoint,
-                        region.target_data.get(),
-                        region.operation_id.get(),
+                        region.target_data.as_ptr(),
+                        region.operation_id.as_ptr(),
                         requested_teams,
                     );
                 } else if let Some(submit) = self.submit.filter(|_| endpoint == BEGIN) {
-                    submit(*region.target_data.get(), self.new_id(), requested_teams);
+                    submit(*region.target_data.as_ptr(), self.new_id(), requested_teams);
                 }
             },
             Activity::Allocate(d) => {
@@ -253,46 +267,46 @@ impl Tool {
         }
     }
 
-    fn construct(&self, region: &Region, endpoint: i32, number: i32, kind: ConstructKind) {
+    fn construct(&self, region: &Region<'_>, endpoint: i32, number: i32, kind: ConstructKind) {
         let kind = match kind {
             ConstructKind::Target => 1,
             ConstructKind::EnterData => 2,
             ConstructKind::ExitData => 3,
             ConstructKind::Update => 4,
         };
-        let data = region.target_data.get();
+        // `ompt_target_nowait` and the kinds after it.
+        let kind = if region.is_nowait { kind + 8 } else { kind };
+        let data = region.target_data.as_ptr();
+        // SAFETY: the notes stay in place until the construct ends, and one thread has them at a time.
         unsafe {
             if endpoint == BEGIN {
-                region.return_address.set(return_address());
+                region.return_address.store(return_address() as u64, Ordering::Relaxed);
                 *data = if self.target_emi.is_some() { 0 } else { self.new_id() };
             }
-            let (task, code) = ((self.task_data)(), region.return_address.get());
+            let (task, code) = ((self.task_data)(), region.code());
             if let Some(target) = self.target_emi {
                 target(kind, endpoint, number, task, (self.target_task_data)(), data, code);
             } else if let Some(target) = self.target {
                 target(kind, endpoint, number, task, *data, code);
-            }
-            if endpoint == END {
-                region.return_address.set(0);
-                *data = 0;
             }
         }
     }
 
     fn data_operation(
         &self,
-        region: &Region,
+        region: &Region<'_>,
         endpoint: i32,
         operation: Operation,
         from: (usize, i32),
         to: (usize, i32),
         bytes: usize,
     ) {
-        let in_construct = region.return_address.get() != 0;
-        let code = || if in_construct { region.return_address.get() } else { return_address() };
+        let in_construct = region.code() != 0;
+        let code = || if in_construct { region.code() } else { return_address() };
         // The one callback of the older form comes when an allocation has its address.
         let is_due = endpoint == if operation == Operation::Allocate { END } else { BEGIN };
-        let (target, id) = (region.target_data.get(), region.operation_id.get());
+        let (target, id) = (region.target_data.as_ptr(), region.operation_id.as_ptr());
+        // SAFETY: the notes stay in place until the construct ends, and one thread has them at a time.
         unsafe {
             if let Some(data) = self.data_emi {
                 let task = if in_construct { (self.target_task_data)() } else { null_mut() };

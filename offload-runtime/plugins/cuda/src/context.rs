@@ -1,5 +1,6 @@
 //! A device's primary context, which the CUDA runtime and libraries such as cuBLAS share.
 
+use std::cell::Cell;
 use std::sync::{Arc, Mutex};
 
 use offload_plugin_api::{DeviceInfo, Error, ErrorKind, Result};
@@ -7,7 +8,6 @@ use offload_plugin_api::{DeviceInfo, Error, ErrorKind, Result};
 use crate::driver::api::*;
 use crate::driver::{Driver, call, ensure_not_forked};
 use crate::lock;
-use crate::stream::Stream;
 
 /// The variables that LLVM's runtime reads for the same purpose.
 const LIMITS: [(&str, u32); 2] = [
@@ -21,7 +21,8 @@ pub struct Context {
     pub handle: Handle,
     pub info: DeviceInfo,
     idle_streams: Mutex<Vec<Handle>>,
-    idle_events: Mutex<Vec<Handle>>,
+    /// Those without timing, and those with it.
+    idle_events: [Mutex<Vec<Handle>>; 2],
     /// Devices whose memory this one has tried to reach directly.
     tried_peers: Mutex<Vec<DeviceId>>,
 }
@@ -33,6 +34,16 @@ pub struct Current<'a> {
     displaced: Option<Handle>,
     _stays_on_its_thread: std::marker::PhantomData<*const ()>,
 }
+
+/// Calls between which the application cannot change the thread's context.
+#[derive(Clone, Copy)]
+struct Batch {
+    context: Handle,
+    /// What its first call displaced, once there has been one.
+    entered: Option<Option<Handle>>,
+}
+
+thread_local!(static BATCH: Cell<Option<Batch>> = const { Cell::new(None) });
 
 impl Context {
     pub fn open(driver: Arc<Driver>, device: DeviceId, info: DeviceInfo) -> Result<Self> {
@@ -48,9 +59,32 @@ impl Context {
 
     /// The application may change a thread's context at any time, so the driver is asked. One that
     /// it chose is put back afterwards; on a thread that had none, ours stays for the next call.
-    #[inline]
     pub fn enter(&self) -> Result<Current<'_>> {
         ensure_not_forked()?;
+        match BATCH.get().filter(|batch| batch.context == self.handle) {
+            None => return Ok(self.current(self.make_current()?)),
+            Some(batch @ Batch { entered: None, .. }) => {
+                BATCH.set(Some(Batch { entered: Some(self.make_current()?), ..batch }))
+            }
+            Some(_) => {}
+        }
+        Ok(self.current(None))
+    }
+
+    /// Enters the context at most once for all of `work`.
+    pub fn batch(&self, work: &mut dyn FnMut()) {
+        let outer = BATCH.replace(Some(Batch { context: self.handle, entered: None }));
+        work();
+        drop(self.current(BATCH.replace(outer).and_then(|batch| batch.entered?)));
+    }
+
+    fn current(&self, displaced: Option<Handle>) -> Current<'_> {
+        let driver = &self.driver;
+        Current { context: self, driver, displaced, _stays_on_its_thread: Default::default() }
+    }
+
+    /// Returns the context to put back.
+    fn make_current(&self) -> Result<Option<Handle>> {
         let (driver, mut found) = (&*self.driver, Handle::default());
         // SAFETY: the context is retained.
         unsafe {
@@ -59,8 +93,7 @@ impl Context {
                 call!(driver, cuCtxSetCurrent(self.handle))?;
             }
         }
-        let displaced = Some(found).filter(|&found| found != self.handle && !found.0.is_null());
-        Ok(Current { context: self, driver, displaced, _stays_on_its_thread: Default::default() })
+        Ok(Some(found).filter(|&found| found != self.handle && !found.0.is_null()))
     }
 
     /// For giving something back: once the driver is out of reach, there is nothing left to give.
@@ -80,9 +113,9 @@ impl Context {
     }
 
     /// Takes back an event. Streams may still wait for it: recording it again does not affect them.
-    pub fn return_event(&self, event: Handle) {
+    pub fn return_event(&self, event: Handle, is_timed: bool) {
         if ensure_not_forked().is_ok() {
-            lock(&self.idle_events).push(event);
+            lock(&self.idle_events[usize::from(is_timed)]).push(event);
         }
     }
 }
@@ -94,7 +127,7 @@ impl Drop for Context {
             for stream in lock(&self.idle_streams).drain(..) {
                 let _ = (driver.api.cuStreamDestroy_v2)(stream);
             }
-            for event in lock(&self.idle_events).drain(..) {
+            for event in self.idle_events.iter().flat_map(|idle| std::mem::take(&mut *lock(idle))) {
                 let _ = (driver.api.cuEventDestroy_v2)(event);
             }
             call!(driver, cuDevicePrimaryCtxRelease_v2(self.device))
@@ -132,24 +165,15 @@ impl Current<'_> {
         Ok(stream)
     }
 
-    pub fn take_event(&self) -> Result<Handle> {
-        let idle = lock(&self.context.idle_events).pop();
+    pub fn take_event(&self, is_timed: bool) -> Result<Handle> {
+        let idle = lock(&self.context.idle_events[usize::from(is_timed)]).pop();
+        let flags = if is_timed { 0 } else { CU_EVENT_DISABLE_TIMING };
         let mut event = idle.unwrap_or_default();
         if idle.is_none() {
             // SAFETY: the context is current.
-            unsafe { call!(self.driver, cuEventCreate(&mut event, CU_EVENT_DISABLE_TIMING)) }?;
+            unsafe { call!(self.driver, cuEventCreate(&mut event, flags)) }?;
         }
         Ok(event)
-    }
-
-    /// Runs commands to their end on a stream of their own, so that threads do not queue up behind
-    /// each other. Only the wait says that a copy from pageable memory has reached the device.
-    #[inline]
-    pub fn run<T>(&self, submit: impl FnOnce(Stream<'_>) -> Result<T>) -> Result<T> {
-        let stream = Stream { current: self, handle: self.take_stream()? };
-        let (submitted, waited) = (submit(stream), stream.synchronize());
-        self.context.return_stream(stream.handle);
-        submitted.and_then(|value| waited.map(|()| value))
     }
 
     /// Lets copies from `peer` bypass host memory, if the two are linked. They work either way.

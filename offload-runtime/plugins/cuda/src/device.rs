@@ -6,17 +6,18 @@ use std::sync::Arc;
 
 use offload_plugin_api::{
     Commands, Device, Direction, Image, Launch, LoadOptions, MemoryKind, NativeHandle, Pattern,
-    Program, Queue, Result,
+    Program, Queue, Result, Rows,
 };
 
 use crate::context::Context;
 use crate::driver::api::*;
 use crate::driver::call;
+use crate::kernel::Function;
 use crate::memory::Memory;
 use crate::pins;
 use crate::program::CudaProgram;
+use crate::queue::CudaQueue;
 use crate::rpc::Serving;
-use crate::stream::CudaQueue;
 
 pub struct CudaDevice {
     context: Arc<Context>,
@@ -38,25 +39,39 @@ impl Commands for CudaDevice {
         from: *const u8,
         bytes: usize,
     ) -> Result<()> {
-        // SAFETY: the caller's promise.
+        // SAFETY: both ranges stay valid until the copy ends.
         self.context.enter()?.run(|stream| unsafe { stream.copy(direction, to, from, bytes) })
     }
 
+    unsafe fn copy_rows(
+        &self,
+        direction: Direction,
+        to: *mut u8,
+        from: *const u8,
+        rows: Rows,
+    ) -> Result<()> {
+        // SAFETY: the rows stay valid until the copy ends.
+        self.context.enter()?.run(|stream| unsafe { stream.copy_rows(direction, to, from, rows) })
+    }
+
     unsafe fn fill(&self, to: *mut u8, pattern: Pattern, count: usize) -> Result<()> {
-        // SAFETY: the caller's promise.
+        // SAFETY: the range is aligned, and stays valid until the fill ends.
         self.context.enter()?.run(|stream| unsafe { stream.fill(to, pattern, count) })
     }
 
     unsafe fn launch(&self, kernel: *mut c_void, launch: &Launch<'_>) -> Result<()> {
-        // SAFETY: the caller's promise.
-        let serving = self.context.enter()?.run(|stream| unsafe { stream.launch(kernel, launch) });
+        // SAFETY: the handle is one of our kernels, and these are its arguments.
+        let serving = self
+            .context
+            .enter()?
+            .run(|stream| unsafe { Function::at(kernel).launch(stream, launch) });
         serving.map(|serving| serving.map_or((), Serving::finish))
     }
 }
 
 impl Device for CudaDevice {
     unsafe fn load(&self, image: Image<'_>, options: &LoadOptions) -> Result<Box<dyn Program>> {
-        // SAFETY: the caller's promise.
+        // SAFETY: the image's constructors and destructors may run.
         Ok(Box::new(unsafe { CudaProgram::load(&self.context, image.bytes(), options) }?))
     }
 
@@ -65,12 +80,16 @@ impl Device for CudaDevice {
     }
 
     unsafe fn free(&self, kind: MemoryKind, address: *mut u8) -> Result<()> {
-        // SAFETY: the caller's promise.
+        // SAFETY: `allocate` made the block, and nothing uses it.
         unsafe { self.memory.free(kind, address) }
     }
 
     fn create_queue(&self) -> Result<Option<Box<dyn Queue>>> {
         Ok(Some(Box::new(CudaQueue::new(&self.context)?)))
+    }
+
+    fn batch(&self, work: &mut dyn FnMut()) {
+        self.context.batch(work);
     }
 
     unsafe fn copy_from(
@@ -83,19 +102,19 @@ impl Device for CudaDevice {
         let (current, to, from) = (self.context.enter()?, to as Address, from as Address);
         let (ours, theirs) = (self.context.handle, source.context.handle);
         current.reach_for(&source.context);
-        // SAFETY: the caller's promise.
+        // SAFETY: each range is valid on its device, and `run` waits for the copy.
         current.run(|stream| unsafe {
             call!(current.driver, cuMemcpyPeerAsync(to, ours, from, theirs, bytes, stream.handle))
         })
     }
 
     unsafe fn pin(&self, host: *mut u8, bytes: usize) -> Result<*mut u8> {
-        // SAFETY: the caller's promise.
+        // SAFETY: the range stays valid until it is unpinned.
         unsafe { pins::pin(&self.context, host, bytes) }
     }
 
     unsafe fn unpin(&self, host: *mut u8) -> Result<()> {
-        // SAFETY: the caller's promise.
+        // SAFETY: no command uses the range.
         unsafe { pins::unpin(host) }
     }
 

@@ -11,6 +11,7 @@ use crate::context::Current;
 use crate::driver::api::*;
 use crate::driver::{Driver, call};
 use crate::rpc::{Server, Serving};
+use crate::stream::Stream;
 
 const INLINE_ARGS: usize = 32;
 
@@ -66,6 +67,13 @@ impl Function {
         }))
     }
 
+    /// # Safety
+    /// `kernel` is the handle of a kernel whose program lives for `'a`.
+    pub unsafe fn at<'a>(kernel: *mut c_void) -> &'a Self {
+        // SAFETY: a handle is the address of a `Function` that its program owns.
+        unsafe { &*kernel.cast() }
+    }
+
     /// If the kernel may call the host, it returns what must be kept until its end is seen.
     ///
     /// # Safety
@@ -73,8 +81,7 @@ impl Function {
     #[inline]
     pub unsafe fn launch(
         &self,
-        current: &Current<'_>,
-        stream: Handle,
+        Stream { current, handle: stream }: Stream<'_>,
         launch: &Launch<'_>,
     ) -> Result<Option<Serving>> {
         let args = launch.args();
@@ -87,7 +94,7 @@ impl Function {
         let serving = self.server.as_deref().map(Server::serve).transpose()?;
         let ([gx, gy, gz], [bx, by, bz]) = (launch.groups, launch.threads);
         let (driver, shared) = (current.driver, launch.shared_bytes);
-        // SAFETY: the caller's promise. The driver copies the arguments before it returns.
+        // SAFETY: the kernel takes these arguments. The driver copies the arguments before it returns.
         let submit = |each, extra| unsafe {
             let run = driver.api.cuLaunchKernel;
             run(self.handle, gx, gy, gz, bx, by, bz, shared, stream, each, extra)

@@ -13,6 +13,7 @@ mod pins;
 mod plugin;
 mod process;
 mod program;
+mod queue;
 mod rpc;
 mod stream;
 

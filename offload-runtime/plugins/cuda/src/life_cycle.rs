@@ -7,7 +7,7 @@
 use std::ffi::CStr;
 use std::sync::{Arc, Mutex};
 
-use offload_plugin_api::{Direction, Error, ErrorKind, Launch, LoadOptions, Result};
+use offload_plugin_api::{Direction, Error, ErrorKind, Launch, Result};
 
 use crate::context::Current;
 use crate::driver::api::*;
@@ -72,26 +72,36 @@ pub extern "C" fn end_all() {
     }
 }
 
-/// Runs the constructors, and notes the destructors.
-///
-/// # Safety
-/// Both are safe to run.
-pub unsafe fn begin(
-    current: &Current<'_>,
-    module: &Arc<Module>,
-    server: &Option<Arc<Server>>,
-    code: Code<'_>,
-    options: &LoadOptions,
-) -> Result<()> {
-    let destructors = Calls::find(current, module, server, code, Phase::Destroy)?;
-    if let Some(constructors) = Calls::find(current, module, server, code, Phase::Construct)? {
-        introduce_device(current, module, options)?;
-        // SAFETY: the caller's promise.
-        unsafe { constructors.run(current) }
-            .map_err(|error| error.context("cannot run the image's constructors"))?;
+/// An image's constructors and destructors, before the first have run.
+pub struct LifeCycle {
+    constructors: Option<Calls>,
+    destructors: Option<Calls>,
+}
+
+impl LifeCycle {
+    pub fn find(
+        current: &Current<'_>,
+        module: &Arc<Module>,
+        server: &Option<Arc<Server>>,
+        code: Code<'_>,
+    ) -> Result<Self> {
+        let find = |phase| Calls::find(current, module, server, code, phase);
+        Ok(Self { constructors: find(Phase::Construct)?, destructors: find(Phase::Destroy)? })
     }
-    lock(&PENDING).extend(destructors);
-    Ok(())
+
+    /// Runs the constructors, and notes the destructors.
+    ///
+    /// # Safety
+    /// Both are safe to run.
+    pub unsafe fn construct(self) -> Result<()> {
+        if let Some(constructors) = self.constructors {
+            // SAFETY: this function's contract lets them run.
+            unsafe { constructors.run(&constructors.module.context.enter()?) }
+                .map_err(|error| error.context("cannot run the image's constructors"))?;
+        }
+        lock(&PENDING).extend(self.destructors);
+        Ok(())
+    }
 }
 
 /// Runs the module's destructors, unless they have run.
@@ -101,21 +111,6 @@ pub fn end(module: &Arc<Module>) {
         let calls = lock(&PENDING).extract_if(.., is_ours).next();
         calls.iter().for_each(Calls::destroy);
     }
-}
-
-/// An OpenMP runtime fills in the device environment after the load, which is too late for a
-/// constructor that asks where it runs. The count of devices is a lower bound until then.
-fn introduce_device(current: &Current<'_>, module: &Module, options: &LoadOptions) -> Result<()> {
-    let Some(global) = module.global(current, c"__omp_rtl_device_environment")? else {
-        return Ok(());
-    };
-    let (number, clock_hz) = (options.device_number, current.context.info.clock_hz);
-    let fields = [0, number.saturating_add(1), number, 0, clock_hz as u32, (clock_hz >> 32) as u32];
-    let bytes = global.bytes.min(size_of_val(&fields));
-    // SAFETY: both sides are large enough.
-    current.run(|stream| unsafe {
-        stream.copy(Direction::ToDevice, global.address, fields.as_ptr().cast(), bytes)
-    })
 }
 
 impl Calls {
@@ -152,13 +147,15 @@ impl Calls {
 
     /// Nobody is left to tell of a failure, and a fault shows in the device's next command.
     fn destroy(&self) {
-        // SAFETY: the promise made to `begin`.
+        // SAFETY: `construct` noted them, and so they may run.
         let _ = self.module.context.release(|current| unsafe { self.run(current) });
     }
 
+    /// # Safety
+    /// The functions are safe to run.
     unsafe fn run(&self, current: &Current<'_>) -> Result<()> {
         let (mut array, bytes) = (0, self.sources.len() * WORD);
-        // SAFETY: the caller's promise; each copy is of one word, and all end before the free.
+        // SAFETY: the kernel takes no arguments; each copy is of one word, and all end before the free.
         unsafe {
             call!(current.driver, cuMemAlloc_v2(&mut array, bytes))?;
             let bounds = [array, array + bytes as Address];
@@ -170,7 +167,7 @@ impl Calls {
                     let value = std::ptr::from_ref(value).cast();
                     stream.copy(Direction::ToDevice, place as _, value, WORD)?;
                 }
-                self.kernel.launch(current, stream.handle, &Launch::new(&[]))
+                self.kernel.launch(stream, &Launch::new(&[]))
             });
             result
                 .map(|serving| serving.map_or((), Serving::finish))

@@ -93,7 +93,7 @@ impl Memory {
     pub unsafe fn free(&self, kind: MemoryKind, address: *mut u8) -> Result<()> {
         self.context.release(|current| {
             let unwanted = lock(&self.cache).put(kind, address as usize);
-            // SAFETY: the caller's promise, now or when it freed the older ones.
+            // SAFETY: these blocks were given back, now or earlier.
             unsafe { free_blocks(current, &unwanted) }
         })
     }
@@ -144,7 +144,7 @@ fn new_block(
 /// # Safety
 /// The blocks are of this context, and nothing uses them.
 unsafe fn free_blocks(current: &Current<'_>, blocks: &[Block]) -> Result<()> {
-    // SAFETY: the caller's promise.
+    // SAFETY: each block goes to the function that matches its kind, and is unused.
     let free = |block: &Block| unsafe {
         match block.kind {
             MemoryKind::Pinned => call!(current.driver, cuMemFreeHost(block.address as _)),

@@ -33,7 +33,7 @@ pub unsafe fn pin(context: &Arc<Context>, host: *mut u8, bytes: usize) -> Result
         unsafe { call!(driver, cuMemHostGetDevicePointer_v2(&mut address, host, 0)) }
             .map(|()| address as *mut u8)
     };
-    // SAFETY: the caller's promise.
+    // SAFETY: the range stays valid until `unpin` unregisters it.
     let owner = match unsafe { (driver.api.cuMemHostRegister_v2)(host.cast(), bytes, FLAGS) } {
         CUDA_SUCCESS => Some(context.clone()),
         CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED if address_of(bytes - 1).is_ok() => None,
@@ -68,7 +68,7 @@ pub unsafe fn unpin(host: *mut u8) -> Result<()> {
     if pins[index].count == 0
         && let Some(owner) = pins.swap_remove(index).owner
     {
-        // SAFETY: the caller's promise; and this was the last pin.
+        // SAFETY: this was the last pin, so no command uses the range.
         return owner
             .release(|current| unsafe { call!(current.driver, cuMemHostUnregister(host.cast())) });
     }

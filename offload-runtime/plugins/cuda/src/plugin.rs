@@ -12,6 +12,10 @@ use crate::driver::{Driver, call, no_gpu};
 use crate::image::{Code, TRIPLE};
 use crate::process;
 
+const NVIDIA: u32 = 0x10DE;
+/// As OpenMP numbers foreign runtimes.
+const CUDA_DRIVER: u32 = 2;
+
 pub struct CudaPlugin {
     driver: Arc<Driver>,
     ids: Vec<DeviceId>,
@@ -78,6 +82,7 @@ fn describe(driver: &Driver, ordinal: c_int) -> Result<(DeviceId, DeviceInfo)> {
     let major = ask(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?;
     info.arch = format!("sm_{major}{}", ask(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?);
     info.triple = TRIPLE.into();
+    (info.vendor_id, info.native_api) = (NVIDIA, CUDA_DRIVER);
     info.accesses_host_memory = ask(CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS)? != 0;
     info.memory_bytes = memory_bytes as u64;
     // Kernels read `%globaltimer`, which counts nanoseconds.

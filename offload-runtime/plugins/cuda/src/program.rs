@@ -9,13 +9,15 @@ use offload_plugin_api::{Error, ErrorKind, Global, Kernel, LoadOptions, Program,
 use crate::context::Context;
 use crate::image::{Code, not_found};
 use crate::kernel::Function;
+use crate::life_cycle::{self, LifeCycle};
+use crate::lock;
 use crate::module::Module;
 use crate::rpc::Server;
-use crate::{life_cycle, lock};
 
 pub struct CudaProgram {
     module: Arc<Module>,
     server: Option<Arc<Server>>,
+    unstarted: Mutex<Option<LifeCycle>>,
     /// Boxed, since their addresses are the kernels' handles.
     functions: Mutex<BTreeMap<CString, Box<Function>>>,
 }
@@ -36,9 +38,13 @@ impl CudaProgram {
         let module = Module::load(context, code).map_err(|error| error.context(code))?;
         let (module, current) = (Arc::new(module), context.enter()?);
         let server = Server::connect(&current, &module, code)?.map(Arc::new);
-        // SAFETY: the caller's promise.
-        unsafe { life_cycle::begin(&current, &module, &server, code, options) }?;
-        Ok(Self { module, server, functions: Mutex::default() })
+        let unstarted = Mutex::new(Some(LifeCycle::find(&current, &module, &server, code)?));
+        let program = Self { module, server, unstarted, functions: Mutex::default() };
+        if !options.defers_constructors {
+            // SAFETY: both functions have the same contract.
+            unsafe { program.construct() }?;
+        }
+        Ok(program)
     }
 }
 
@@ -58,6 +64,12 @@ impl Program for CudaProgram {
     fn global(&self, name: &CStr) -> Result<Global> {
         let found = self.module.global(&self.module.context.enter()?, name)?;
         found.ok_or_else(|| not_found("variable", name))
+    }
+
+    unsafe fn construct(&self) -> Result<()> {
+        let unstarted = lock(&self.unstarted).take();
+        // SAFETY: both functions have the same contract.
+        unstarted.map_or(Ok(()), |life_cycle| unsafe { life_cycle.construct() })
     }
 }
 

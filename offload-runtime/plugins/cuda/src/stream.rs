@@ -1,21 +1,13 @@
-//! Commands on a stream, and the queues and events made of streams.
+//! Commands on a stream.
 
-use std::any::Any;
-use std::ffi::c_void;
-use std::sync::{Arc, Mutex};
+use offload_plugin_api::{Direction, Error, ErrorKind, Pattern, Result, Rows};
 
-use offload_plugin_api::{
-    Commands, Direction, Error, ErrorKind, Event, Launch, Pattern, Queue, Result,
-};
-
-use crate::context::{Context, Current};
+use crate::context::Current;
 use crate::driver::api::*;
 use crate::driver::call;
-use crate::kernel::Function;
-use crate::lock;
-use crate::rpc::Serving;
 
-/// A stream whose context is current. Its unsafe methods are those of [`Commands`].
+/// A stream whose context is current. Its unsafe methods have the contracts of
+/// [`Commands`](offload_plugin_api::Commands).
 #[derive(Clone, Copy)]
 pub struct Stream<'a> {
     pub current: &'a Current<'a>,
@@ -33,7 +25,7 @@ impl Stream<'_> {
     ) -> Result<()> {
         let (driver, stream) = (self.current.driver, self.handle);
         let (to_address, from_address) = (to as Address, from as Address);
-        // SAFETY: the caller's promise.
+        // SAFETY: both ranges stay valid until the copy ends.
         unsafe {
             match direction {
                 Direction::ToDevice => {
@@ -51,7 +43,7 @@ impl Stream<'_> {
 
     pub unsafe fn fill(self, to: *mut u8, pattern: Pattern, count: usize) -> Result<()> {
         let (driver, stream, to) = (self.current.driver, self.handle, to as Address);
-        // SAFETY: the caller's promise.
+        // SAFETY: the range is aligned, and stays valid until the fill ends.
         unsafe {
             match pattern {
                 Pattern::U8(value) => call!(driver, cuMemsetD8Async(to, value, count, stream)),
@@ -61,14 +53,25 @@ impl Stream<'_> {
         }
     }
 
-    #[inline]
-    pub unsafe fn launch(
+    pub unsafe fn copy_rows(
         self,
-        kernel: *mut c_void,
-        launch: &Launch<'_>,
-    ) -> Result<Option<Serving>> {
-        // SAFETY: the caller's promise; and a kernel's handle points to its `Function`.
-        unsafe { (*kernel.cast::<Function>()).launch(self.current, self.handle, launch) }
+        direction: Direction,
+        to: *mut u8,
+        from: *const u8,
+        rows: Rows,
+    ) -> Result<()> {
+        // The driver states its largest pitch as an `int`, and that is the largest one.
+        if rows.to_pitch.max(rows.from_pitch) > i32::MAX as usize {
+            return Err(Error::new(ErrorKind::Unsupported, "the rows are too far apart"));
+        }
+        let copy = Copy2D {
+            from: Plane::new(direction == Direction::ToDevice, from as usize, rows.from_pitch),
+            to: Plane::new(direction == Direction::ToHost, to as usize, rows.to_pitch),
+            row_bytes: rows.row_bytes,
+            rows: rows.count,
+        };
+        // SAFETY: the rows stay valid until the copy ends.
+        unsafe { call!(self.current.driver, cuMemcpy2DAsync_v2(&copy, self.handle)) }
     }
 
     #[inline]
@@ -78,113 +81,14 @@ impl Stream<'_> {
     }
 }
 
-pub struct CudaQueue {
-    context: Arc<Context>,
-    stream: Handle,
-    /// For the launches since the last wait that may call the host, one for each module.
-    serving: Mutex<Vec<Serving>>,
-}
-
-impl CudaQueue {
-    pub fn new(context: &Arc<Context>) -> Result<Self> {
-        let stream = context.enter()?.take_stream()?;
-        Ok(Self { context: context.clone(), stream, serving: Mutex::default() })
-    }
-
+impl Current<'_> {
+    /// Runs commands to their end on a stream of their own, so that threads do not queue up behind
+    /// each other. Only the wait says that a copy from pageable memory has reached the device.
     #[inline]
-    fn submit<T>(&self, work: impl FnOnce(Stream<'_>) -> Result<T>) -> Result<T> {
-        work(Stream { current: &self.context.enter()?, handle: self.stream })
-    }
-}
-
-impl Commands for CudaQueue {
-    unsafe fn copy(
-        &self,
-        direction: Direction,
-        to: *mut u8,
-        from: *const u8,
-        bytes: usize,
-    ) -> Result<()> {
-        // SAFETY: the caller's promise.
-        self.submit(|stream| unsafe { stream.copy(direction, to, from, bytes) })
-    }
-
-    unsafe fn fill(&self, to: *mut u8, pattern: Pattern, count: usize) -> Result<()> {
-        // SAFETY: the caller's promise.
-        self.submit(|stream| unsafe { stream.fill(to, pattern, count) })
-    }
-
-    unsafe fn launch(&self, kernel: *mut c_void, launch: &Launch<'_>) -> Result<()> {
-        // SAFETY: the caller's promise.
-        let serving = self.submit(|stream| unsafe { stream.launch(kernel, launch) })?;
-        if let Some(serving) = serving {
-            let mut all = lock(&self.serving);
-            all.retain(|other| *other != serving);
-            all.push(serving);
-        }
-        Ok(())
-    }
-}
-
-impl Queue for CudaQueue {
-    fn synchronize(&self) -> Result<()> {
-        self.submit(|stream| {
-            let serving = std::mem::take(&mut *lock(&self.serving));
-            stream.synchronize().map(|()| serving.into_iter().for_each(Serving::finish))
-        })
-    }
-
-    fn record(&self) -> Result<Box<dyn Event>> {
-        let current = self.context.enter()?;
-        let event = CudaEvent { handle: current.take_event()?, context: self.context.clone() };
-        // SAFETY: both belong to the current context.
-        unsafe { call!(current.driver, cuEventRecord(event.handle, self.stream)) }?;
-        Ok(Box::new(event))
-    }
-
-    fn wait(&self, event: &dyn Event) -> Result<()> {
-        let foreign = || Error::new(ErrorKind::InvalidArgument, "the event is not CUDA's");
-        let event = (event as &dyn Any).downcast_ref::<CudaEvent>().ok_or_else(foreign)?;
-        let current = self.context.enter()?;
-        // SAFETY: both are alive.
-        unsafe { call!(current.driver, cuStreamWaitEvent(self.stream, event.handle, 0)) }
-    }
-
-    fn native_handle(&self) -> *mut c_void {
-        self.stream.0
-    }
-}
-
-impl Drop for CudaQueue {
-    fn drop(&mut self) {
-        self.context.return_stream(self.stream);
-    }
-}
-
-struct CudaEvent {
-    context: Arc<Context>,
-    handle: Handle,
-}
-
-impl Event for CudaEvent {
-    fn synchronize(&self) -> Result<()> {
-        let current = self.context.enter()?;
-        // SAFETY: the event is alive.
-        unsafe { call!(current.driver, cuEventSynchronize(self.handle)) }
-    }
-
-    fn is_reached(&self) -> Result<bool> {
-        let current = self.context.enter()?;
-        // SAFETY: the event is alive.
-        match unsafe { (current.driver.api.cuEventQuery)(self.handle) } {
-            CUDA_ERROR_NOT_READY => Ok(false),
-            status => current.driver.check("cuEventQuery", status).map(|()| true),
-        }
-    }
-}
-
-impl Drop for CudaEvent {
-    fn drop(&mut self) {
-        self.context.return_event(self.handle);
+    pub fn run<T>(&self, submit: impl FnOnce(Stream<'_>) -> Result<T>) -> Result<T> {
+        let stream = Stream { current: self, handle: self.take_stream()? };
+        let (submitted, waited) = (submit(stream), stream.synchronize());
+        self.context.return_stream(stream.handle);
+        submitted.and_then(|value| waited.map(|()| value))
     }
 }

@@ -4,6 +4,7 @@ use std::any::Any;
 use std::ffi::c_void;
 use std::sync::{Arc, OnceLock, mpsc};
 use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
 
 use offload_plugin_api::{
     Commands, Direction, Error, ErrorKind, Event, Launch, Pattern, Queue, Result,
@@ -23,7 +24,7 @@ pub struct HostQueue {
 }
 
 #[derive(Clone, Default)]
-struct HostEvent(Arc<OnceLock<()>>);
+struct HostEvent(Arc<OnceLock<Instant>>);
 
 impl HostQueue {
     pub fn start() -> Result<Self> {
@@ -81,15 +82,27 @@ impl Queue for HostQueue {
     fn record(&self) -> Result<Box<dyn Event>> {
         let event = HostEvent::default();
         let reached = event.clone();
-        self.submit(move || _ = reached.0.set(()))?;
+        self.submit(move || _ = reached.0.set(Instant::now()))?;
         Ok(Box::new(event))
     }
 
-    fn wait(&self, event: &dyn Event) -> Result<()> {
-        let foreign = || Error::new(ErrorKind::InvalidArgument, "the event is not a host device's");
-        let event = (event as &dyn Any).downcast_ref::<HostEvent>().ok_or_else(foreign)?.clone();
-        self.submit(move || *event.0.wait())
+    fn record_timed(&self) -> Result<Box<dyn Event>> {
+        self.record()
     }
+
+    fn wait(&self, event: &dyn Event) -> Result<()> {
+        let event = own(event)?.clone();
+        self.submit(move || _ = event.0.wait())
+    }
+
+    fn call(&self, function: Box<dyn FnOnce() + Send>) -> Result<()> {
+        self.submit(function)
+    }
+}
+
+fn own(event: &dyn Event) -> Result<&HostEvent> {
+    let foreign = || Error::new(ErrorKind::InvalidArgument, "the event is not a host device's");
+    (event as &dyn Any).downcast_ref().ok_or_else(foreign)
 }
 
 impl Drop for HostQueue {
@@ -109,5 +122,9 @@ impl Event for HostEvent {
 
     fn is_reached(&self) -> Result<bool> {
         Ok(self.0.get().is_some())
+    }
+
+    fn elapsed_since(&self, start: &dyn Event) -> Result<Duration> {
+        Ok(*self.0.wait() - *own(start)?.0.wait())
     }
 }

@@ -26,8 +26,10 @@ fn start() -> Arc<StartedPlugin> {
 
 fn load(image: &[u8], number: u32) -> Result<(Arc<OpenDevice>, LoadedProgram)> {
     let device = OpenDevice::open(&start(), 0)?;
+    let mut options = offload_plugin_api::LoadOptions::default();
+    options.device_number = number;
     // SAFETY: the tests' images have no constructors.
-    let program = unsafe { LoadedProgram::load(&device, Image::new(image), number) }?;
+    let program = unsafe { LoadedProgram::load(&device, Image::new(image), options) }?;
     Ok((device, program))
 }
 

@@ -1,15 +1,19 @@
 //! Entering a construct: finding or making mappings, counting them, copying in and attaching.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use offload_plugin_api::abi::OFFLOAD_MAX_ALIGNMENT;
 use offload_plugin_api::{Direction, Error, Result};
 
-use super::Environment;
-use super::plan::{Link, LinkRule, MapType, Plan, Role, Section, Touched, TouchedSet};
-use super::table::{Mapping, Origin, Placement, Table};
+use super::DataEnvironment;
+use super::plan::{AttachRule, Attachment, Grip, Plan, Touched, TouchedSet};
+use super::table::{Placement, Table, UNCERTAIN};
+use super::transfer::{CALL_BYTES, Copies, QUICK_BYTES};
 use crate::invalid;
-use crate::openmp::observer::{Data, Event, Purpose};
+use crate::openmp::compiler_abi::MapType;
+use crate::openmp::mapping::{Data, Origin, Purpose, Role, Section};
+use crate::openmp::observer::Event;
 use crate::openmp::scope::Scope;
 use crate::sync::Waiter;
 
@@ -22,57 +26,163 @@ enum Obstacle {
     Illegal(Error),
 }
 
-impl Environment {
-    /// After an error, the table is as it was.
+impl DataEnvironment {
+    /// Counts the mappings, makes the missing ones, and submits their copies. In a queued scope the new
+    /// ones stay in flight until the plan is published. After an error, the table is as it was.
     ///
     /// # Safety
-    /// The sections are valid host memory, as far as their map types read it.
+    /// The sections are valid host memory, as far as their map types use it.
     #[inline]
-    pub unsafe fn enter(&self, scope: &Scope<'_>, plan: &mut Plan) -> Result<()> {
+    pub unsafe fn enter(&self, scope: &mut Scope<'_>, plan: &mut Plan) -> Result<()> {
         plan.restart();
         if plan.sections.is_empty() {
             return Ok(());
         }
-        if plan.any.contains(MapType::ALWAYS)
-            || !plan.enter_resident(&self.table.read(), scope.is_zero_copy)
-        {
-            // SAFETY: the caller's promise.
-            unsafe { self.enter_changing(scope, plan) }?;
+        let is_resident = !plan.any.contains(MapType::ALWAYS)
+            && plan.enter_resident(&self.table.read(), scope.is_zero_copy);
+        // SAFETY: all three functions have the same contract.
+        unsafe {
+            let entered = match is_resident {
+                true => plan.follow_arrivals(scope),
+                false => self.enter_changing(scope, plan)?,
+            };
+            if entered.is_err() {
+                let failure = scope.wait(entered);
+                return self.leave(scope, plan, failure);
+            }
         }
         if scope.observer.is_some() {
-            plan.report_entry(scope);
+            self.report_entry(scope, plan);
         }
         Ok(())
     }
 
-    unsafe fn enter_changing(&self, scope: &Scope<'_>, plan: &mut Plan) -> Result<()> {
-        let waiter = Waiter::default();
-        while !plan.reserve(&mut self.table.write(), scope.is_zero_copy)? {
-            waiter.wait();
+    /// After the outer error nothing has changed; after the inner one the plan must leave.
+    ///
+    /// # Safety
+    /// As for `enter`.
+    unsafe fn enter_changing(&self, scope: &mut Scope<'_>, plan: &mut Plan) -> Result<Result<()>> {
+        let (waiter, mut table) = (Waiter::default(), self.table.write());
+        while !plan.reserve(&mut table, scope.is_zero_copy)? {
+            drop(table);
+            self.make_way(&waiter);
+            table = self.table.write();
         }
-        // SAFETY: the caller's promise.
-        let result = unsafe { plan.populate(scope) };
-        plan.commit(&mut self.table.write(), result.is_ok());
-        if result.is_err() {
-            // SAFETY: what is freed has just left the table.
-            unsafe { self.undo_entry(scope, plan) };
+        let mut cost = plan.prepare(&table, Copies::OnEntry);
+        cost = cost.saturating_add(plan.attachments.len() * CALL_BYTES);
+        for Touched { placement, .. } in plan.touched.list.iter().filter(|it| it.is_new) {
+            let bytes = placement.data().bytes + usize::from(placement.padding);
+            scope.expect(bytes);
+            cost = cost.saturating_add(bytes);
         }
-        result
+        let held =
+            (cost <= QUICK_BYTES && scope.is_quick() && scope.try_to_lease()).then_some(table);
+        // SAFETY: both functions have the same contract.
+        let result =
+            plan.follow_arrivals(scope).and_then(|()| unsafe { self.populate(scope, plan) });
+        if result.is_ok() && !scope.is_queued() {
+            plan.publish_ended(&mut held.unwrap_or_else(|| self.table.write()));
+        }
+        Ok(result)
+    }
+
+    /// The part of an entry that takes time.
+    ///
+    /// # Safety
+    /// As for `enter`.
+    #[inline]
+    unsafe fn populate(&self, scope: &mut Scope<'_>, plan: &mut Plan) -> Result<()> {
+        // Item by item, which is the order that tools expect.
+        for section in &plan.sections {
+            let Some(touched) = plan.touched.list.get_mut(section.touched as usize) else {
+                continue;
+            };
+            let Touched { placement, is_new, .. } = touched;
+            if *is_new && placement.address == 0 {
+                placement.address = scope.allocate(placement.data(), placement.padding.into())?;
+            }
+            if Copies::OnEntry.include(section, touched) {
+                // SAFETY: the section is one of the plan's.
+                unsafe { self.copy_section(scope, Direction::ToDevice, section, touched) }?;
+            }
+        }
+        for (attachment, Touched { placement, .. }) in plan.due_attachments() {
+            let Attachment { at: host, bytes, pointee, .. } = *attachment;
+            let (name, address) = (plan.sections[pointee as usize].name, placement.translate(host));
+            let data =
+                Data { purpose: Purpose::Attachment, name, host, address, bytes: bytes as usize };
+            // SAFETY: the pointer lies in a mapping that stays until the plan lands.
+            unsafe {
+                scope.write_pointer(data, placement.address, plan.device_base(pointee as usize))
+            }?;
+        }
+        Ok(())
+    }
+
+    /// After the wait for an entry: lets others have its mappings.
+    pub fn publish_ended(&self, plan: &mut Plan) {
+        if plan.must_land {
+            plan.publish_ended(&mut self.table.write());
+        }
+    }
+
+    /// Before the wait for an entry: lets others have its new mappings as arriving ones. With
+    /// `copies_early` it keeps those that it copies back, for [`copy_early`](Self::copy_early).
+    pub fn publish_arriving(
+        &self,
+        scope: &mut Scope<'_>,
+        plan: &mut Plan,
+        copies_early: bool,
+    ) -> Result<()> {
+        if !plan.must_land {
+            return Ok(());
+        }
+        let is_kept = |touched: &Touched| copies_early && touched.any.contains(MapType::FROM);
+        let shares_any = plan.touched.list.iter().any(|it| it.is_new && !is_kept(it));
+        let arrival = if shares_any { scope.mark()? } else { None };
+        let mut table = self.table.write();
+        plan.ticket = arrival.map_or(0, |event| table.add_arrival(Arc::new(event)));
+        plan.publish(&mut table, is_kept);
+        for (attachment, holder) in plan.due_attachments() {
+            // Nobody sees a new holder without waiting for the write.
+            let value = plan.device_base(attachment.pointee as usize);
+            table.attach(
+                holder.key,
+                attachment.range(),
+                if holder.is_new { value } else { UNCERTAIN },
+            );
+        }
+        plan.has_uncertain = true;
+        if copies_early {
+            plan.prepare(&table, Copies::Early);
+            plan.is_copied_early = true;
+        }
+        Ok(())
+    }
+
+    /// Submits the copies back that need not wait for the construct's exit.
+    ///
+    /// # Safety
+    /// As for `enter`.
+    #[inline]
+    pub unsafe fn copy_early(&self, scope: &mut Scope<'_>, plan: &Plan) -> Result<()> {
+        // SAFETY: both functions have the same contract.
+        if plan.is_copied_early { unsafe { self.copy(scope, plan, Copies::Early) } } else { Ok(()) }
     }
 
     #[cold]
-    unsafe fn undo_entry(&self, scope: &Scope<'_>, plan: &mut Plan) {
-        for touched in plan
-            .touched
-            .list
-            .iter()
-            .filter(|touched| touched.is_settling && touched.placement.address != 0)
-        {
-            // SAFETY: the caller's promise. The first error is the one to report.
-            let _ =
-                unsafe { scope.free(touched.placement.data(), touched.placement.padding.into()) };
+    fn report_entry(&self, scope: &Scope<'_>, plan: &Plan) {
+        let is_counted = |it: &&Touched| it.amount() != 0 || it.placement.origin != Origin::Clause;
+        for touched in plan.touched.list.iter().filter(is_counted) {
+            scope.notify(|| Event::Entered {
+                mapping: self.describe(touched),
+                is_new: touched.is_new,
+            });
         }
-        let _ = self.abandon(scope, plan);
+        let is_unmapped = |it: &&Section| it.role == Role::Mapped && it.touched == Section::UNBOUND;
+        for section in plan.sections.iter().filter(is_unmapped) {
+            scope.notify(|| Event::Unmapped { section });
+        }
     }
 }
 
@@ -90,7 +200,7 @@ fn bind(
         Some((key, entry)) if section.fits(&entry.placement) => {
             if touched.bind(section, key, entry) { Ok(()) } else { Err(Obstacle::Busy) }
         }
-        Some((key, entry)) if entry.is_settling() && touched.position(key).is_none() => {
+        Some((key, entry)) if entry.occupancy.is_in_flight() && touched.position(key).is_none() => {
             Err(Obstacle::Busy)
         }
         Some((_, entry)) => Err(Obstacle::Illegal(extension(section, &entry.placement))),
@@ -126,69 +236,74 @@ impl Plan {
     fn enter_resident(&mut self, table: &Table, is_zero_copy: bool) -> bool {
         for section in &mut self.sections {
             if section.role == Role::LookupIfNew && !is_zero_copy {
-                section.touched = None;
+                section.touched = Section::UNBOUND;
             } else if bind(table, section, &mut self.touched, is_zero_copy).is_err() {
                 return false;
             }
         }
-        if self.links.iter().any(|link| self.must_attach(table, link, is_zero_copy)) {
+        if self.attachments.iter().any(|it| self.must_attach(table, it, is_zero_copy)) {
             return false;
         }
-        for touched in self.touched.list.iter_mut().filter(|touched| touched.amount != 0) {
+        for touched in self.touched.list.iter().filter(|touched| touched.amount() != 0) {
             if let Some(entry) = table.get(touched.key) {
-                touched.count =
-                    entry.count.fetch_add(touched.amount, Ordering::Relaxed) + touched.amount;
+                entry.count.fetch_add(touched.amount(), Ordering::Relaxed);
             }
         }
+        self.note_arrivals(table);
         true
     }
 
     #[inline]
-    fn must_attach(&self, table: &Table, link: &Link, is_zero_copy: bool) -> bool {
-        let section = &self.sections[link.pointer];
-        let holder = self.touched.of(section);
-        let Some(pointer) = holder.filter(|holder| holder.placement.holds(section.range())) else {
+    fn must_attach(&self, table: &Table, wish: &Attachment, is_zero_copy: bool) -> bool {
+        let holder = self.touched.of(&self.sections[wish.holder as usize]);
+        let Some(holder) = holder.filter(|holder| holder.placement.holds(wish.range())) else {
             return false;
         };
-        let is_new = match self.touched.of(&self.sections[link.pointee]) {
-            Some(pointee) => pointer.is_settling || pointee.is_settling,
-            None if is_zero_copy || link.rule == LinkRule::Always => {
-                return table.attachment(section.start) != Some(self.device_base(link.pointee));
-            }
-            None => return false,
-        };
-        is_new
-            || section.map_type.contains(MapType::ALWAYS)
-            || (link.rule != LinkRule::IfNew
-                && table.attachment(section.start) != Some(self.device_base(link.pointee)))
+        let differs = || table.attachment(wish.at) != Some(self.device_base(wish.pointee as usize));
+        match self.touched.of(&self.sections[wish.pointee as usize]) {
+            Some(pointee) if holder.is_new || pointee.is_new || wish.is_forced => true,
+            Some(_) => wish.rule != AttachRule::IfNew && differs(),
+            None => (is_zero_copy || wish.rule == AttachRule::Always) && differs(),
+        }
     }
 
-    /// Makes the missing mappings, counts all, and plans the copies. `false` to try again later.
+    #[inline]
+    pub(super) fn due_attachments(&self) -> impl Iterator<Item = (&Attachment, &Touched)> {
+        let due = self.attachments.iter().filter(|it| it.is_due);
+        due.filter_map(|it| Some((it, self.touched.of(&self.sections[it.holder as usize])?)))
+    }
+
+    /// Makes the missing mappings, and counts all. `false` to try again later.
+    #[inline]
     fn reserve(&mut self, table: &mut Table, is_zero_copy: bool) -> Result<bool> {
         self.restart();
+        if self.sections.len() > 256 {
+            table.reserve(self.sections.len(), self.attachments.len());
+        }
         if let Err(obstacle) = self.bind_or_create(table, is_zero_copy) {
-            for touched in self.touched.list.iter().filter(|touched| touched.is_settling) {
+            for touched in self.touched.list.iter().filter(|touched| touched.is_new) {
                 table.remove(touched.key);
             }
             return if let Obstacle::Illegal(error) = obstacle { Err(error) } else { Ok(false) };
         }
-        for touched in &mut self.touched.list {
+        for touched in &self.touched.list {
             if let Some(entry) = table.get_mut(touched.key) {
-                *entry.count.get_mut() += touched.amount;
-                touched.count = *entry.count.get_mut();
+                *entry.count.get_mut() += touched.amount();
             }
         }
-        self.plan_transfers(table, MapType::TO, false);
-        for index in 0..self.links.len() {
-            let link = self.links[index];
-            if self.must_attach(table, &link, is_zero_copy) {
-                self.pin(table, link.pointer);
-                self.attachments.push(link);
+        for index in 0..self.attachments.len() {
+            let wish = self.attachments[index];
+            if self.must_attach(table, &wish, is_zero_copy) {
+                self.keep(table, wish.holder as usize);
+                self.attachments[index].is_due = true;
             }
         }
+        self.note_arrivals(table);
+        self.must_land = true;
         Ok(true)
     }
 
+    #[inline]
     fn bind_or_create(&mut self, table: &mut Table, is_zero_copy: bool) -> Result<(), Obstacle> {
         // Pointers and lookups come last, to see what the other sections map.
         let may_create = |section: &Section| section.bytes != 0 && section.role == Role::Mapped;
@@ -209,113 +324,39 @@ impl Plan {
         for section in self.sections.iter_mut().filter(|section| !may_create(section)) {
             // A pointee follows its pointer, which is usually a local variable with no mapping.
             if section.role == Role::LookupIfNew && section.bytes == 0 && !is_pointer_mapped {
-                section.touched = None;
+                section.touched = Section::UNBOUND;
             } else {
                 bind(table, section, &mut self.touched, is_zero_copy)?;
-                is_pointer_mapped = section.touched.is_some();
+                is_pointer_mapped = section.touched != Section::UNBOUND;
             }
         }
         Ok(())
     }
 
-    /// The part of an entry that takes time.
-    unsafe fn populate(&mut self, scope: &Scope<'_>) -> Result<()> {
-        // Item by item, which is the order that tools expect.
-        let mut allocated = 0;
-        for index in 0..self.transfers.len() {
-            let transfer = self.transfers[index];
-            self.allocate_up_to(scope, &mut allocated, transfer.touched as usize + 1)?;
-            // SAFETY: the caller's promise.
-            unsafe { self.run(scope, &transfer) }?;
-        }
-        self.allocate_up_to(scope, &mut allocated, self.touched.list.len())?;
-        // SAFETY: the caller's promise.
-        unsafe {
-            for link in &self.attachments {
-                let pointer = &self.sections[link.pointer];
-                let data = Data {
-                    purpose: Purpose::Attachment,
-                    name: self.sections[link.pointee].name,
-                    host: pointer.start,
-                    address: self.device_base(link.pointer),
-                    bytes: pointer.bytes,
-                };
-                write_pointer(scope, data, self.device_base(link.pointee))?;
+    /// Gives the new mappings their addresses, and ends the flight of those that are not kept.
+    #[inline]
+    fn publish(&mut self, table: &mut Table, is_kept: impl Fn(&Touched) -> bool) {
+        for touched in self.touched.list.iter_mut().filter(|touched| touched.is_new) {
+            let Some(entry) = table.get_mut(touched.key) else { continue };
+            (entry.placement.address, entry.placement.ticket) =
+                (touched.placement.address, self.ticket);
+            if !is_kept(touched) {
+                entry.occupancy.set_in_flight(false);
+                touched.grip = Grip::None;
             }
         }
-        Ok(())
     }
 
     #[inline]
-    fn allocate_up_to(&mut self, scope: &Scope<'_>, done: &mut usize, end: usize) -> Result<()> {
-        while *done < end {
-            let Touched { placement, is_settling, .. } = &mut self.touched.list[*done];
-            if *is_settling {
-                placement.address = scope.allocate(placement.data(), placement.padding.into())?;
-            }
-            *done += 1;
+    fn publish_ended(&mut self, table: &mut Table) {
+        self.publish(table, |_| false);
+        for (attachment, holder) in self.due_attachments() {
+            table.attach(
+                holder.key,
+                attachment.range(),
+                self.device_base(attachment.pointee as usize),
+            );
         }
-        Ok(())
+        self.land(table, true);
     }
-
-    fn commit(&mut self, table: &mut Table, succeeded: bool) {
-        self.unpin_all(table);
-        for touched in self.touched.list.iter().filter(|touched| touched.is_settling) {
-            if !succeeded {
-                table.remove(touched.key);
-            } else if let Some(entry) = table.get_mut(touched.key) {
-                entry.placement.address = touched.placement.address;
-                entry.set_settling(false);
-            }
-        }
-        for link in self.attachments.iter().filter(|_| succeeded) {
-            let pointer = &self.sections[link.pointer];
-            if let Some(holder) = self.touched.of(pointer) {
-                table.attach(holder.key, pointer.range(), self.device_base(link.pointee));
-            }
-        }
-    }
-
-    #[cold]
-    fn report_entry(&self, scope: &Scope<'_>) {
-        for touched in self
-            .touched
-            .list
-            .iter()
-            .filter(|touched| touched.amount != 0 || touched.placement.origin != Origin::Clause)
-        {
-            let mapping = Mapping::new(&touched.placement, touched.count);
-            scope.notify(|| Event::Entered { mapping, is_new: touched.is_settling });
-        }
-        for section in self
-            .sections
-            .iter()
-            .filter(|section| section.role == Role::Mapped && section.touched.is_none())
-        {
-            scope.notify(|| Event::Unmapped { section });
-        }
-    }
-}
-
-/// Sets a pointer's device copy to `value`. A Fortran descriptor is a pointer followed by bounds,
-/// which are copied as they are.
-///
-/// # Safety
-/// Both ranges of `pointer` are valid, and at least a pointer long.
-pub unsafe fn write_pointer(scope: &Scope<'_>, pointer: Data, value: usize) -> Result<()> {
-    const WORD: usize = size_of::<usize>();
-    let Data { host, address, bytes, .. } = pointer;
-    // SAFETY: the caller's promise.
-    unsafe {
-        scope.transfer(
-            Direction::ToDevice,
-            Data { host: &raw const value as usize, bytes: WORD, ..pointer },
-        )?;
-        if bytes > WORD {
-            let bounds =
-                Data { host: host + WORD, address: address + WORD, bytes: bytes - WORD, ..pointer };
-            scope.transfer(Direction::ToDevice, bounds)?;
-        }
-    }
-    Ok(())
 }

@@ -5,24 +5,42 @@
 //! in that mapping.
 //!
 //! If all its data is present, that takes only the table's read lock. Otherwise it does its
-//! bookkeeping under the write lock, allocates and copies with no lock held, and takes the write
-//! lock again to finish. In between, mappings that it makes or removes are *settling*, and others
-//! that it copies are *pinned*. A construct that runs into those drops all that it has and tries
-//! again, so none ever waits while it holds something.
+//! bookkeeping under the write lock, submits with no lock held, and takes the write lock again to
+//! finish. In between, a mapping may be:
+//!
+//! - *in flight*: the construct is making or removing it, and has it alone;
+//! - *in use*: constructs copy to or from it, and nobody may remove it;
+//! - *arriving*: its upload is submitted. Others may use it, once their queues wait for that.
+//!
+//! A construct that runs into the first two drops all that it has and tries again, so none ever
+//! waits while it holds something.
 
 mod enter;
 mod exit;
+mod flight;
 mod plan;
 mod query;
 mod table;
 mod transfer;
 
-pub use self::enter::{padding_for, write_pointer};
-pub use self::plan::{Link, LinkRule, MapType, Plan, Role, Section};
-pub use self::table::{Mapping, Origin, Table};
+use std::sync::{Arc, Mutex};
+
+pub use self::enter::padding_for;
+pub use self::flight::Flight;
+pub use self::plan::{AttachRule, Attachment, Plan};
+pub use self::table::Table;
+use crate::Device;
 use crate::sync::ReadMostly;
 
-#[derive(Default)]
-pub struct Environment {
+pub struct DataEnvironment {
+    device: Device,
     pub(super) table: ReadMostly<Table>,
+    /// The `nowait` constructs that have not ended.
+    pub(super) flights: Mutex<Vec<Arc<Mutex<Flight>>>>,
+}
+
+impl DataEnvironment {
+    pub fn new(device: Device) -> Self {
+        Self { device, table: ReadMostly::default(), flights: Mutex::default() }
+    }
 }

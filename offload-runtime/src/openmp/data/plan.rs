@@ -4,82 +4,20 @@
 #![forbid(unsafe_code)]
 
 use std::ops::Range;
+use std::sync::Arc;
 
-use offload_plugin_api::{Direction, Error};
+use offload_plugin_api::Error;
+use offload_plugin_api::client::EventHandle;
 
-use super::table::{Entry, Key, ONE_DYNAMIC, ONE_HOLD, Origin, Placement, Table};
+use super::table::{Entry, Key, ONE_DYNAMIC, ONE_HOLD, Placement, Table};
 use crate::invalid;
-use crate::openmp::source::{Name, Variable};
+use crate::openmp::compiler_abi::MapType;
+use crate::openmp::mapping::{Origin, Role, Section};
 
-bitflags::bitflags! {
-    /// The map type of a list item, as the compiler encodes it. The top 16 bits name the structure
-    /// that an item is a member of; counting each mapping once makes them unnecessary.
-    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-    #[repr(transparent)]
-    pub struct MapType: u64 {
-        const TO = 0x1;
-        const FROM = 0x2;
-        const ALWAYS = 0x4;
-        const DELETE = 0x8;
-        const POINTER_AND_OBJECT = 0x10;
-        const TARGET_PARAM = 0x20;
-        const RETURN_PARAM = 0x40;
-        const PRIVATE = 0x80;
-        const LITERAL = 0x100;
-        const IMPLICIT = 0x200;
-        const CLOSE = 0x400;
-        const PRESENT = 0x1000;
-        const HOLD = 0x2000;
-        const ATTACH = 0x4000;
-        const NON_CONTIGUOUS = 0x1000_0000_0000;
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Role {
-    /// It is mapped if it is absent, and counted.
-    Mapped,
-    /// Only its device address is wanted, if it has one.
-    Lookup,
-    /// A lookup that matters only if the construct maps something anew.
-    LookupIfNew,
-}
-
-/// A contiguous piece of host memory that a construct names.
-#[derive(Clone, Copy, Debug)]
-pub struct Section {
-    pub start: usize,
-    pub bytes: usize,
-    pub base: usize,
-    pub map_type: MapType,
-    pub name: Name,
-    pub role: Role,
-    /// Its mapping's index in `Plan::touched`.
-    pub(super) touched: Option<u32>,
-}
+// A mapper makes one of each for an element, and the first touch of that memory is most of its cost.
+const _: () = assert!(size_of::<Section>() + size_of::<Attachment>() + size_of::<Touched>() <= 120);
 
 impl Section {
-    #[inline]
-    pub fn new(
-        role: Role,
-        start: usize,
-        bytes: usize,
-        base: usize,
-        map_type: MapType,
-        name: Name,
-    ) -> Self {
-        Self { start, bytes, base, map_type, name, role, touched: None }
-    }
-
-    #[inline]
-    pub(super) fn range(&self) -> Range<usize> {
-        self.start..self.start + self.bytes
-    }
-
-    pub fn variable(&self) -> Variable {
-        Variable { name: self.name, host: self.start, bytes: self.bytes }
-    }
-
     #[inline]
     pub(super) fn find<'t>(&self, table: &'t Table) -> Option<(Key, &'t Entry)> {
         if self.bytes == 0 { table.pointed_to(self.start) } else { table.first_in(self.range()) }
@@ -91,7 +29,7 @@ impl Section {
         placement.holds(self.range())
             || self.bytes == 0
             || self.role != Role::Mapped
-            || self.map_type.contains(MapType::IMPLICIT)
+            || self.has(MapType::IMPLICIT)
     }
 
     #[cold]
@@ -104,7 +42,7 @@ impl Section {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum LinkRule {
+pub enum AttachRule {
     /// Attach even if the pointee has no copy; then the pointer gets its host value.
     Always,
     IfMapped,
@@ -112,12 +50,39 @@ pub enum LinkRule {
     IfNew,
 }
 
-/// A wish that a pointer's copy point to a pointee's copy. Both are indexes of sections.
+/// A wish that a pointer's copy point to a pointee's copy.
 #[derive(Clone, Copy, Debug)]
-pub struct Link {
-    pub pointer: usize,
-    pub pointee: usize,
-    pub rule: LinkRule,
+pub struct Attachment {
+    /// The pointer's host address.
+    pub at: usize,
+    pub bytes: u32,
+    /// The index of a section that holds the pointer.
+    pub holder: u32,
+    /// The index of the section that it is to point to.
+    pub pointee: u32,
+    pub rule: AttachRule,
+    /// Write it even if it has that value.
+    pub is_forced: bool,
+    /// This construct writes it.
+    pub is_due: bool,
+}
+
+impl Attachment {
+    #[inline]
+    pub fn range(&self) -> Range<usize> {
+        self.at..self.at + self.bytes as usize
+    }
+}
+
+/// What a construct has of a mapping, beside a count.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) enum Grip {
+    #[default]
+    None,
+    InUse,
+    InFlight,
+    /// It has left the table, and its memory is the construct's to free.
+    Removed,
 }
 
 /// A mapping that the construct touches, copied out of the table for use without its lock.
@@ -125,15 +90,21 @@ pub struct Link {
 pub(super) struct Touched {
     pub key: Key,
     pub placement: Placement,
-    /// What the construct adds to the count on entry, and takes away on exit.
-    pub amount: u64,
-    /// The count after that.
-    pub count: u64,
-    /// The construct is making it, or removing it.
-    pub is_settling: bool,
-    pub is_pinned: bool,
-    pub is_deleted: bool,
+    pub grip: Grip,
+    /// The union of the map types of the sections in it.
+    pub any: MapType,
+    /// Which of its two counts the construct changes.
+    pub counts: [bool; 2],
+    pub is_new: bool,
     pub is_released: bool,
+}
+
+impl Touched {
+    /// What the construct adds to the count on entry, and takes away on exit.
+    #[inline]
+    pub fn amount(&self) -> u64 {
+        u64::from(self.counts[0]) * ONE_DYNAMIC + u64::from(self.counts[1]) * ONE_HOLD
+    }
 }
 
 /// The distinct mappings that a construct touches.
@@ -160,35 +131,33 @@ impl TouchedSet {
     }
 
     #[inline]
-    pub fn push(&mut self, key: Key, placement: Placement, is_settling: bool) -> usize {
+    pub fn push(&mut self, key: Key, placement: Placement, is_new: bool) -> usize {
         let (position, slot) = (self.list.len(), key.slot as usize);
         if position >= Self::SCANNED {
             if self.index.len() <= slot {
-                self.index.resize(slot + 1, 0);
+                self.index.resize((slot + 1).next_multiple_of(256), 0);
             }
             self.index[slot] = position as u32;
         }
-        let (is_pinned, is_deleted, is_released) = (false, false, false);
+        let (grip, any) = (if is_new { Grip::InFlight } else { Grip::None }, MapType::empty());
         self.list.push(Touched {
             key,
             placement,
-            amount: 0,
-            count: 0,
-            is_settling,
-            is_pinned,
-            is_deleted,
-            is_released,
+            grip,
+            any,
+            counts: [false; 2],
+            is_new,
+            is_released: false,
         });
         position
     }
 
-    /// Records that `section` lies in a mapping. `false` if another construct is still making or
-    /// removing that.
+    /// Records that `section` lies in a mapping. `false` if another construct has that in flight.
     #[inline]
     pub fn bind(&mut self, section: &mut Section, key: Key, entry: &Entry) -> bool {
         let position = match self.position(key) {
             Some(position) => *self.recent.insert(position),
-            None if entry.is_settling() => return false,
+            None if entry.occupancy.is_in_flight() => return false,
             None => self.push(key, entry.placement, false),
         };
         self.bind_at(section, position);
@@ -198,7 +167,7 @@ impl TouchedSet {
     /// Binds `section` without a search if it can, and otherwise unbinds it.
     #[inline]
     pub fn bind_to_recent(&mut self, section: &mut Section) -> bool {
-        section.touched = None;
+        section.touched = Section::UNBOUND;
         let holds =
             |&at: &usize| section.bytes != 0 && self.list[at].placement.holds(section.range());
         self.recent.filter(holds).map(|position| self.bind_at(section, position)).is_some()
@@ -206,70 +175,98 @@ impl TouchedSet {
 
     #[inline]
     pub fn bind_at(&mut self, section: &mut Section, position: usize) {
-        section.touched = Some(position as u32);
+        section.touched = position as u32;
         let touched = &mut self.list[position];
-        touched.amount |= match (
-            section.role,
-            touched.placement.origin,
-            section.map_type.contains(MapType::HOLD),
-        ) {
-            (Role::Mapped, Origin::Clause, false) => ONE_DYNAMIC,
-            (Role::Mapped, Origin::Clause | Origin::Association, true) => ONE_HOLD,
-            _ => 0,
-        };
-        touched.is_deleted |= section.map_type.contains(MapType::DELETE);
+        match (section.role, touched.placement.origin, section.has(MapType::HOLD)) {
+            (Role::Mapped, Origin::Clause, false) => touched.counts[0] = true,
+            (Role::Mapped, Origin::Clause | Origin::Association, true) => touched.counts[1] = true,
+            _ => {}
+        }
+        touched.any |= section.map_type;
     }
 
     #[inline]
     pub fn of(&self, section: &Section) -> Option<&Touched> {
-        Some(&self.list[section.touched? as usize])
+        self.list.get(section.touched as usize)
     }
-}
-
-/// A copy, planned before its device address may be known.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Transfer {
-    pub direction: Direction,
-    pub touched: u32,
-    pub start: usize,
-    pub bytes: usize,
-    pub name: Name,
 }
 
 #[derive(Default)]
 pub struct Plan {
     pub sections: Vec<Section>,
-    pub links: Vec<Link>,
+    pub attachments: Vec<Attachment>,
+    /// Sections that stand in for smaller ones within them. That is right only if each lies in one
+    /// mapping or in none.
+    pub covers: Vec<u32>,
     /// The union of the sections' map types.
     pub(super) any: MapType,
     pub(super) touched: TouchedSet,
-    pub(super) transfers: Vec<Transfer>,
-    /// The links whose pointers must be written.
-    pub(super) attachments: Vec<Link>,
+    /// The uploads of other constructs that this one's commands must follow.
+    pub(super) awaited: Vec<Arc<EventHandle>>,
+    /// That of its own arrival, or 0.
+    pub(super) ticket: u32,
+    /// It may have something in the table that must be put right after the next wait.
+    pub(super) must_land: bool,
+    /// It submitted copies back with its kernel.
+    pub(super) is_copied_early: bool,
+    /// It has attached pointers whose values the table does not have yet.
+    pub(super) has_uncertain: bool,
+}
+
+/// Growing copies the elements, but room that is never touched costs nothing.
+#[inline]
+fn push_roomily<T>(list: &mut Vec<T>, value: T) {
+    if list.len() == list.capacity() && (512..1 << 20).contains(&list.len()) {
+        list.reserve(7 * list.len());
+    }
+    list.push(value);
 }
 
 impl Plan {
     #[inline]
     pub fn clear(&mut self) {
         self.sections.clear();
-        self.links.clear();
+        self.attachments.clear();
+        self.covers.clear();
         self.any = MapType::empty();
     }
 
     #[inline]
     pub fn push(&mut self, section: Section) -> usize {
         self.any |= section.map_type;
-        self.sections.push(section);
+        push_roomily(&mut self.sections, section);
         self.sections.len() - 1
+    }
+
+    #[inline]
+    pub fn attach(&mut self, attachment: Attachment) {
+        push_roomily(&mut self.attachments, attachment);
     }
 
     /// Forgets an attempt at the table.
     #[inline]
     pub(super) fn restart(&mut self) {
         self.touched.list.clear();
+        self.touched.list.reserve(self.sections.len());
         self.touched.recent = None;
-        self.transfers.clear();
-        self.attachments.clear();
+        (self.must_land, self.is_copied_early, self.has_uncertain) = (false, false, false);
+    }
+
+    pub(super) fn is_in_the_way(&self) -> bool {
+        self.must_land
+            && self.touched.list.iter().any(|it| matches!(it.grip, Grip::InUse | Grip::InFlight))
+    }
+
+    /// Notes the arrivals of the mappings that it found.
+    #[inline]
+    pub(super) fn note_arrivals(&mut self, table: &Table) {
+        if table.has_arrivals() {
+            let mut tickets: Vec<_> =
+                self.touched.list.iter().map(|it| it.placement.ticket).collect();
+            tickets.sort_unstable();
+            tickets.dedup();
+            self.awaited.extend(tickets.into_iter().filter_map(|ticket| table.arrival(ticket)));
+        }
     }
 
     /// The device address of a section's base; its host address if the section has no copy.

@@ -4,28 +4,49 @@ use std::ops::Range;
 
 use offload_plugin_api::Result;
 
-use super::Environment;
-use super::plan::{Plan, Role};
-use super::table::{Mapping, Origin, Placement, Table};
+use super::DataEnvironment;
+use super::plan::Plan;
+use super::table::{Placement, Table};
 use crate::invalid;
-use crate::openmp::observer::Data;
+use crate::openmp::compiler_abi::{Name, Variable};
+use crate::openmp::mapping::{Data, Mapping, Origin, Role};
+use crate::openmp::observer::MappingList;
 use crate::openmp::scope::Scope;
-use crate::openmp::source::{Name, Variable};
 use crate::sync::{Waiter, WriteGuard};
 
-impl Environment {
-    /// The device address of a host address that lies in a mapping.
-    pub fn address_of(&self, host: usize) -> Option<usize> {
+impl MappingList for DataEnvironment {
+    fn mappings(&self) -> Vec<Mapping> {
+        let table = self.table.read();
+        let present = table.all_in(0..usize::MAX).filter(|(_, entry)| entry.is_present());
+        present.map(|(_, entry)| entry.mapping()).collect()
+    }
+}
+
+impl DataEnvironment {
+    /// The device address of a host address that lies in a mapping, once its data is there.
+    pub fn address_of(&self, host: usize) -> Result<Option<usize>> {
         let waiter = Waiter::default();
         loop {
             let table = self.table.read();
-            let (_, entry) = table.first_in(host..host.checked_add(1)?)?;
-            if !entry.is_settling() {
-                return Some(entry.placement.translate(host));
+            let Some((_, entry)) = table.first_in(host..host.saturating_add(1)) else {
+                return Ok(None);
+            };
+            if entry.is_present() {
+                let (address, arrival) =
+                    (entry.placement.translate(host), table.arrival(entry.placement.ticket));
+                drop(table);
+                return arrival.map_or(Ok(()), |event| event.synchronize()).map(|()| Some(address));
             }
             drop(table);
-            waiter.wait();
+            self.make_way(&waiter);
         }
+    }
+
+    /// Whether each of the plan's covers lies in one mapping or in none.
+    pub fn are_covers_whole(&self, plan: &Plan) -> bool {
+        let table = self.table.read();
+        let mut covers = plan.covers.iter().map(|&index| &plan.sections[index as usize]);
+        covers.all(|it| it.find(&table).is_none_or(|(_, entry)| entry.placement.holds(it.range())))
     }
 
     /// A mapping in which one of the plan's sections lies.
@@ -35,22 +56,16 @@ impl Environment {
         sections.find_map(|section| section.find(&table)).map(|(_, entry)| entry.placement.data())
     }
 
-    pub fn mappings(&self) -> Vec<Mapping> {
-        let table = self.table.read();
-        let settled = table.all_in(0..usize::MAX).filter(|(_, entry)| !entry.is_settling());
-        settled.map(|(_, entry)| entry.mapping()).collect()
-    }
-
     /// The table, once no construct is at work on a range.
     fn write_when_idle(&self, range: Range<usize>) -> WriteGuard<'_, Table> {
         let waiter = Waiter::default();
         loop {
             let table = self.table.write();
-            if table.all_in(range.clone()).all(|(_, entry)| entry.is_idle()) {
+            if table.all_in(range.clone()).all(|(_, entry)| entry.occupancy.is_idle()) {
                 return table;
             }
             drop(table);
-            waiter.wait();
+            self.make_way(&waiter);
         }
     }
 
@@ -92,18 +107,18 @@ impl Environment {
 
     /// Drops the mappings of host memory that is about to be unmapped, so that whatever comes to
     /// lie there next does not seem present.
-    pub fn forget_host_memory(&self, scope: &Scope<'_>, range: &Range<usize>) {
+    pub fn forget_host_memory(&self, scope: &mut Scope<'_>, range: &Range<usize>) {
         let mut table = self.table.write();
-        let idle = table
-            .all_in(range.clone())
-            .filter(|(_, entry)| entry.is_idle() && entry.placement.origin != Origin::Program);
+        let idle = table.all_in(range.clone()).filter(|(_, entry)| {
+            entry.occupancy.is_idle() && entry.placement.origin != Origin::Program
+        });
         let keys: Vec<_> = idle.map(|(key, _)| key).collect();
         let removed: Vec<_> = keys.into_iter().filter_map(|key| table.remove(key)).collect();
         table.forget_names_in(range);
         drop(table);
         for placement in removed.iter().filter(|placement| placement.origin == Origin::Clause) {
-            // SAFETY: it has left the table. There is nobody to tell of a failure.
-            let _ = unsafe { scope.free(placement.data(), placement.padding.into()) };
+            // SAFETY: it has left the table.
+            unsafe { scope.free(placement.data(), placement.padding.into()) };
         }
     }
 }

@@ -3,26 +3,23 @@
 #![forbid(unsafe_code)]
 
 use std::ops::Range;
-use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
-use crate::openmp::observer::{Data, Purpose};
+use offload_plugin_api::client::EventHandle;
+
+use crate::openmp::compiler_abi::Name;
+use crate::openmp::mapping::{Data, Mapping, Origin, Purpose};
 use crate::openmp::range_map::RangeMap;
-use crate::openmp::source::Name;
+use crate::sync::Occupancy;
 
 /// Both reference counts share a word, so that one atomic operation changes and tests them.
 pub const ONE_DYNAMIC: u64 = 1;
 pub const ONE_HOLD: u64 = 1 << 44;
 pub const DYNAMIC_MASK: u64 = ONE_HOLD - 1;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Origin {
-    /// A map clause. It goes when its counts reach zero.
-    Clause,
-    /// `omp_target_associate_ptr`. It goes when it is disassociated.
-    Association,
-    /// A `declare target` symbol. It goes with its library.
-    Program,
-}
+/// The value of an attached pointer whose write may not have landed. No pointer is given it.
+pub const UNCERTAIN: usize = usize::MAX;
 
 /// Where a mapping lies, on both sides.
 #[derive(Clone, Copy, Debug)]
@@ -35,15 +32,17 @@ pub struct Placement {
     /// From the start of the device block to `address`.
     pub padding: u8,
     pub origin: Origin,
-    /// Spares most mappings a search. Only the table's copy is kept up to date.
+    /// Spares most mappings a search.
     pub has_attachments: bool,
+    /// The arrival that fills it, if the table still has that.
+    pub ticket: u32,
 }
 
 impl Placement {
     #[inline]
     pub fn new(host: Range<usize>, address: usize, name: Name, origin: Origin) -> Self {
         let Range { start, end } = host;
-        Self { start, end, address, name, padding: 0, origin, has_attachments: false }
+        Self { start, end, address, name, padding: 0, origin, has_attachments: false, ticket: 0 }
     }
 
     #[inline]
@@ -67,25 +66,10 @@ impl Placement {
             bytes: self.end - self.start,
         }
     }
-}
 
-/// A mapping, as observers see it.
-#[derive(Clone, Copy, Debug)]
-pub struct Mapping {
-    pub data: Data,
-    pub origin: Origin,
-    pub dynamic_count: u64,
-    pub hold_count: u64,
-}
-
-impl Mapping {
-    pub(super) fn new(placement: &Placement, count: u64) -> Self {
-        Self {
-            data: placement.data(),
-            origin: placement.origin,
-            dynamic_count: count & DYNAMIC_MASK,
-            hold_count: count / ONE_HOLD,
-        }
+    pub fn mapping(&self, count: u64) -> Mapping {
+        let (dynamic_count, hold_count) = (count & DYNAMIC_MASK, count / ONE_HOLD);
+        Mapping { data: self.data(), origin: self.origin, dynamic_count, hold_count }
     }
 }
 
@@ -103,42 +87,21 @@ pub struct Entry {
     /// The address that the section was taken from: `p` in `p[5:10]`.
     base: usize,
     pub count: AtomicU64,
-    /// Constructs that copy to or from it with no lock held, and the `SETTLING` bit.
-    activity: AtomicU32,
+    pub occupancy: Occupancy,
     generation: u32,
 }
 
-const SETTLING: u32 = 1 << 31;
 const _: () = assert!(size_of::<Entry>() == 64);
 
 impl Entry {
-    /// A construct is making it or removing it.
-    #[inline]
-    pub fn is_settling(&self) -> bool {
-        self.activity.load(Ordering::Relaxed) & SETTLING != 0
-    }
-
-    #[inline]
-    pub fn is_idle(&self) -> bool {
-        self.activity.load(Ordering::Relaxed) == 0
-    }
-
-    #[inline]
-    pub fn set_settling(&mut self, is_settling: bool) {
-        *self.activity.get_mut() = if is_settling { SETTLING } else { 0 };
-    }
-
-    // The table's lock orders these against the writer that looks at them.
-    pub fn pin(&self) {
-        self.activity.fetch_add(1, Ordering::Relaxed);
-    }
-
-    pub fn unpin(&self) {
-        self.activity.fetch_sub(1, Ordering::Relaxed);
+    /// It has its memory, and is not being removed. A construct may still have it alone.
+    pub fn is_present(&self) -> bool {
+        !self.occupancy.is_in_flight()
+            || (self.placement.address != 0 && self.count.load(Ordering::Relaxed) != 0)
     }
 
     pub fn mapping(&self) -> Mapping {
-        Mapping::new(&self.placement, self.count.load(Ordering::Relaxed))
+        self.placement.mapping(self.count.load(Ordering::Relaxed))
     }
 }
 
@@ -150,6 +113,9 @@ pub struct Table {
     /// Mapped pointers that point to device memory, with the values they were given. Copies go
     /// around them.
     attached: RangeMap<usize>,
+    /// The events after uploads that may not have ended, by ticket.
+    arrivals: Vec<(u32, Arc<EventHandle>)>,
+    last_ticket: u32,
 }
 
 impl Table {
@@ -192,12 +158,44 @@ impl Table {
             .filter(|entry| entry.generation == key.generation)
     }
 
+    /// Makes room at once, since growing step by step touches twice the memory.
+    pub fn reserve(&mut self, mappings: usize, attachments: usize) {
+        self.entries.reserve(mappings.saturating_sub(self.free.len()));
+        self.free.reserve(mappings);
+        self.slots.reserve(mappings);
+        self.attached.reserve(attachments);
+    }
+
+    pub fn add_arrival(&mut self, event: Arc<EventHandle>) -> u32 {
+        self.last_ticket = self.last_ticket.checked_add(1).unwrap_or(1);
+        self.arrivals.push((self.last_ticket, event));
+        self.last_ticket
+    }
+
+    pub fn remove_arrival(&mut self, ticket: u32) {
+        self.arrivals.retain(|arrival| arrival.0 != ticket);
+    }
+
+    #[inline]
+    pub fn has_arrivals(&self) -> bool {
+        !self.arrivals.is_empty()
+    }
+
+    pub fn arrival(&self, ticket: u32) -> Option<Arc<EventHandle>> {
+        self.arrivals.iter().find(|arrival| arrival.0 == ticket).map(|arrival| arrival.1.clone())
+    }
+
     /// The range must be free.
     #[inline]
-    pub fn insert(&mut self, placement: Placement, base: usize, is_settling: bool) -> Key {
-        let mut entry =
-            Entry { placement, base, count: 0.into(), activity: 0.into(), generation: 0 };
-        entry.set_settling(is_settling);
+    pub fn insert(&mut self, placement: Placement, base: usize, is_in_flight: bool) -> Key {
+        let mut entry = Entry {
+            placement,
+            base,
+            count: 0.into(),
+            occupancy: Occupancy::default(),
+            generation: 0,
+        };
+        entry.occupancy.set_in_flight(is_in_flight);
         let slot = match self.free.pop() {
             Some(slot) => {
                 let old = &mut self.entries[slot as usize];
@@ -240,42 +238,26 @@ impl Table {
         self.attached.insert(pointer, value);
     }
 
-    /// Visits the parts of a range in `entry` that are not attached pointers.
-    #[inline]
-    pub fn for_each_plain_part(
-        &self,
-        entry: &Entry,
-        range: Range<usize>,
-        mut visit: impl FnMut(Range<usize>),
-    ) {
-        let mut start = range.start;
-        if entry.placement.has_attachments {
-            for hole in self.attached.overlapping(range.clone()) {
-                if start < hole.start {
-                    visit(start..hole.start);
-                }
-                start = hole.end;
-            }
-        }
-        if start < range.end {
-            visit(start..range.end);
-        }
+    /// The attached pointers that overlap a range.
+    pub fn attachments_in(&self, range: Range<usize>) -> impl Iterator<Item = Range<usize>> {
+        self.attached.overlapping(range).map(|item| item.start..item.end)
     }
 
     /// Forgets names that lie in memory which is about to be unmapped.
     pub fn forget_names_in(&mut self, range: &Range<usize>) {
         let names = self.entries.iter_mut().map(|entry| &mut entry.placement.name);
-        names.filter(|name| range.contains(&name.0)).for_each(|name| *name = Name::default());
+        names.filter(|name| name.lies_in(range)).for_each(|name| *name = Name::default());
     }
 
     /// For a forked child: the threads that were at work on mappings did not come along.
     pub fn abandon_work(&mut self) {
-        let busy = self.all_in(0..usize::MAX).filter(|(_, entry)| !entry.is_idle());
-        for (key, is_settling) in
-            busy.map(|(key, entry)| (key, entry.is_settling())).collect::<Vec<_>>()
+        std::mem::forget(std::mem::take(&mut self.arrivals));
+        let busy = self.all_in(0..usize::MAX).filter(|(_, entry)| !entry.occupancy.is_idle());
+        for (key, is_in_flight) in
+            busy.map(|(key, entry)| (key, entry.occupancy.is_in_flight())).collect::<Vec<_>>()
         {
-            self.entries[key.slot as usize].set_settling(false);
-            if is_settling {
+            self.entries[key.slot as usize].occupancy.set_in_flight(false);
+            if is_in_flight {
                 self.remove(key);
             }
         }

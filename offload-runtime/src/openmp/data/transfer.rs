@@ -1,107 +1,212 @@
 //! Copies between mappings and the host, and `target update`, which is nothing else.
 
+use std::ops::Range;
+
 use offload_plugin_api::{Direction, Result};
 
-use super::Environment;
-use super::plan::{MapType, Plan, Transfer};
+use super::DataEnvironment;
+use super::plan::{Grip, Plan, Touched};
 use super::table::Table;
-use crate::openmp::observer::{Data, Purpose};
+use crate::openmp::compiler_abi::MapType;
+use crate::openmp::mapping::{Data, Purpose, Section};
 use crate::openmp::scope::Scope;
 
-impl Environment {
+/// Copies of this many bytes in all take less time than taking the table's lock again.
+pub(super) const QUICK_BYTES: usize = 4096;
+/// What a copy counts for beside its bytes.
+pub(super) const CALL_BYTES: usize = 128;
+
+/// The sections that are copied at each point of a construct.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Copies {
+    OnEntry,
+    /// With the kernel: those whose way back is certain.
+    Early,
+    OnExit,
+    /// On exit, after `Early`.
+    Late,
+    UpdateTo,
+    UpdateFrom,
+}
+
+impl Copies {
+    #[inline]
+    fn way(self) -> (Direction, MapType) {
+        match self {
+            Self::OnEntry | Self::UpdateTo => (Direction::ToDevice, MapType::TO),
+            _ => (Direction::ToHost, MapType::FROM),
+        }
+    }
+
+    #[inline]
+    pub fn include(self, section: &Section, touched: &Touched) -> bool {
+        let (is_forced, is_ours) = (section.has(MapType::ALWAYS), touched.grip == Grip::InFlight);
+        section.has(self.way().1)
+            && match self {
+                Self::OnEntry | Self::Early | Self::OnExit => is_ours || is_forced,
+                Self::Late => is_ours && !is_forced,
+                Self::UpdateTo | Self::UpdateFrom => true,
+            }
+    }
+}
+
+impl DataEnvironment {
+    /// Submits the copies of `target update`, and keeps the mappings of `also` in use too. After the
+    /// wait, the plan must land.
+    ///
     /// # Safety
     /// The sections are valid host memory.
-    pub unsafe fn update(&self, scope: &Scope<'_>, plan: &mut Plan) -> Result<()> {
+    pub unsafe fn update(
+        &self,
+        scope: &mut Scope<'_>,
+        plan: &mut Plan,
+        also: impl Iterator<Item = usize>,
+    ) -> Result<()> {
         self.with_present(scope, plan, |plan, table| {
-            plan.plan_transfers(table, MapType::TO, true);
-            plan.plan_transfers(table, MapType::FROM, true);
+            plan.prepare(table, Copies::UpdateTo);
+            plan.prepare(table, Copies::UpdateFrom);
+            also.for_each(|section| _ = plan.keep(table, section));
         })?;
-        // SAFETY: the caller's promise.
-        let result = plan.transfers.iter().try_for_each(|copy| unsafe { plan.run(scope, copy) });
-        plan.unpin_all(&self.table.read());
-        result
+        plan.follow_arrivals(scope)?;
+        // SAFETY: the mappings are in use, and the sections valid.
+        unsafe {
+            self.copy(scope, plan, Copies::UpdateTo)?;
+            self.copy(scope, plan, Copies::UpdateFrom)
+        }
+    }
+
+    /// Submits copies that were prepared. It takes the table's lock only for a mapping with attached
+    /// pointers.
+    ///
+    /// # Safety
+    /// The sections are valid host memory.
+    #[inline]
+    pub(super) unsafe fn copy(
+        &self,
+        scope: &mut Scope<'_>,
+        plan: &Plan,
+        which: Copies,
+    ) -> Result<()> {
+        let (way, map_type) = which.way();
+        if !plan.any.contains(map_type) {
+            return Ok(());
+        }
+        let copy = |section: &Section| match plan.touched.of(section) {
+            // SAFETY: both functions have the same contract.
+            Some(touched) if which.include(section, touched) => unsafe {
+                self.copy_section(scope, way, section, touched)
+            },
+            _ => Ok(()),
+        };
+        // The order that tools expect.
+        match which {
+            Copies::Early | Copies::OnExit | Copies::Late => {
+                plan.sections.iter().rev().try_for_each(copy)
+            }
+            _ => plan.sections.iter().try_for_each(copy),
+        }
+    }
+
+    /// # Safety
+    /// The section is valid host memory.
+    #[inline]
+    pub(super) unsafe fn copy_section(
+        &self,
+        scope: &mut Scope<'_>,
+        way: Direction,
+        section: &Section,
+        Touched { placement, grip, .. }: &Touched,
+    ) -> Result<()> {
+        let mut copy = |part: Range<usize>| {
+            if part.is_empty() {
+                return Ok(());
+            }
+            let (name, host, address) = (section.name, part.start, placement.translate(part.start));
+            let data = Data { purpose: Purpose::Mapping, name, host, address, bytes: part.len() };
+            // SAFETY: the part lies in the section, and in a mapping that stays until the plan lands.
+            unsafe { scope.transfer(way, data, placement.address) }
+        };
+        // An implicit section may reach beyond its mapping.
+        let range = section.start.max(placement.start)..section.range().end.min(placement.end);
+        match grip {
+            // Another thread has deleted it.
+            Grip::None | Grip::Removed => Ok(()),
+            _ if placement.has_attachments => self.around_attachments(range, &mut copy),
+            _ => copy(range),
+        }
+    }
+
+    /// Visits the parts of a range between attached pointers, with no lock held.
+    fn around_attachments(
+        &self,
+        Range { mut start, end }: Range<usize>,
+        visit: &mut impl FnMut(Range<usize>) -> Result<()>,
+    ) -> Result<()> {
+        while start < end {
+            let mut holes = [const { usize::MAX..usize::MAX }; 64];
+            let table = self.table.read();
+            holes
+                .iter_mut()
+                .zip(table.attachments_in(start..end))
+                .for_each(|(to, hole)| *to = hole);
+            drop(table);
+            for hole in holes {
+                visit(start..hole.start.min(end))?;
+                start = hole.end;
+                if start >= end {
+                    break;
+                }
+            }
+        }
+        Ok(())
     }
 }
 
 impl Plan {
-    /// Plans the copies in one direction: of mappings that come or go, and those that are forced.
+    /// Keeps the mappings that will be copied from being removed. Returns the cost of the copies in
+    /// bytes, which is 0 only if there are none.
     #[inline]
-    pub(super) fn plan_transfers(&mut self, table: &Table, way: MapType, is_forced: bool) {
-        let direction = if way == MapType::TO { Direction::ToDevice } else { Direction::ToHost };
-        // A mapper names an array element by element, between the elements' own data.
-        let mut extendable = None;
+    pub(super) fn prepare(&mut self, table: &Table, which: Copies) -> usize {
+        let mut cost = 0usize;
         for index in 0..self.sections.len() {
             let section = &self.sections[index];
-            let Some(position) = section.touched.filter(|_| section.map_type.contains(way)) else {
-                continue;
-            };
-            let touched = &self.touched.list[position as usize];
-            let is_wanted =
-                touched.is_settling || is_forced || section.map_type.contains(MapType::ALWAYS);
-            let Some(entry) = table.get(touched.key).filter(|_| is_wanted) else { continue };
-            // An implicit section may reach beyond its mapping.
-            let range = section.start.max(entry.placement.start)
-                ..section.range().end.min(entry.placement.end);
-            table.for_each_plain_part(entry, range, |part| {
-                let earlier = extendable.map(|at| &mut self.transfers[at]);
-                match earlier.filter(|earlier: &&mut Transfer| earlier.touched == position) {
-                    Some(earlier)
-                        if earlier.start + earlier.bytes == part.start
-                            && earlier.name == section.name =>
-                    {
-                        earlier.bytes += part.len()
-                    }
-                    _ => {
-                        if part.end < entry.placement.end {
-                            extendable = Some(self.transfers.len());
-                        }
-                        self.transfers.push(Transfer {
-                            direction,
-                            touched: position,
-                            start: part.start,
-                            bytes: part.len(),
-                            name: section.name,
-                        });
-                    }
-                }
-            });
-            self.pin(table, index);
-        }
-    }
-
-    /// Keeps a section's mapping from being removed while no lock is held.
-    #[inline]
-    pub(super) fn pin(&mut self, table: &Table, section: usize) {
-        let Some(position) = self.sections[section].touched else { return };
-        let touched = &mut self.touched.list[position as usize];
-        if !touched.is_settling
-            && !touched.is_pinned
-            && let Some(entry) = table.get(touched.key)
-        {
-            entry.pin();
-            touched.is_pinned = true;
-        }
-    }
-
-    #[inline]
-    pub(super) fn unpin_all(&mut self, table: &Table) {
-        for touched in &mut self.touched.list {
-            if std::mem::take(&mut touched.is_pinned)
-                && let Some(entry) = table.get(touched.key)
-            {
-                entry.unpin();
+            if self.touched.of(section).is_some_and(|touched| which.include(section, touched)) {
+                let bytes = section.bytes + CALL_BYTES;
+                cost =
+                    cost.saturating_add(if self.keep(table, index) { usize::MAX } else { bytes });
             }
         }
+        cost
     }
 
-    /// # Safety
-    /// The sections are valid host memory.
+    /// Keeps a section's mapping from being removed, and says whether that has attached pointers.
     #[inline]
-    pub(super) unsafe fn run(&self, scope: &Scope<'_>, transfer: &Transfer) -> Result<()> {
-        let Transfer { direction, touched, start, bytes, name } = *transfer;
-        let address = self.touched.list[touched as usize].placement.translate(start);
-        let data = Data { purpose: Purpose::Mapping, name, host: start, address, bytes };
-        // SAFETY: the caller's promise; and the mapping is pinned, or ours alone.
-        unsafe { scope.transfer(direction, data) }
+    pub(super) fn keep(&mut self, table: &Table, section: usize) -> bool {
+        let touched = self.touched.list.get_mut(self.sections[section].touched as usize);
+        let Some((entry, touched)) = touched.and_then(|it| Some((table.get(it.key)?, it))) else {
+            return false;
+        };
+        if touched.grip == Grip::None {
+            entry.occupancy.begin_use();
+            (touched.grip, self.must_land) = (Grip::InUse, true);
+        }
+        touched.placement.has_attachments = entry.placement.has_attachments;
+        entry.placement.has_attachments
+    }
+
+    /// The device address of a section that lies wholly in a mapping without attached pointers.
+    pub fn plain_address(&self, section: usize) -> Option<usize> {
+        let section = &self.sections[section];
+        let Touched { placement, grip, .. } = self.touched.of(section)?;
+        (*grip == Grip::InUse && !placement.has_attachments)
+            .then(|| placement.translate(section.start))
+    }
+
+    #[inline]
+    pub(super) fn follow_arrivals(&mut self, scope: &mut Scope<'_>) -> Result<()> {
+        if self.awaited.is_empty() {
+            return Ok(());
+        }
+        self.awaited.drain(..).try_for_each(|event| scope.wait_for(&event))
     }
 }

@@ -29,6 +29,39 @@ unsafe impl Sync for Handle {}
 pub type DeviceId = c_int;
 pub type Address = u64;
 
+/// One side of a [`Copy2D`].
+#[repr(C)]
+pub struct Plane {
+    origin: [usize; 2],
+    kind: c_uint,
+    host: usize,
+    device: Address,
+    array: usize,
+    pitch: usize,
+}
+
+impl Plane {
+    pub fn new(is_on_host: bool, address: usize, pitch: usize) -> Self {
+        let (kind, host, device) = match is_on_host {
+            true => (CU_MEMORYTYPE_HOST, address, 0),
+            false => (CU_MEMORYTYPE_DEVICE, 0, address as Address),
+        };
+        Self { origin: [0; 2], kind, host, device, array: 0, pitch }
+    }
+}
+
+/// A `CUDA_MEMCPY2D`.
+#[repr(C)]
+pub struct Copy2D {
+    pub from: Plane,
+    pub to: Plane,
+    pub row_bytes: usize,
+    pub rows: usize,
+}
+
+#[cfg(test)]
+const _: () = assert!(size_of::<Copy2D>() == size_of::<cudarc::driver::sys::CUDA_MEMCPY2D>());
+
 macro_rules! functions {
     (
         required { $($name:ident($($arg:ident: $type:ty),*);)* }
@@ -45,7 +78,7 @@ macro_rules! functions {
             /// # Safety
             /// The library is a CUDA driver, and is never closed.
             pub unsafe fn find(library: &Library) -> Result<Self, &'static str> {
-                // SAFETY: the caller's promise; and these are the types of cuda.h.
+                // SAFETY: the library stays, and these are the types of cuda.h.
                 unsafe {
                     Ok(Self {
                         $($name: *library.get(stringify!($name)).map_err(|_| stringify!($name))?,)*
@@ -107,6 +140,7 @@ functions! {
         cuMemcpyDtoHAsync_v2(to: *mut c_void, from: Address, bytes: usize, stream: Handle);
         cuMemcpyDtoDAsync_v2(to: Address, from: Address, bytes: usize, stream: Handle);
         cuMemcpyPeerAsync(to: Address, to_context: Handle, from: Address, from_context: Handle, bytes: usize, stream: Handle);
+        cuMemcpy2DAsync_v2(copy: *const Copy2D, stream: Handle);
         cuMemsetD8Async(to: Address, value: u8, count: usize, stream: Handle);
         cuMemsetD16Async(to: Address, value: u16, count: usize, stream: Handle);
         cuMemsetD32Async(to: Address, value: u32, count: usize, stream: Handle);
@@ -119,6 +153,8 @@ functions! {
         cuEventRecord(event: Handle, stream: Handle);
         cuEventQuery(event: Handle);
         cuEventSynchronize(event: Handle);
+        cuEventElapsedTime(milliseconds: *mut f32, start: Handle, end: Handle);
+        cuLaunchHostFunc(stream: Handle, function: unsafe extern "C" fn(*mut c_void), data: *mut c_void);
     }
     optional {
         cuFuncGetParamInfo(function: Handle, index: usize, offset: *mut usize, bytes: *mut usize);
@@ -203,6 +239,10 @@ constants! {
     }
     c_uint, plain, in CUevent_flags {
         CU_EVENT_DISABLE_TIMING = 2,
+    }
+    c_uint, plain, in CUmemorytype {
+        CU_MEMORYTYPE_HOST = 1,
+        CU_MEMORYTYPE_DEVICE = 2,
     }
     c_uint, plain, in CUmemAttach_flags {
         CU_MEM_ATTACH_GLOBAL = 1,

@@ -116,6 +116,8 @@ pub fn no_gpu() -> Error {
 }
 
 fn kind_of(status: Status) -> ErrorKind {
+    const FAULTS: std::ops::RangeInclusive<u32> =
+        CUDA_ERROR_HARDWARE_STACK_ERROR.0..=CUDA_ERROR_LAUNCH_FAILED.0;
     match status {
         CUDA_ERROR_INVALID_VALUE => ErrorKind::InvalidArgument,
         CUDA_ERROR_OUT_OF_MEMORY => ErrorKind::OutOfMemory,
@@ -126,15 +128,6 @@ fn kind_of(status: Status) -> ErrorKind {
         | CUDA_ERROR_UNSUPPORTED_PTX_VERSION
         | CUDA_ERROR_INVALID_SOURCE => ErrorKind::InvalidImage,
         CUDA_ERROR_NOT_SUPPORTED => ErrorKind::Unsupported,
-        _ => ErrorKind::Other,
-    }
-}
-
-fn advice_for(status: Status) -> &'static str {
-    const FAULTS: std::ops::RangeInclusive<u32> =
-        CUDA_ERROR_HARDWARE_STACK_ERROR.0..=CUDA_ERROR_LAUNCH_FAILED.0;
-    const STICKY: &str = "; this process can no longer use the device";
-    match status {
         // cuda.h says of each of these that all further work returns the same error.
         CUDA_ERROR_CONTAINED
         | CUDA_ERROR_ILLEGAL_ADDRESS
@@ -142,10 +135,19 @@ fn advice_for(status: Status) -> &'static str {
         | CUDA_ERROR_ASSERT
         | CUDA_ERROR_TENSOR_MEMORY_LEAK
         | CUDA_ERROR_MPS_CLIENT_TERMINATED
-        | CUDA_ERROR_EXTERNAL_DEVICE => STICKY,
-        Status(code) if FAULTS.contains(&code) => STICKY,
+        | CUDA_ERROR_EXTERNAL_DEVICE => ErrorKind::DeviceLost,
+        Status(code) if FAULTS.contains(&code) => ErrorKind::DeviceLost,
+        _ => ErrorKind::Other,
+    }
+}
+
+fn advice_for(status: Status) -> &'static str {
+    match status {
         CUDA_ERROR_DEINITIALIZED => "; the process is ending, and the driver has shut down",
         CUDA_ERROR_UNSUPPORTED_PTX_VERSION => "; update the driver, or build a cubin",
+        _ if kind_of(status) == ErrorKind::DeviceLost => {
+            "; this process can no longer use the device"
+        }
         _ => "",
     }
 }

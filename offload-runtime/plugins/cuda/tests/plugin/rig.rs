@@ -70,7 +70,7 @@ impl Rig {
 
 pub fn load(device: &Arc<OpenDevice>, image: &[u8]) -> Result<LoadedProgram> {
     // SAFETY: the simulator checks all that the image does.
-    unsafe { LoadedProgram::load(device, Image::new(image), 0) }
+    unsafe { LoadedProgram::load(device, Image::new(image), Default::default()) }
 }
 
 /// Gives `work` three words of device memory, and returns what they hold afterwards.

@@ -1,0 +1,204 @@
+#![doc = include_str!("../README.md")]
+#![warn(missing_docs)]
+
+mod libraries;
+mod llvm;
+mod settings;
+mod target;
+#[doc(hidden)]
+pub mod user_folder;
+
+use std::fmt;
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use lto_import::Origin;
+use lto_import::cache::{Cache, Key};
+use offload_format::ImageKind;
+use offload_runtime::{Compiler, DeviceInfo, Error, ErrorKind, Image, Result};
+
+use libraries::Module;
+use llvm::{Installation, Llvm};
+use settings::CacheChoice;
+use target::{Machine, Target};
+
+/// The first version whose C API and code generators are tested.
+const OLDEST_LLVM: u32 = 19;
+const IMAGE: &str = "the bitcode image";
+
+/// Compiles bitcode images for the host device and for NVIDIA GPUs.
+///
+/// It takes what the image leaves undefined from the device libraries, and has LLVM optimize and
+/// generate code for the device at hand. libLLVM is loaded only if the cache lacks the result.
+#[derive(Clone)]
+#[must_use]
+pub struct BitcodeCompiler {
+    libraries: Vec<PathBuf>,
+    llvm: Option<PathBuf>,
+    cache: CacheChoice,
+    opt_level: u8,
+    on_warning: Arc<dyn Fn(&str) + Send + Sync>,
+    /// They are reported only if there is bitcode to compile.
+    ignored_settings: Vec<String>,
+}
+
+impl BitcodeCompiler {
+    /// No libraries, no cache, level 3, and the first libLLVM that is new enough: the system's,
+    /// or else that of a Rust toolchain.
+    pub fn new() -> Self {
+        Self {
+            libraries: Vec::new(),
+            llvm: None,
+            cache: CacheChoice::None,
+            opt_level: 3,
+            on_warning: Arc::new(|warning| {
+                let _ = io::stderr().write_all(format!("offload: warning: {warning}\n").as_bytes());
+            }),
+            ignored_settings: Vec::new(),
+        }
+    }
+
+    /// Adds a device library: bitcode, an object with bitcode images in it, or an archive of
+    /// either. Modules for other processors are left out, and the first definition wins.
+    pub fn library(mut self, path: impl Into<PathBuf>) -> Self {
+        self.libraries.push(path.into());
+        self
+    }
+
+    /// Uses no libLLVM but this file, or one in this folder.
+    pub fn llvm(mut self, path: impl Into<PathBuf>) -> Self {
+        self.llvm = Some(path.into());
+        self
+    }
+
+    /// Keeps compiled images in `cache`. Whoever can write to it decides what code runs.
+    pub fn cache(mut self, cache: Cache) -> Self {
+        self.cache = CacheChoice::Given(cache);
+        self
+    }
+
+    /// Sets how much LLVM optimizes, from 0 to 3. A higher level counts as 3.
+    pub fn opt_level(mut self, level: u8) -> Self {
+        self.opt_level = level.min(3);
+        self
+    }
+
+    /// Sends warnings to `handler` instead of standard error.
+    pub fn on_warning(mut self, handler: impl Fn(&str) + Send + Sync + 'static) -> Self {
+        self.on_warning = Arc::new(handler);
+        self
+    }
+
+    /// # Safety
+    /// LLVM can be trusted with the job's modules.
+    unsafe fn run(&self, job: &Job<'_>) -> Result<Vec<u8>> {
+        let cache = self.cache.open(&*self.on_warning);
+        let lookup = |key: &Key| cache.as_ref()?.get(key);
+        let mut search = llvm::Search::new(self.llvm.as_deref(), job.needed_llvm());
+        while let Some(installation) = search.next() {
+            let key = job.key(&installation);
+            if let Some(code) = lookup(&key) {
+                return Ok(code);
+            }
+            // SAFETY: it is the user's choice, or is installed as libLLVM.
+            match unsafe { Llvm::open(&installation, job.needed_llvm(), job.machine.target) } {
+                Err(cause) => search.reject(&installation, cause),
+                Ok(llvm) => {
+                    let mut warnings = Vec::new();
+                    let code = llvm::once_for_all_threads(key, || {
+                        // SAFETY: the caller's promise.
+                        let code = unsafe { job.compile(&llvm, &mut warnings) }?;
+                        let stored = cache.as_ref().map(|cache| cache.put(&key, &code));
+                        warnings.extend(stored.and_then(Result::err).map(|e| e.to_string()));
+                        Ok(code)
+                    });
+                    warnings.iter().for_each(|warning| (self.on_warning)(warning));
+                    return code;
+                }
+            }
+        }
+        Err(Error::new(ErrorKind::Unavailable, search.into_advice()))
+    }
+}
+
+impl Default for BitcodeCompiler {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl fmt::Debug for BitcodeCompiler {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("BitcodeCompiler")
+            .field("libraries", &self.libraries)
+            .field("llvm", &self.llvm)
+            .field("cache", &self.cache)
+            .field("opt_level", &self.opt_level)
+            .finish_non_exhaustive()
+    }
+}
+
+impl Compiler for BitcodeCompiler {
+    fn preview(&self, image: Image<'_>) -> Result<Option<Vec<u8>>> {
+        if ImageKind::from_magic(image.bytes()) != ImageKind::BITCODE {
+            return Ok(None);
+        }
+        let origin = Origin::parse(IMAGE, image.bytes()).map_err(invalid)?;
+        Ok(Target::of(origin.triple()).map(|target| target.preview(image.arch())))
+    }
+
+    unsafe fn compile(&self, image: Image<'_>, device: &DeviceInfo) -> Result<Vec<u8>> {
+        self.ignored_settings.iter().for_each(|warning| (self.on_warning)(warning));
+        let module = Module::new(IMAGE, image.bytes().into())?;
+        let triple = module.origin.triple();
+        let target = Target::of(triple).ok_or_else(|| {
+            Error::new(ErrorKind::Unsupported, format!("cannot compile bitcode for `{triple}`"))
+        })?;
+        let job = Job {
+            libraries: libraries::read(&self.libraries, target)?,
+            machine: Machine::new(target, image.arch(), &device.arch, self.opt_level),
+            image: module,
+        };
+        // SAFETY: the caller vouches for the image, and the user named the libraries.
+        unsafe { self.run(&job) }
+    }
+}
+
+struct Job<'a> {
+    image: Module<'a>,
+    libraries: Vec<Module<'a>>,
+    machine: Machine,
+}
+
+impl Job<'_> {
+    fn modules(&self) -> impl Iterator<Item = &Module<'_>> {
+        [&self.image].into_iter().chain(&self.libraries)
+    }
+
+    fn needed_llvm(&self) -> u32 {
+        let least = if self.libraries.is_empty() { OLDEST_LLVM } else { libraries::LINKED_VERSION };
+        self.modules().filter_map(|module| module.origin.llvm_major()).fold(least, u32::max)
+    }
+
+    fn key(&self, llvm: &Installation) -> Key {
+        let key = Key::builder("offload-kit: compiled bitcode image, layout 1")
+            .field(env!("CARGO_PKG_VERSION"))
+            .field(&llvm.identity)
+            .field(self.machine.identity());
+        self.modules().fold(key, |key, module| key.field(&module.bytes)).finish()
+    }
+
+    /// # Safety
+    /// LLVM can be trusted with the modules.
+    unsafe fn compile(&self, llvm: &Llvm, warnings: &mut Vec<String>) -> Result<Vec<u8>> {
+        // SAFETY: the caller's promise, here and below.
+        let upgrade = |bitcode: &[u8]| unsafe { llvm.rewrite(bitcode) };
+        let linked = libraries::link(&self.image, &self.libraries, upgrade, warnings)?;
+        unsafe { llvm.compile(&linked, &self.machine, warnings) }
+    }
+}
+
+fn invalid(cause: impl fmt::Display) -> Error {
+    Error::new(ErrorKind::InvalidImage, cause.to_string())
+}

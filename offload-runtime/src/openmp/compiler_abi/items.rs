@@ -1,0 +1,97 @@
+//! The list items of a construct's clauses.
+
+use std::ffi::c_void;
+
+use super::source::Name;
+
+bitflags::bitflags! {
+    /// The low bits of an item's type. The top 16 of its 64 name the structure that the item is a
+    /// member of; counting each mapping once makes them unnecessary.
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+    pub struct MapType: u16 {
+        const TO = 0x1;
+        const FROM = 0x2;
+        const ALWAYS = 0x4;
+        const DELETE = 0x8;
+        const POINTER_AND_OBJECT = 0x10;
+        const TARGET_PARAM = 0x20;
+        const RETURN_PARAM = 0x40;
+        const PRIVATE = 0x80;
+        const LITERAL = 0x100;
+        const IMPLICIT = 0x200;
+        const CLOSE = 0x400;
+        const PRESENT = 0x1000;
+        const HOLD = 0x2000;
+        const ATTACH = 0x4000;
+    }
+}
+
+const NON_CONTIGUOUS: u64 = 1 << 44;
+
+/// A user-defined mapper. It pushes each item that it maps to the handle that it gets first.
+pub type Mapper = unsafe extern "C" fn(*mut c_void, usize, usize, usize, u64, Name);
+
+/// The arrays of a construct, in the order in which kernel arguments hold them.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Items {
+    /// Written to for `use_device_ptr` and `use_device_addr`.
+    pub bases: *mut usize,
+    pub starts: *const usize,
+    pub sizes: *const i64,
+    pub types: *const u64,
+    /// May be null, like `mappers`.
+    pub names: *const Name,
+    pub mappers: *const Option<Mapper>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Item {
+    pub base: usize,
+    pub start: usize,
+    pub bytes: usize,
+    pub map_type: MapType,
+    /// `start` and `bytes` then lead to a descriptor.
+    pub is_strided: bool,
+    pub name: Name,
+}
+
+impl Item {
+    #[inline]
+    pub fn new(base: usize, start: usize, size: i64, bits: u64, name: Name) -> Self {
+        let (map_type, is_strided) =
+            (MapType::from_bits_retain(bits as u16), bits & NON_CONTIGUOUS != 0);
+        Self { base, start, bytes: size as usize, map_type, is_strided, name }
+    }
+
+    /// # Safety
+    /// The compiler made `mapper` for this item, and what it calls expects `handle`.
+    pub unsafe fn visit(self, mapper: Mapper, handle: *mut c_void) {
+        let bits = self.map_type.bits().into();
+        // SAFETY: these are the arguments that the compiler's own code would pass.
+        unsafe { mapper(handle, self.base, self.start, self.bytes, bits, self.name) }
+    }
+}
+
+impl Items {
+    /// # Safety
+    /// Each array that is not null has this element.
+    #[inline]
+    pub(crate) unsafe fn get(&self, index: usize) -> (Item, Option<Mapper>) {
+        // SAFETY: only arrays that are there are read.
+        unsafe {
+            let name = if self.names.is_null() { Name::default() } else { *self.names.add(index) };
+            let mapper = if self.mappers.is_null() { None } else { *self.mappers.add(index) };
+            let (base, start) = (*self.bases.add(index), *self.starts.add(index));
+            (Item::new(base, start, *self.sizes.add(index), *self.types.add(index), name), mapper)
+        }
+    }
+}
+
+/// # Safety
+/// `at` is the address of a pointer, which may be a member of a packed structure.
+#[inline]
+pub unsafe fn read_pointer(at: usize) -> usize {
+    // SAFETY: a pointer is a word long.
+    unsafe { (at as *const usize).read_unaligned() }
+}

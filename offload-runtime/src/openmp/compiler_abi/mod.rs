@@ -1,0 +1,21 @@
+//! Every layout and convention of the code that clang generates, and of its device runtime.
+//!
+//! Nothing outside this module knows an offset, a bit or a symbol's name of theirs.
+
+mod environments;
+mod items;
+mod launch;
+mod registration;
+mod source;
+mod strided;
+
+pub(super) use self::environments::{
+    DeviceEnvironment, KernelEnvironment, LaunchEnvironment, Mode,
+};
+pub(super) use self::items::{Item, read_pointer};
+pub use self::items::{Items, MapType, Mapper};
+pub use self::launch::{KernelArgs, PackedParameters, Region, Request};
+pub(super) use self::registration::is_reference;
+pub use self::registration::{Descriptor, Requirements};
+pub use self::source::{Ident, Location, Name, Site, Variable};
+pub(super) use self::strided::read_strided;
