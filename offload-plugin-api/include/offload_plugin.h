@@ -105,6 +105,11 @@
 #define OFFLOAD_NATIVE_QUEUE 2
 
 /**
+ * The caller will run the image's constructors with `program_construct`.
+ */
+#define OFFLOAD_LOAD_DEFER_CONSTRUCTORS 1
+
+/**
  * `OFFLOAD_OK` or an `OFFLOAD_ERROR_*` value.
  */
 typedef int32_t OffloadStatus;
@@ -183,6 +188,19 @@ typedef struct OffloadDeviceInfo {
    * Unique among the plugin's devices, and the same in every process.
    */
   char uid[64];
+  /**
+   * Padding in the first release, and so never read.
+   */
+  uint32_t reserved;
+  /**
+   * The PCI ID of its maker, such as 0x10DE for NVIDIA; 0 if unknown.
+   */
+  uint32_t vendor_id;
+  /**
+   * The API that its native handles belong to, as OpenMP numbers foreign runtimes: 2 is CUDA's
+   * driver and 3 OpenCL. 0 if it has none.
+   */
+  uint32_t native_api;
 } OffloadDeviceInfo;
 
 /**
@@ -228,6 +246,10 @@ typedef struct OffloadLoadOptions {
    * The number by which the application knows this device.
    */
   uint32_t device_number;
+  /**
+   * `OFFLOAD_LOAD_*` values. It is there only if `size` says so.
+   */
+  uint32_t flags;
 } OffloadLoadOptions;
 
 /**
@@ -303,6 +325,32 @@ typedef struct OffloadLaunch {
  * A point in a queue.
  */
 typedef void *OffloadEvent;
+
+/**
+ * The shape of a two-dimensional copy. It is valid only during the call.
+ */
+typedef struct OffloadRows {
+  /**
+   * The size of this structure, as the caller knows it.
+   */
+  uint32_t size;
+  /**
+   * The number of rows.
+   */
+  size_t count;
+  /**
+   * The bytes that are copied of each row.
+   */
+  size_t row_bytes;
+  /**
+   * From the start of one row of the destination to the next. It is at least `row_bytes`.
+   */
+  size_t to_pitch;
+  /**
+   * The same for the source.
+   */
+  size_t from_pitch;
+} OffloadRows;
 
 /**
  * All that a plugin offers.
@@ -521,6 +569,54 @@ typedef struct OffloadPluginVTable {
    * Optional. The vendor API's own handle for an `OFFLOAD_NATIVE_*` value, or NULL.
    */
   void *(*native_handle)(OffloadDevice device, OffloadQueue queue, uint32_t which);
+  /**
+   * Optional. Like `copy`, for equal rows at equal distances. Without it, or after
+   * `OFFLOAD_ERROR_UNSUPPORTED`, the caller copies each row.
+   */
+  OffloadStatus (*copy_rows)(OffloadDevice device,
+                             OffloadQueue queue,
+                             uint32_t direction,
+                             void *to,
+                             const void *from,
+                             const struct OffloadRows *rows,
+                             struct OffloadError *error);
+  /**
+   * Optional. Has some thread call `function(data)` when the commands submitted so far have
+   * ended, and before later ones start. The function does not call the plugin. It is not called
+   * if this call fails, and need not be once the device is lost.
+   */
+  OffloadStatus (*queue_call)(OffloadDevice device,
+                              OffloadQueue queue,
+                              void (*function)(void *data),
+                              void *data,
+                              struct OffloadError *error);
+  /**
+   * Optional. Like `event_record`, and the event keeps the time at which it is reached.
+   */
+  OffloadStatus (*event_record_timed)(OffloadDevice device,
+                                      OffloadQueue queue,
+                                      OffloadEvent *event,
+                                      struct OffloadError *error);
+  /**
+   * Optional. The device's time between two timed events that have been reached.
+   */
+  OffloadStatus (*event_elapsed)(OffloadDevice device,
+                                 OffloadEvent start,
+                                 OffloadEvent end,
+                                 uint64_t *nanoseconds,
+                                 struct OffloadError *error);
+  /**
+   * Optional. Calls `work(data)` once, on this thread. That calls no code of the application, so
+   * the plugin need set the thread up for the device only once for all the commands in it.
+   */
+  void (*device_batch)(OffloadDevice device, void (*work)(void *data), void *data);
+  /**
+   * Optional. Runs the constructors that `OFFLOAD_LOAD_DEFER_CONSTRUCTORS` held back, so that
+   * the caller can first set variables that they read. A plugin without it ignores that flag.
+   */
+  OffloadStatus (*program_construct)(OffloadDevice device,
+                                     OffloadProgram program,
+                                     struct OffloadError *error);
 } OffloadPluginVTable;
 
 /**
@@ -562,6 +658,11 @@ typedef struct OffloadPluginVTable {
  * The driver or the hardware is missing.
  */
 #define OFFLOAD_ERROR_UNAVAILABLE 7
+
+/**
+ * The device has failed for good, as after a kernel's fault. Later commands fail too.
+ */
+#define OFFLOAD_ERROR_DEVICE_LOST 8
 
 #ifdef __cplusplus
 extern "C" {

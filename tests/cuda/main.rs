@@ -19,6 +19,7 @@ mod runs;
 #[path = "../../xtask/src/gpu_test/script.rs"]
 mod script;
 mod simulate;
+mod submissions;
 #[path = "../../xtask/src/gpu_test/suite.rs"]
 mod suite;
 #[path = "../../offload-runtime/plugins/cuda/tests/support/mod.rs"]

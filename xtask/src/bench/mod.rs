@@ -1,6 +1,7 @@
 //! Benchmarks. Each runs our code and its peer in turn and prints the ratio.
 
 mod bitcode;
+mod driver_calls;
 mod format;
 mod jit;
 mod lto;
@@ -15,6 +16,7 @@ use xshell::Shell;
 #[derive(clap::Subcommand)]
 pub enum Suite {
     Runtime(runtime::Args),
+    DriverCalls(driver_calls::Args),
     Simulator(simulator::Args),
     Bitcode(bitcode::Args),
     Format(format::Args),
@@ -27,6 +29,7 @@ impl Suite {
     pub fn run(self, sh: &Shell) -> Result<()> {
         match self {
             Self::Runtime(args) => args.run(sh),
+            Self::DriverCalls(args) => args.run(sh),
             Self::Simulator(args) => args.run(sh),
             Self::Bitcode(args) => args.run(sh),
             Self::Format(args) => args.run(sh),

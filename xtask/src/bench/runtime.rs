@@ -10,14 +10,15 @@ use crate::measure::{self, Usage, median};
 use crate::{dist, workspace};
 
 /// Each scenario, and the speed-up that it should reach.
-const SCENARIOS: [(&str, f64); 7] = [
+const SCENARIOS: [(&str, f64); 8] = [
     ("empty", 8.0),
     ("resident", 8.0),
-    ("transient", 6.0),
-    ("table", 5.0),
+    ("transient", 10.0),
+    ("table", 8.0),
     ("threads", 15.0),
     ("mapper", 500.0),
     ("bulk", 2.2),
+    ("strided", 1.0),
 ];
 
 /// Measure the overhead of OpenMP offloading beside LLVM's libomptarget.
@@ -26,7 +27,8 @@ pub struct Args {
     /// Runs of each scenario on each library; the median counts.
     #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u16).range(1..))]
     runs: u16,
-    /// Only these scenarios, of: empty, resident, transient, table, threads, mapper, bulk, startup.
+    /// Only these scenarios, of: empty, resident, transient, table, threads, mapper, bulk,
+    /// strided, startup.
     scenarios: Vec<String>,
 }
 
@@ -76,14 +78,17 @@ impl Args {
                 8.0,
             );
         }
+        if is_wanted("strided") {
+            let peak = bench.compare("strided", 1, |usage| Ok(usage.peak_bytes as f64 / 1e6))?;
+            print_row("memory of strided", "MB", peak, 1.0);
+        }
         if is_wanted("mapper") {
             for elements in ["2000", "20000", "200000", "2000000"] {
-                let samples = (0..self.runs)
-                    .map(|_| nanoseconds(bench.once(&bench.libraries[1], &["mapper", elements])?));
-                println!(
-                    "our mapper at {elements:>7} elements: {:.0} ns each",
-                    median(samples.collect::<Result<_>>()?)
-                );
+                let runs = (0..self.runs).map(|_| bench.once(&bench.libraries[1], &["mapper", elements]));
+                let runs = runs.collect::<Result<Vec<_>>>()?;
+                let peak = median(runs.iter().map(|usage| usage.peak_bytes as f64).collect());
+                let time = median(runs.into_iter().map(nanoseconds).collect::<Result<_>>()?);
+                println!("our mapper at {elements:>7} elements: {time:.0} ns each, {:.1} MB at peak", peak / 1e6);
             }
         }
         Ok(())

@@ -13,6 +13,7 @@ use crate::cuda::*;
 use crate::failure::{CALL, Failure, Result, fail, print, reject};
 use crate::host_memory::HostMemory;
 use crate::lock;
+use crate::meter::Meter;
 use crate::settings::Settings;
 
 pub const MEMORY_BYTES: u64 = 80 << 30;
@@ -33,6 +34,7 @@ pub struct Driver {
     pub settings: Settings,
     pub contexts: Vec<Context>,
     pub host_memory: HostMemory,
+    pub meter: Meter,
     next_handle: AtomicUsize,
     objects: Mutex<HashMap<usize, (CUcontext, Arc<dyn Any + Send + Sync>)>>,
 }
@@ -86,6 +88,11 @@ pub fn initialize() -> CUresult {
     })
 }
 
+/// For the functions that NVIDIA's driver lacks, which are not counted.
+pub fn started() -> &'static Driver {
+    DRIVER.get().and_then(|it| it.as_ref().ok()).unwrap_or_else(|| reject("cuInit has not succeeded"))
+}
+
 pub fn with_driver(call: &'static str, work: impl FnOnce(&'static Driver) -> Result) -> CUresult {
     CALL.set(call);
     if IS_FORKED.load(Ordering::Relaxed) {
@@ -94,7 +101,7 @@ pub fn with_driver(call: &'static str, work: impl FnOnce(&'static Driver) -> Res
     status_of(match DRIVER.get() {
         None => reject("cuInit has not been called"),
         Some(_) if HAS_SHUT_DOWN.load(Ordering::Relaxed) => fail(CUDA_ERROR_DEINITIALIZED, ""),
-        Some(driver) => driver.as_ref().map_err(Failure::clone).and_then(work),
+        Some(driver) => driver.as_ref().map_err(Failure::clone).inspect(|it| it.meter.count(call)).and_then(work),
     })
 }
 
@@ -154,6 +161,7 @@ impl Driver {
             host_memory: HostMemory::new(contexts.iter().map(|it| it.device.clone()).collect()),
             contexts,
             settings,
+            meter: Meter::default(),
             next_handle: FIRST_HANDLE.into(),
             objects: Mutex::default(),
         }

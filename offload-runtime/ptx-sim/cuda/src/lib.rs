@@ -7,6 +7,7 @@ mod driver;
 mod failure;
 mod host_memory;
 mod image;
+mod meter;
 mod settings;
 mod stream;
 

@@ -3,7 +3,7 @@
 
 use std::collections::VecDeque;
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use crate::cuda::*;
 use crate::driver::{Context, Driver, Object};
@@ -19,6 +19,8 @@ struct Commands {
     is_running: bool,
     /// The count of commands up to the last copy to the host.
     last_download: u64,
+    /// When the last kernel that was given a time ends.
+    busy_until: Option<Instant>,
 }
 
 pub struct Stream {
@@ -38,6 +40,7 @@ impl Object for Stream {
 pub struct Mark {
     stream: Arc<Stream>,
     count: u64,
+    not_before: Option<Instant>,
 }
 
 pub struct Event {
@@ -70,12 +73,20 @@ impl Stream {
         commands.finished < commands.last_download
     }
 
+    /// Returns when a kernel of this length that is added now would end.
+    pub fn occupy(&self, duration: Duration) -> Option<Instant> {
+        (!duration.is_zero()).then(|| {
+            let busy_until = &mut lock(&self.commands).busy_until;
+            *busy_until.insert(busy_until.map_or(Instant::now(), |it| it.max(Instant::now())) + duration)
+        })
+    }
+
     /// The place after all commands so far.
     pub fn mark(self: &Arc<Self>) -> Mark {
         let commands = lock(&self.commands);
         let count =
             commands.finished + u64::from(commands.is_running) + commands.waiting.len() as u64;
-        Mark { stream: self.clone(), count }
+        Mark { stream: self.clone(), count, not_before: commands.busy_until }
     }
 }
 
@@ -105,7 +116,8 @@ impl Mark {
     /// The commands run after the answer, so that polling ends.
     pub fn query(&self) -> Result {
         let is_reached = self.is_reached();
-        let outcome = self.reach();
+        let is_due = self.not_before.is_none_or(|time| time <= Instant::now());
+        let outcome = if is_due { self.reach() } else { Ok(()) };
         if is_reached { outcome } else { crate::failure::fail(CUDA_ERROR_NOT_READY, "") }
     }
 }

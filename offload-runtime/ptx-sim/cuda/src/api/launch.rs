@@ -3,6 +3,7 @@
 use std::ffi::{c_uint, c_void};
 use std::io::Write;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Instant;
 
 use ptx_sim::Launch;
 
@@ -111,11 +112,15 @@ unsafe extern "C" fn cuLaunchKernel(
         driver.log(format_args!(
             "launch {name} grid={gx},{gy},{gz} block={bx},{by},{bz} shared={shared_bytes}"
         ));
+        let (duration, is_run) = driver.meter.begin_kernel();
+        let end = driver.stream(context, stream)?.occupy(duration);
         driver.submit(context, stream, move || {
+            end.inspect(|&end| std::thread::sleep(end - Instant::now()));
             driver.find::<Module>(context, function.module);
-            if let Err(error) = function.kernel.launch_printing_to(&launch, &mut CStdout) {
+            if is_run && let Err(error) = function.kernel.launch_printing_to(&launch, &mut CStdout) {
                 context.fault.get_or_init(|| Failure::of_launch(error));
             }
+            driver.meter.end_kernel();
         })
     })
 }

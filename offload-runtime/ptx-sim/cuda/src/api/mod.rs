@@ -6,6 +6,7 @@ mod copy;
 mod device;
 mod launch;
 mod memory;
+mod metering;
 mod module;
 mod stream;
 
