@@ -60,13 +60,13 @@ impl Device for Memory {
 
 impl Commands for Memory {
     unsafe fn copy(&self, _: Direction, to: *mut u8, from: *const u8, bytes: usize) -> Result<()> {
-        // SAFETY: the caller's promise.
+        // SAFETY: both ranges are valid, and apart.
         unsafe { to.copy_from_nonoverlapping(from, bytes) };
         Ok(())
     }
 
     unsafe fn fill(&self, to: *mut u8, pattern: Pattern, count: usize) -> Result<()> {
-        // SAFETY: the caller's promise.
+        // SAFETY: the range is valid, and aligned to the pattern.
         (0..count).for_each(|index| unsafe {
             match pattern {
                 Pattern::U8(value) => to.add(index).write(value),

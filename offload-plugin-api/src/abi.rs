@@ -152,6 +152,7 @@ pub struct OffloadDeviceInfo {
 
 /// What a plugin may need to know when it loads an image. It is valid only during the call.
 #[repr(C)]
+#[derive(Clone, Copy)]
 pub struct OffloadLoadOptions {
     /// The size of this structure, as the caller knows it.
     pub size: u32,
@@ -163,6 +164,7 @@ pub struct OffloadLoadOptions {
 
 /// The shape of a two-dimensional copy. It is valid only during the call.
 #[repr(C)]
+#[derive(Clone, Copy)]
 pub struct OffloadRows {
     /// The size of this structure, as the caller knows it.
     pub size: u32,

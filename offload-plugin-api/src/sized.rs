@@ -4,21 +4,23 @@ use std::mem::MaybeUninit;
 
 const PREFIX: usize = size_of::<u32>();
 
-/// Fields that the other side's version lacks are zero.
+/// The structure itself; or if the other side's version is shorter, a copy in `room` with zeros for
+/// the fields that it lacks.
 ///
 /// # Safety
-/// `from` has as many bytes as it states, and zero is valid for each field of `T`.
+/// `from` has as many bytes as it states while the result is used, and zero is valid for each field.
 #[inline]
-pub unsafe fn read_sized<T>(from: *const T) -> T {
-    // SAFETY: no more is read than the structure states, and the rest stays zero.
+pub unsafe fn view_sized<T>(from: *const T, room: &mut MaybeUninit<T>) -> &T {
+    // SAFETY: no more is read than the structure states, and the rest is zero.
     unsafe {
         let bytes = from.cast::<u32>().read() as usize;
         if bytes >= size_of::<T>() {
-            return from.read();
+            return &*from;
         }
-        let mut value = MaybeUninit::<T>::zeroed();
-        value.as_mut_ptr().cast::<u8>().copy_from_nonoverlapping(from.cast(), bytes);
-        value.assume_init()
+        std::hint::cold_path();
+        *room = MaybeUninit::zeroed();
+        room.as_mut_ptr().cast::<u8>().copy_from_nonoverlapping(from.cast(), bytes);
+        room.assume_init_ref()
     }
 }
 

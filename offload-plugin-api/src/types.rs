@@ -1,9 +1,10 @@
 //! The values that pass between a plugin and its caller.
 
 use std::ffi::{CStr, c_char, c_void};
+use std::mem::MaybeUninit;
 
 use crate::abi::*;
-use crate::sized::read_sized;
+use crate::sized::view_sized;
 
 /// Device code, without a container around it.
 #[derive(Clone, Copy)]
@@ -55,7 +56,8 @@ impl<'a> Image<'a> {
     pub(crate) unsafe fn from_abi(image: *const OffloadImage) -> Self {
         // SAFETY: its pointers are valid for `'a`, or null if the caller's version lacks them.
         unsafe {
-            let image = read_sized(image);
+            let mut room = MaybeUninit::uninit();
+            let image = view_sized(image, &mut room);
             let text =
                 |text: *const c_char| if text.is_null() { c"" } else { CStr::from_ptr(text) };
             Self::new(slice(image.bytes, image.length))
@@ -165,7 +167,8 @@ impl LoadOptions {
     /// `options` is as the ABI describes it.
     pub(crate) unsafe fn from_abi(options: *const OffloadLoadOptions) -> Self {
         // SAFETY: it states its size, and holds only integers.
-        let OffloadLoadOptions { device_number, flags, .. } = unsafe { read_sized(options) };
+        let OffloadLoadOptions { device_number, flags, .. } =
+            unsafe { *view_sized(options, &mut MaybeUninit::uninit()) };
         Self { device_number, defers_constructors: flags & OFFLOAD_LOAD_DEFER_CONSTRUCTORS != 0 }
     }
 }
@@ -217,7 +220,7 @@ impl Rows {
     pub(crate) unsafe fn from_abi(rows: *const OffloadRows) -> Self {
         // SAFETY: it states its size, and holds only integers.
         let OffloadRows { count, row_bytes, to_pitch, from_pitch, .. } =
-            unsafe { read_sized(rows) };
+            unsafe { *view_sized(rows, &mut MaybeUninit::uninit()) };
         Self { count, row_bytes, to_pitch, from_pitch }
     }
 }
@@ -334,10 +337,11 @@ impl<'a> Launch<'a> {
     /// `launch` is valid for `'a`, as the ABI describes it.
     #[inline]
     pub(crate) unsafe fn from_abi(launch: *const OffloadLaunch) -> Option<Self> {
-        // SAFETY: its arrays are null or valid for `'a`, and the kinds are checked before they
-        // become enums.
+        // SAFETY: it has the size that it states, its arrays are null or valid for `'a`, and the kinds
+        // are checked before they become enums.
         unsafe {
-            let launch = read_sized(launch);
+            let mut room = MaybeUninit::uninit();
+            let launch = view_sized(launch, &mut room);
             let kinds = slice(launch.arg_kinds, launch.arg_count);
             kinds.iter().all(|&kind| kind <= OFFLOAD_ARG_F64).then(|| Self {
                 groups: launch.groups,

@@ -4,7 +4,9 @@ use std::sync::atomic::Ordering;
 
 use loom::cell::UnsafeCell;
 use loom::sync::atomic::fence;
-use loom::sync::{Arc, Mutex, MutexGuard};
+use loom::sync::{Arc, Mutex};
+
+use self::brief::{BriefGuard, BriefLock};
 
 macro_rules! thread_local {
     (static $name:ident: $type:ty = const { $value:expr }) => {
@@ -12,6 +14,9 @@ macro_rules! thread_local {
     };
 }
 
+#[path = "../src/sync/brief.rs"]
+#[expect(dead_code)]
+mod brief;
 #[path = "../src/sync/occupancy.rs"]
 mod occupancy;
 #[path = "../src/sync/read_mostly.rs"]
@@ -49,7 +54,16 @@ struct AtomicBool(loom::sync::atomic::AtomicBool);
 impl AtomicBool {
     fn store(&self, value: bool, ordering: Ordering) {
         self.0.store(value, ordering);
-        fenced((), ordering);
+    }
+
+    fn compare_exchange(
+        &self,
+        old: bool,
+        new: bool,
+        ordering: Ordering,
+        failure: Ordering,
+    ) -> Result<bool, bool> {
+        fenced(self.0.compare_exchange(old, new, ordering, failure), ordering)
     }
 
     fn load(&self, ordering: Ordering) -> bool {
@@ -85,10 +99,6 @@ impl Waiter {
     fn wait(&self) {
         loom::thread::yield_now();
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap()
 }
 
 /// loom fails the test if a write to it is not ordered with every other access.
@@ -169,9 +179,11 @@ fn check(threads: &'static [&'static [fn(&Lock)]], writes: u32) {
     });
 }
 
+/// Two threads only: loom lets two that both poll yield to each other for ever.
 #[test]
-fn a_writer_excludes_new_readers() {
-    check(&[&[write], &[read], &[read]], 1);
+fn a_writer_excludes_a_new_reader() {
+    check(&[&[write], &[read, read]], 1);
+    check(&[&[write, write], &[read]], 2);
 }
 
 #[test]

@@ -22,7 +22,8 @@ fn shapes_follow_the_mode_the_trip_count_and_the_clauses() {
         output_of(&mut rig.run(Driver::Simulator, &rig.program(Build::Optimized, "modes")), 0);
     let expected = [
         "serial grid=1 block=128",
-        "spmd grid=8 block=128",
+        // Small teams, to reach more multiprocessors.
+        "spmd grid=32 block=32",
         // Four times what 132 multiprocessors of 2,048 threads hold.
         "spmd grid=8448 block=128",
         "clauses grid=7 block=96",

@@ -13,6 +13,7 @@ crate::trials!(
     profile_writes_a_trace_and_a_summary,
     settings_of_llvm_print_what_happens,
     ompt_callbacks_come_as_from_llvm,
+    ompt_reports_the_nowait_kinds,
     ompt_hears_of_a_closed_library,
 );
 
@@ -196,6 +197,16 @@ fn ompt_callbacks_come_as_from_llvm() {
         assert!(work.len() > 40);
         assert_eq!(life_cycle, ["initialize 0 1", "initialize 1 1", "finalize 0", "finalize 1"]);
     }
+}
+
+fn ompt_reports_the_nowait_kinds() {
+    let dir = scratch();
+    let program = dir.path().join("program");
+    let flags = ["-fopenmp", "-fopenmp-targets=x86_64-pc-linux-gnu"];
+    Compiler::Clang22.build(&folder("programs/nowait.c"), &program, flags);
+    let lines = callbacks(on_ours(&[], &program), &build_tool(dir.path()), true);
+    let kinds = lines.iter().filter_map(|line| line.strip_prefix("target ")?.split(' ').next());
+    assert_eq!(kinds.collect::<std::collections::BTreeSet<_>>(), ["9", "10", "11", "12"].into());
 }
 
 fn ompt_hears_of_a_closed_library() {

@@ -1,6 +1,7 @@
 //! Development commands: `cargo xtask --help` lists them.
 
 mod bench;
+mod circles;
 mod codegen;
 mod demo;
 mod dist;
@@ -33,6 +34,8 @@ enum Task {
     Dist,
     /// Check the rules between crates, each feature alone, and each crate outside the tree.
     VendorCheck,
+    /// Check that no modules of a crate import each other in a circle.
+    Circles,
     /// Install from git, from the packaged crates and from the archive, and run a program on each.
     InstallCheck,
     Semver(semver::Args),
@@ -59,6 +62,7 @@ fn main() -> Result<()> {
         Task::Codegen(args) => args.run(&sh),
         Task::Dist => dist::archive(&sh).map(|archive| println!("{}", archive.display())),
         Task::VendorCheck => vendor_check::run(&sh),
+        Task::Circles => circles::run(),
         Task::InstallCheck => install_check::run(&sh),
         Task::Semver(args) => args.run(&sh),
         Task::Bench(suite) => suite.run(&sh),

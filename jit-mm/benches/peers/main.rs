@@ -33,6 +33,8 @@ fn clang() -> tools::Compiler {
 }
 
 /// A function of llvm.cpp, which must have the type `F`.
+/// # Safety
+/// `F` is the type of the peer's function of this name.
 unsafe fn peer<F>(name: &CStr) -> F {
     let config = |option| tools::llvm_config(option).expect("the benchmark needs LLVM");
     let (include, lib) = (config("--includedir"), config("--libdir"));
@@ -190,14 +192,17 @@ unsafe impl MemoryManager for FrameByFrame {
         kind: SectionKind,
         layout: Layout,
     ) -> io::Result<Allocation> {
+        // SAFETY: the inner manager has the same contract.
         unsafe { self.0.allocate(module, kind, layout) }
     }
 
     unsafe fn finalize(&self, module: &mut Sections) -> io::Result<()> {
+        // SAFETY: the inner manager has the same contract.
         unsafe { self.0.finalize(module) }
     }
 
     unsafe fn free(&self, module: Sections) {
+        // SAFETY: the inner manager has the same contract.
         unsafe { self.0.free(module) }
     }
 

@@ -9,6 +9,7 @@ use object::read::elf::SectionHeader;
 use object::{LittleEndian as LE, elf};
 
 use super::input::{ElfSection, Input};
+use super::segment::Segment;
 use super::{LoadError, LoadErrorKind, eh_frame};
 use crate::SectionKind;
 
@@ -25,26 +26,6 @@ impl Location {
     pub fn plus(self, bytes: usize) -> Self {
         let offset = self.offset + bytes;
         Self { offset, ..self }
-    }
-}
-
-#[derive(Clone, Copy, Default)]
-pub struct Segment {
-    pub size: usize,
-    /// Zero until something is placed.
-    pub align: usize,
-}
-
-impl Segment {
-    pub fn append(&mut self, size: usize, align: usize) -> usize {
-        let offset = self.size.next_multiple_of(align);
-        self.size = offset + size;
-        self.align = self.align.max(align);
-        offset
-    }
-
-    pub fn is_used(&self) -> bool {
-        self.align != 0
     }
 }
 

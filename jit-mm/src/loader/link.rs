@@ -9,61 +9,16 @@ use object::read::elf::Sym;
 use object::{LittleEndian as LE, elf};
 
 use super::error::first_name;
+use super::exports::{Export, Exports};
+use super::image::{Image, Places};
 use super::input::Input;
 use super::layout::{Layout, Location, Placement, Role};
 use super::memory::AnyFinalized;
-use super::module::{Export, Exports};
-use super::symbols::{Symbols, Target};
+use super::symbols::Symbols;
 use super::tables::Tables;
-use super::tls::{ThreadLocals, TlsIndex};
+use super::tls::ThreadLocals;
 use super::{LoadError, LoadErrorKind, Loader, Object, eh_frame, perf_map, relocate};
 use crate::SectionKind;
-
-/// The final addresses of a module.
-#[derive(Clone, Copy, Default)]
-pub struct Places {
-    pub segments: [usize; 3],
-    tls_module: usize,
-}
-
-impl Places {
-    #[inline]
-    pub fn address(&self, location: Location) -> usize {
-        self.segments[location.kind as usize] + location.offset
-    }
-
-    #[inline]
-    pub fn address_of(&self, target: Target) -> Option<usize> {
-        match target {
-            Target::Placed(location) => Some(self.address(location)),
-            Target::Absolute(address) => Some(address),
-            _ => None,
-        }
-    }
-
-    pub fn tls_index(&self, target: Target) -> Option<TlsIndex> {
-        let module = self.tls_module;
-        match target {
-            Target::ThreadLocal(offset) => Some(TlsIndex { module, offset }),
-            Target::ForeignThreadLocal(index) => Some(index),
-            _ => None,
-        }
-    }
-}
-
-/// The segments while they are written.
-#[derive(Default)]
-pub struct Image<'draft> {
-    pub places: Places,
-    pub buffers: [&'draft mut [u8]; 3],
-}
-
-impl Image<'_> {
-    /// Bytes that the layout has set aside.
-    pub fn bytes(&mut self, at: Location, len: usize) -> &mut [u8] {
-        &mut self.buffers[at.kind as usize][at.offset..][..len]
-    }
-}
 
 /// A module that is ready to start.
 pub struct Linked {

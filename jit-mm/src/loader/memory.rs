@@ -6,8 +6,8 @@ use std::ptr::NonNull;
 use std::sync::Arc;
 
 use super::LoadError;
-use super::layout::Segment;
-use super::link::Image;
+use super::image::Image;
+use super::segment::Segment;
 use crate::{Draft, Finalized, MemoryManager, SectionKind, sys};
 
 type Fill<'a> = dyn FnMut(Image<'_>) -> Result<(), LoadError> + 'a;

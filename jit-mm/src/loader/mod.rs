@@ -8,6 +8,8 @@
 mod arch;
 mod eh_frame;
 mod error;
+mod exports;
+mod image;
 mod input;
 mod layout;
 mod link;
@@ -16,6 +18,7 @@ mod module;
 mod perf_map;
 mod process;
 mod relocate;
+mod segment;
 mod symbols;
 mod tables;
 mod thread_exit;

@@ -1,13 +1,13 @@
 //! A loaded module: its start, its symbols and its end.
 
 use std::ffi::{CStr, c_char, c_int, c_void};
-use std::ops::Range;
 use std::sync::Arc;
 use std::{fmt, io, ptr};
 
+use super::exports::{Export, Exports};
 use super::link::Linked;
 use super::memory::AnyFinalized;
-use super::tls::{self, ThreadLocals, TlsIndex};
+use super::tls::{self, ThreadLocals};
 use super::{arch, process, thread_exit};
 use crate::sys;
 
@@ -41,7 +41,7 @@ impl Symbol {
 }
 
 /// What loaded code needs while it can still run.
-pub struct Instance {
+struct Instance {
     handle: Option<usize>,
     has_thread_destructors: bool,
     _thread_locals: Option<ThreadLocals>,
@@ -66,7 +66,7 @@ impl Module {
         });
         if let Some(handle) = startup.handle {
             if startup.has_thread_destructors {
-                thread_exit::add_module(handle, &instance);
+                thread_exit::add_module(handle, Arc::<Instance>::downgrade(&instance));
             }
             // The C library then runs them at unload or exit, after the `atexit` functions.
             for destructor in startup.destructors {
@@ -156,47 +156,6 @@ impl Drop for Instance {
 
 impl fmt::Debug for Module {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Module")
-            .field("symbols", &self.exports.entries.len())
-            .finish_non_exhaustive()
-    }
-}
-
-#[derive(Clone, Copy)]
-pub enum Export {
-    Address(usize),
-    ThreadLocal(TlsIndex),
-}
-
-struct Entry {
-    name: Range<usize>,
-    export: Export,
-    size: usize,
-}
-
-/// Symbols sorted by name, in two allocations however many there are.
-pub struct Exports {
-    names: Box<[u8]>,
-    entries: Box<[Entry]>,
-}
-
-impl Exports {
-    pub fn new<'a>(symbols: impl Iterator<Item = (&'a [u8], Export, usize)>) -> Self {
-        let mut names = Vec::new();
-        let entries = symbols.map(|(name, export, size)| {
-            names.extend_from_slice(name);
-            let name = names.len() - name.len()..names.len();
-            Entry { name, export, size }
-        });
-        let mut entries: Box<[_]> = entries.collect();
-        entries.sort_unstable_by_key(|entry| &names[entry.name.clone()]);
-        let names = names.into();
-        Self { names, entries }
-    }
-
-    fn find(&self, name: &[u8]) -> Option<&Entry> {
-        let index =
-            self.entries.binary_search_by_key(&name, |entry| &self.names[entry.name.clone()]);
-        Some(&self.entries[index.ok()?])
+        f.debug_struct("Module").field("symbols", &self.exports.len()).finish_non_exhaustive()
     }
 }

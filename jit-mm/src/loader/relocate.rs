@@ -6,13 +6,13 @@ use foldhash::HashSet;
 use object::read::elf::{Crel, Sym};
 use object::{LittleEndian as LE, elf};
 
-use super::arch::{self, Base, Fault, Operand, Recipe};
+use super::arch::{self, Base, Entry, Fault, Operand, Recipe};
 use super::error::quoted;
+use super::image::{Image, Places, Target};
 use super::input::Input;
 use super::layout::{Location, Placement, Role};
-use super::link::{Image, Places};
-use super::symbols::{Symbols, Target};
-use super::tables::{Entry, Tables};
+use super::symbols::Symbols;
+use super::tables::Tables;
 use super::{LoadError, LoadErrorKind, Loader};
 
 /// How many undefined symbols an error lists.

@@ -7,8 +7,9 @@ use object::read::elf::{SectionHeader, Sym};
 use object::{LittleEndian as LE, elf};
 
 use super::error::quoted;
+use super::image::Target;
 use super::input::{ElfSymbol, Input};
-use super::layout::{self, Location, Placement};
+use super::layout::{self, Placement};
 use super::tables::Tables;
 use super::tls::{self, TlsIndex};
 use super::{LoadError, LoadErrorKind, Loader, process};
@@ -16,19 +17,6 @@ use crate::SectionKind;
 
 /// Large common symbols on x86-64.
 const SHN_LARGE_COMMON: elf::SymbolSection = elf::SymbolSection(0xff02);
-
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Target {
-    Placed(Location),
-    Absolute(usize),
-    /// An offset in the module's own thread-local block.
-    ThreadLocal(usize),
-    ForeignThreadLocal(TlsIndex),
-    /// In a section that is not loaded.
-    Discarded,
-    /// An index into `Symbols::globals`, until a relocation needs the target.
-    Global(usize),
-}
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Strength {

@@ -4,20 +4,10 @@
 
 use foldhash::HashMap;
 
+use super::arch::{self, Entry};
+use super::image::{Image, Target};
 use super::layout::{Layout, Location};
-use super::link::Image;
-use super::symbols::Target;
-use super::{arch, tls};
 use crate::SectionKind;
-
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Entry {
-    Address,
-    /// The argument of `__tls_get_addr`.
-    TlsIndex,
-    /// A function that finds a thread-local, and its argument.
-    TlsDescriptor,
-}
 
 struct Stub {
     at: Location,
@@ -126,7 +116,7 @@ impl<'data> Tables<'data> {
                 }
                 Entry::TlsDescriptor => {
                     let index = places.address(self.entry(Entry::TlsIndex, target, addend));
-                    &[tls::descriptor_function(), index]
+                    &[arch::descriptor_function(), index]
                 }
             };
             let bytes = image.bytes(at, 8 * words.len()).as_chunks_mut().0;

@@ -9,9 +9,10 @@ use std::sync::{Arc, Weak};
 
 use once_cell::race::OnceBox;
 
-use super::module::Instance;
 use crate::fork::{Forkable, Shared};
 
+/// Whatever keeps a module's code loaded.
+type Instance = dyn Send + Sync;
 type Destructor = unsafe extern "C" fn(usize);
 
 unsafe extern "C" {
@@ -28,8 +29,8 @@ fn modules() -> &'static Shared<Modules> {
     MODULES.get_or_init(|| Box::new(Shared::new(Modules::default())))
 }
 
-pub fn add_module(handle: usize, instance: &Arc<Instance>) {
-    modules().lock().0.insert(handle, Arc::downgrade(instance));
+pub fn add_module(handle: usize, instance: Weak<Instance>) {
+    modules().lock().0.insert(handle, instance);
 }
 
 pub fn remove_module(handle: usize) {

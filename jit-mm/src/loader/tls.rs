@@ -12,8 +12,7 @@ use std::{io, ptr, slice};
 
 use once_cell::race::OnceBox;
 
-pub use super::arch::descriptor_function;
-use super::layout::Segment;
+use super::segment::Segment;
 use crate::fork::{Forkable, Shared};
 use crate::sys;
 

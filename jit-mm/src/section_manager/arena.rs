@@ -97,7 +97,9 @@ impl Arena {
     #[inline]
     pub fn free_slot(&mut self, kind: SectionKind, slot: Slot) {
         let slot = match kind {
-            SectionKind::Code if cfg!(target_arch = "x86_64") => self[kind].cool(slot),
+            SectionKind::Code if cfg!(target_arch = "x86_64") => {
+                self[kind].exchange_in_quarantine(slot)
+            }
             _ => Some(slot),
         };
         let Some(slot) = slot else { return };

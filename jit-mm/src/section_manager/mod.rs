@@ -5,13 +5,13 @@
 //! kernel counts them as one mapping. A zone hands out runs of pages from its [`extents`], and
 //! cuts some into the small slots of [`spans`]. [`slabs`] are what is mapped twice.
 //!
-//! A freed slot skips its span where it can: code goes through [`cooling`], and then each kind
+//! A freed slot skips its span where it can: code goes through [`quarantine`], and then each kind
 //! waits in the [`work`] record that the next module gets.
 
 mod arena;
-mod cooling;
 mod extents;
 mod heap;
+mod quarantine;
 mod slabs;
 mod spans;
 mod staging;

@@ -5,8 +5,8 @@ use std::ops::Range;
 use std::{io, mem};
 
 use super::Strategy;
-use super::cooling::Cooling;
 use super::extents::Extents;
+use super::quarantine::Quarantine;
 use super::slabs::Slabs;
 use super::spans::{Class, Slot, Spans};
 use crate::SectionKind;
@@ -49,7 +49,7 @@ pub struct Zone {
     page_size: usize,
     backing: Backing,
     spans: Spans,
-    cooling: Cooling,
+    quarantine: Quarantine,
     /// Free pages with no memory behind them.
     clean: Extents,
     /// Free pages that may be resident.
@@ -77,7 +77,7 @@ impl Zone {
             page_size: sys::page_size(),
             backing,
             spans: Spans::default(),
-            cooling: Cooling::default(),
+            quarantine: Quarantine::default(),
             clean,
             dirty: Extents::default(),
             is_roomy: true,
@@ -129,27 +129,27 @@ impl Zone {
 
     /// Takes a slot whose code may have just run, and returns one that is cheaper to rewrite.
     #[inline]
-    pub fn cool(&mut self, slot: Slot) -> Option<Slot> {
-        if self.cooling.len() == 0 {
-            self.fill_cooling(slot.class);
+    pub fn exchange_in_quarantine(&mut self, slot: Slot) -> Option<Slot> {
+        if self.quarantine.len() == 0 {
+            self.fill_quarantine(slot.class);
         }
-        self.cooling.push(slot);
-        let mut cooled = None;
-        while self.cooling.is_overfull() {
-            if let Some(surplus) = mem::replace(&mut cooled, self.cooling.pop()) {
+        self.quarantine.push(slot);
+        let mut released = None;
+        while self.quarantine.is_overfull() {
+            if let Some(surplus) = mem::replace(&mut released, self.quarantine.pop()) {
                 self.free_slot(surplus);
             }
         }
-        cooled
+        released
     }
 
     /// Fills the queue at once, so that the very next cycle is warm and allocates nothing.
     #[cold]
-    fn fill_cooling(&mut self, class: Class) {
-        while !self.cooling.is_full()
+    fn fill_quarantine(&mut self, class: Class) {
+        while !self.quarantine.is_full()
             && let Ok(slot) = self.take_slot(class)
         {
-            self.cooling.push(slot);
+            self.quarantine.push(slot);
         }
     }
 
@@ -242,7 +242,7 @@ impl Zone {
             let window = mem::take(window);
             self.close(window);
         }
-        while let Some(slot) = self.cooling.pop() {
+        while let Some(slot) = self.quarantine.pop() {
             self.free_slot(slot);
         }
         for page in self.spans.remove_unused() {
@@ -285,8 +285,8 @@ impl Zone {
             true => self.dirty.insert(run.pages),
             false => self.clean.insert(run.pages),
         }
-        // Each cooling slot may be all that keeps its page.
-        if self.dirty.bytes() + self.cooling.len() * self.page_size > WARM_BYTES {
+        // Each slot in quarantine may be all that keeps its page.
+        if self.dirty.bytes() + self.quarantine.len() * self.page_size > WARM_BYTES {
             self.purge();
         }
         self.measure_room();

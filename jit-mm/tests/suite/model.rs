@@ -93,6 +93,7 @@ fn run(manager: &SectionManager, steps: &[Step]) {
             }
             // SAFETY: as above.
             Step::Reserve(module, sections) => {
+                // SAFETY: the module is of this manager.
                 unsafe { manager.reserve(&mut modules[module], &sections) }.unwrap()
             }
             Step::Finalize(module) => {

@@ -26,13 +26,13 @@ use std::{
 };
 
 pub use key::{Key, KeyBuilder};
-use space::Ledger;
+use space::SizeFile;
 
 /// The folder that holds everything, and the version of this layout:
 ///
 /// - `KEY.entry`: the value, then its hash keyed with KEY. Its time is that of its last use.
 /// - `KEY.UNIQUE.partial`: an entry that is being written.
-/// - `size`: see [`Ledger`].
+/// - `size`: see [`SizeFile`].
 const LAYOUT: &str = "entries-v1";
 const ENTRY: &str = "entry";
 const PARTIAL: &str = "partial";
@@ -111,8 +111,8 @@ impl Cache {
             // By the clock that `get` uses, which is finer than the file system's.
             let _ = file.set_modified(SystemTime::now());
             drop(file);
-            let mut ledger = Ledger::lock(&self.folder);
-            ledger.reserve(size, self.size_limit)?;
+            let mut size_file = SizeFile::lock(&self.folder);
+            size_file.reserve(size, self.size_limit)?;
             fs::rename(&partial, self.entry(key))
         };
         publish().inspect_err(|_| drop(fs::remove_file(&partial)))

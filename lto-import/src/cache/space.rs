@@ -17,13 +17,13 @@ const ABANDONED_AFTER: Duration = Duration::from_secs(60 * 60);
 
 /// The file `size`, locked: an upper bound on the bytes of all entries, then its complement as a
 /// check. It spares most writers a look at every entry.
-pub(super) struct Ledger<'a> {
+pub(super) struct SizeFile<'a> {
     folder: &'a Path,
     file: Option<File>,
     locked: bool,
 }
 
-impl<'a> Ledger<'a> {
+impl<'a> SizeFile<'a> {
     pub fn lock(folder: &'a Path) -> Self {
         let mut options = File::options();
         let file = options.read(true).write(true).create(true).open(folder.join("size")).ok();
@@ -54,7 +54,7 @@ impl<'a> Ledger<'a> {
     }
 }
 
-impl Drop for Ledger<'_> {
+impl Drop for SizeFile<'_> {
     fn drop(&mut self) {
         // Closing would not do, if another thread has forked meanwhile.
         if let Some(file) = &self.file {

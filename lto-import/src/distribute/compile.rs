@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering;
 
 use super::jobs::Job;
 use super::object::Compiled;
-use super::prepare::Shipment;
+use super::prepare::CompileInputs;
 use super::{Error, ErrorKind, Event, Link, parallel};
 use crate::summary::shipped;
 
@@ -19,14 +19,14 @@ const QUIET_FAILURES: [&str; 2] = ["Error running ThinLTO backend", "Error loadi
 pub struct Compile<'a> {
     pub job: &'a Job,
     /// `None` if the job runs as lld asked.
-    pub shipment: Option<Shipment>,
+    pub inputs: Option<CompileInputs>,
 }
 
 impl Compile<'_> {
     fn bytes(&self) -> u64 {
         let size = |path| fs::metadata(path).map_or(0, |metadata| metadata.len());
         let asked = || self.job.inputs.iter().map(size).sum();
-        self.shipment.as_ref().map_or_else(asked, |shipment| shipment.bytes)
+        self.inputs.as_ref().map_or_else(asked, |inputs| inputs.bytes)
     }
 }
 
@@ -37,23 +37,19 @@ impl Link<'_> {
         compiles.sort_by_cached_key(|compile| Reverse(compile.bytes()));
         let mut bytes = compiles.iter().map(Compile::bytes).sum();
         let empty_index = shipped::empty();
-        if compiles.iter().flat_map(|compile| &compile.shipment).any(|s| s.index.is_none()) {
+        if compiles.iter().flat_map(|compile| &compile.inputs).any(|s| s.index.is_none()) {
             bytes += empty_index.len() as u64;
         }
         let empty_index = self.ship("empty.index", &empty_index)?;
-        parallel::try_map(
-            self.options.parallel.get(),
-            &compiles,
-            |_, Compile { job, shipment }| {
-                self.check_cancelled()?;
-                let messages = match shipment {
-                    Some(shipment) => self.compile_shipment(job, shipment, &empty_index)?,
-                    None => self.compile_as_asked(job)?,
-                };
-                self.finish(&messages);
-                Ok(())
-            },
-        )?;
+        parallel::try_map(self.options.parallel.get(), &compiles, |_, Compile { job, inputs }| {
+            self.check_cancelled()?;
+            let messages = match inputs {
+                Some(inputs) => self.compile_shipment(job, inputs, &empty_index)?,
+                None => self.compile_as_asked(job)?,
+            };
+            self.finish(&messages);
+            Ok(())
+        })?;
         Ok(bytes)
     }
 
@@ -69,16 +65,16 @@ impl Link<'_> {
     fn compile_shipment(
         &self,
         job: &Job,
-        shipment: &Shipment,
+        inputs: &CompileInputs,
         empty_index: &Path,
     ) -> Result<String, Error> {
-        let object = shipment.module.with_extension("o");
+        let object = inputs.module.with_extension("o");
         let mut index = OsString::from("-fthinlto-index=");
-        index.push(shipment.index.as_deref().unwrap_or(empty_index));
+        index.push(inputs.index.as_deref().unwrap_or(empty_index));
         let mut words = self.options.launcher.clone();
         words.extend(self.jobs.command.iter().map(OsString::from));
         words.extend(["-mllvm", "-thinlto-assume-merged", "-x", "ir"].map(OsString::from));
-        words.extend([(&shipment.module).into(), index, "-o".into(), (&object).into()]);
+        words.extend([(&inputs.module).into(), index, "-o".into(), (&object).into()]);
         let messages = self.run_compiler(job, words, &object)?;
 
         // A launcher's own words, such as a job's number, would be untrue on a later hit.
@@ -86,14 +82,14 @@ impl Link<'_> {
         let compiled = Compiled::new(kept, &fs::read(&object).map_err(Error::io("read", &object))?);
         compiled.write_object(job.object())?;
         if let (Some(cache), Some(identity), Some(key)) =
-            (&self.options.cache, &self.identity, &shipment.key)
+            (&self.options.cache, &self.identity, &inputs.key)
             && identity.still_holds()
             && let Err(error) = cache.put(key, compiled.entry())
             && !self.cache_has_failed.swap(true, Ordering::Relaxed)
         {
             self.warn(&error.to_string());
         }
-        for file in [&object, &shipment.module] {
+        for file in [&object, &inputs.module] {
             let _ = fs::remove_file(file);
         }
         Ok(messages)

@@ -219,8 +219,8 @@ impl Link<'_> {
             warnings.iter().for_each(|warning| self.warn(warning));
             match state {
                 State::Cached { messages } => self.finish(&messages),
-                State::Imported(files) => compiles.push(Compile { job, shipment: Some(files) }),
-                State::AsAsked => compiles.push(Compile { job, shipment: None }),
+                State::Imported(files) => compiles.push(Compile { job, inputs: Some(files) }),
+                State::AsAsked => compiles.push(Compile { job, inputs: None }),
             }
         }
         report.compiled = compiles.len();

@@ -24,13 +24,13 @@ pub enum State {
     Cached {
         messages: String,
     },
-    Imported(Shipment),
+    Imported(CompileInputs),
     /// The compiler is to do the import too.
     AsAsked,
 }
 
 /// The files of one compile, in the work folder.
-pub struct Shipment {
+pub struct CompileInputs {
     pub module: PathBuf,
     /// `None` if the empty index will do.
     pub index: Option<PathBuf>,
@@ -136,7 +136,7 @@ impl Link<'_> {
                 compiled.write_object(job.object())?;
                 State::Cached { messages: compiled.messages() }
             }
-            None => State::Imported(Shipment {
+            None => State::Imported(CompileInputs {
                 module: self.ship(&format!("{number}.bc"), imported.bitcode())?,
                 index: real_index.map(|i| self.ship(&format!("{number}.index"), i)).transpose()?,
                 bytes: (imported.bitcode().len() + real_index.map_or(0, <[u8]>::len)) as u64,

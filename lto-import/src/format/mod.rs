@@ -3,6 +3,7 @@
 pub mod codes;
 pub mod constant;
 pub mod global;
+pub mod guid;
 pub mod instruction;
 pub mod metadata;
 pub mod types;

@@ -166,3 +166,11 @@ impl Attributes {
         self.edit(list, |own| own.retain(|attribute| attribute != old))
     }
 }
+
+pub const INTERNALIZE_MARK: &str = "thinlto-internalize";
+
+/// Marks a variable that the program only reads or only writes. Each module can have its own
+/// copy, but until the imports are done it must keep its name.
+pub fn internalize_mark() -> Attribute {
+    Attribute::Text(INTERNALIZE_MARK.into(), Vec::new())
+}

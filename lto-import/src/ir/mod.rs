@@ -17,7 +17,7 @@ mod types;
 
 use hashbrown::HashMap;
 
-pub use attributes::{Attribute, Attributes, Group};
+pub use attributes::{Attribute, Attributes, Group, INTERNALIZE_MARK, internalize_mark};
 pub use body::{Attachment, Body, Subject, record_length};
 pub use constants::Constants;
 pub use flags::{Behavior, Flag, MODULE_FLAGS};

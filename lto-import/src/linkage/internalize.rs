@@ -5,9 +5,7 @@ use hashbrown::{HashMap, HashSet};
 use super::{Decisions, leads_to_ifunc};
 use crate::format::codes::COMDAT_NO_DEDUPLICATE;
 use crate::format::global::{GlobalKind, Linkage};
-use crate::ir::{Attribute, GlobalId, Module, StringId};
-
-const MARK: &str = "thinlto-internalize";
+use crate::ir::{GlobalId, INTERNALIZE_MARK, Module, StringId};
 
 /// Symbols that the code generator reads or refers to.
 const RESERVED: [&str; 7] = [
@@ -90,12 +88,6 @@ fn pinned(module: &Module) -> HashSet<GlobalId> {
     reserved.chain(used.filter_map(|element| module.constants.base(element))).collect()
 }
 
-/// Marks a variable that the program only reads or only writes. Each module can have its own
-/// copy, but until the imports are done it must keep its name.
-pub fn internalize_mark() -> Attribute {
-    Attribute::Text(MARK.into(), Vec::new())
-}
-
 /// Returns how many variables became internal.
 pub fn internalize_marked_variables(module: &mut Module) -> usize {
     let mut count = 0;
@@ -104,7 +96,7 @@ pub fn internalize_marked_variables(module: &mut Module) -> usize {
             .attributes
             .own(module[id].attributes)
             .iter()
-            .any(|attribute| attribute.has_key(MARK));
+            .any(|attribute| attribute.has_key(INTERNALIZE_MARK));
         if is_marked && !module[id].is_declaration() && !module[id].binding.is_local() {
             module[id].binding.set_linkage(Linkage::Internal);
             count += 1;

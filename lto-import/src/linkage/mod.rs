@@ -7,7 +7,7 @@ mod prevailing;
 mod promote;
 mod type_tests;
 
-pub use internalize::{internalize_mark, internalize_marked_variables};
+pub use internalize::internalize_marked_variables;
 pub use memory_profile::{Origin, has_memory_profile, mark_origins};
 pub use promote::{Naming, Rules};
 pub use type_tests::{has_type_tests, resolve_public_type_tests};

@@ -3,10 +3,10 @@
 
 use hashbrown::HashMap;
 
-use super::{Decisions, internalize_mark};
+use super::Decisions;
 use crate::error::{Result, bail, text};
 use crate::format::global::{GlobalKind, Linkage, Visibility};
-use crate::ir::{Binding, Module};
+use crate::ir::{Binding, Module, internalize_mark};
 use crate::mover::{Symbol, Take};
 use crate::read::Reader;
 use crate::summary::{Index, Summary};

@@ -5,8 +5,8 @@ use crate::error::{Result, bail, entry};
 use crate::format::codes::attribute::NO_CALLBACK;
 use crate::format::global::{GlobalKind, Linkage, Property, Visibility};
 use crate::format::types;
+use crate::ir::internalize_mark;
 use crate::ir::{Attachment, Attribute, Binding, Global, GlobalId, Traits};
-use crate::linkage::internalize_mark;
 
 impl Mover<'_, '_> {
     /// `None` if the mover is sealed and the destination lacks it.

@@ -93,7 +93,7 @@ impl<'a> Reader<'a> {
             let guid = |number| {
                 let is_local = self.global(number).binding.is_local();
                 let file = is_local.then_some(&self.header.source_filename[..]);
-                crate::summary::guid(self.name(number), file)
+                crate::format::guid::guid(self.name(number), file)
             };
             (0..self.globals.len() as u32).map(guid).collect()
         })

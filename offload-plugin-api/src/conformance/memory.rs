@@ -1,6 +1,4 @@
 //! Checks of allocation, copies and fill.
-//!
-//! Every range that the `unsafe` calls pass lies within a live block or vector.
 
 use super::subject::{Block, Subject, sample};
 use super::{Checked, Stop, optional};
@@ -38,6 +36,7 @@ pub(super) fn copies(subject: &Subject<'_>) -> Checked {
     let from = subject.upload(&[u64::from_ne_bytes([1, 2, 3, 4, 5, 6, 7, 8])])?;
     let to = subject.upload(&[0])?;
     let (inside_to, inside_from) = (to.address.wrapping_add(1), from.address.wrapping_add(3));
+    // SAFETY: both ranges lie in their blocks.
     unsafe { subject.device.copy(None, Direction::OnDevice, inside_to, inside_from, 3) }?;
     let got = to.download()?[0].to_ne_bytes();
     require!(got == [0, 4, 5, 6, 0, 0, 0, 0], "an unaligned copy on the device gave {got:?}");
@@ -70,6 +69,7 @@ pub(super) fn copies_between_devices(subject: &Subject<'_>) -> Checked {
     let words = sample(2, 1000);
     let from = subject.upload(&words)?;
     let to = Block::new(&other, MemoryKind::Device, from.bytes)?;
+    // SAFETY: both blocks have this size.
     unsafe { other.copy_from(to.address, &subject.device, from.address, from.bytes) }?;
     require!(to.download()? == words, "the copy to device {next} differs");
     Ok(())
@@ -82,6 +82,7 @@ pub(super) fn fill(subject: &Subject<'_>) -> Checked {
         (Pattern::U32(0x1234_5678), 4, 0x1234_5678_1234_5678),
     ] {
         let block = subject.upload(&[7; 4])?;
+        // SAFETY: the range lies in the block, at a multiple of 8.
         unsafe { subject.device.fill(None, block.address.wrapping_add(8), pattern, count) }?;
         let got = block.download()?;
         require!(got == [7, word, word, 7], "filling with {pattern:x?} gave {got:x?}");
@@ -94,7 +95,9 @@ fn host_visible(subject: &Subject<'_>, kind: MemoryKind, direction: Direction) -
     let words = sample(3, 512);
     let from = subject.upload(&words)?;
     let to = optional(Block::new(&subject.device, kind, from.bytes))?;
+    // SAFETY: both blocks have this size.
     unsafe { subject.device.copy(None, direction, to.address, from.address, from.bytes) }?;
+    // SAFETY: the host can address this kind, and the copy has filled it.
     let seen = unsafe { std::slice::from_raw_parts(to.address.cast::<u64>(), words.len()) };
     require!(seen == words, "the host does not see what the device wrote");
     Ok(())
@@ -111,8 +114,10 @@ pub(super) fn shared(subject: &Subject<'_>) -> Checked {
 pub(super) fn pinning(subject: &Subject<'_>) -> Checked {
     let mut words = sample(4, 4096);
     let host = words.as_mut_ptr().cast();
+    // SAFETY: the vector outlives the pin.
     let address = optional(unsafe { subject.device.pin(host, size_of_val(&*words)) })?;
     let copy = subject.upload(&words).and_then(|block| block.download());
+    // SAFETY: the copy has ended.
     unsafe { subject.device.unpin(host) }?;
     require!(!address.is_null(), "pinned memory has no device address");
     require!(copy? == words, "a copy from pinned memory differs");

@@ -40,6 +40,7 @@ pub(super) fn globals(subject: &Subject<'_>) -> Checked {
     let (device, out) = (&subject.device, subject.upload(&[0])?);
     let count = |program: &LoadedProgram| -> Checked<u64> {
         let kernel = program.kernel(c"conformance_count")?;
+        // SAFETY: the kit's kernel takes the address of one word.
         unsafe { device.launch(None, kernel, &Launch::new(&[out.address as u64])) }?;
         Ok(out.download()?[0])
     };
@@ -72,6 +73,7 @@ pub(super) fn integer_arguments(subject: &Subject<'_>) -> Checked {
     let mut args = [&[out.address as u64][..], &sample(6, 9)].concat();
     args.push(-5i64 as u64);
     let kernel = program.kernel(c"conformance_integers")?;
+    // SAFETY: the kit's kernel takes these arguments.
     unsafe { subject.device.launch(None, kernel, &Launch::new(&args)) }?;
     require!(out.download()? == args[1..], "integer arguments arrived changed");
     Ok(())
@@ -83,6 +85,7 @@ pub(super) fn float_arguments(subject: &Subject<'_>) -> Checked {
     let args = [out.address as u64, 1.5f32.to_bits().into(), 7, 0.25f64.to_bits()];
     let kinds = [ArgKind::Integer, ArgKind::F32, ArgKind::Integer, ArgKind::F64];
     let kernel = program.kernel(c"conformance_floats")?;
+    // SAFETY: the kit's kernel takes these arguments.
     optional(unsafe {
         subject.device.launch(None, kernel, &Launch::new(&args).with_kinds(&kinds))
     })?;
@@ -101,6 +104,7 @@ pub(super) fn queued_launches(subject: &Subject<'_>) -> Checked {
     let mut args = [data.address as u64, words.len() as u64, 0];
     for addend in 1..=20 {
         args[2] = addend;
+        // SAFETY: the kit's kernel takes these arguments, and the block outlives the queue.
         unsafe { subject.device.launch(Some(&queue), kernel, &Launch::new(&args)) }?;
         words.iter_mut().for_each(|word| *word = word.wrapping_mul(3).wrapping_add(addend));
     }

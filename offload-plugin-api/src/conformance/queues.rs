@@ -20,6 +20,7 @@ pub(super) fn order(subject: &Subject<'_>) -> Checked {
     let (device, bytes) = (&subject.device, first.bytes);
     let queue = QueueHandle::create(device)?;
     let on = Some(&queue);
+    // SAFETY: each range lies in a block or a vector that outlives the queue.
     unsafe {
         device.copy(on, Direction::ToDevice, first.address, words.as_ptr().cast(), bytes)?;
         device.fill(on, first.address.wrapping_add(bytes - 8), Pattern::U8(0), 8)?;
@@ -38,11 +39,13 @@ pub(super) fn events(subject: &Subject<'_>) -> Checked {
     let (device, bytes) = (&subject.device, block.bytes);
     let (producer, consumer) = (QueueHandle::create(device)?, QueueHandle::create(device)?);
     for round in 1..=8 {
+        // SAFETY: the block outlives the queue.
         unsafe { device.fill(Some(&producer), block.address, Pattern::U8(round), bytes) }?;
     }
     // The event is dropped while the consumer may still wait for it.
     consumer.wait(&producer.record()?)?;
     let to = result.as_mut_ptr().cast();
+    // SAFETY: the block and the vector outlive the queue.
     unsafe { device.copy(Some(&consumer), Direction::ToHost, to, block.address, bytes) }?;
     let done = consumer.record()?;
     done.synchronize()?;

@@ -107,7 +107,7 @@ impl BitcodeCompiler {
                 Ok(llvm) => {
                     let mut warnings = Vec::new();
                     let code = llvm::once_for_all_threads(key, || {
-                        // SAFETY: the caller's promise.
+                        // SAFETY: LLVM is trusted with the job's modules.
                         let code = unsafe { job.compile(&llvm, &mut warnings) }?;
                         let stored = cache.as_ref().map(|cache| cache.put(&key, &code));
                         warnings.extend(stored.and_then(Result::err).map(|e| e.to_string()));
@@ -192,9 +192,10 @@ impl Job<'_> {
     /// # Safety
     /// LLVM can be trusted with the modules.
     unsafe fn compile(&self, llvm: &Llvm, warnings: &mut Vec<String>) -> Result<Vec<u8>> {
-        // SAFETY: the caller's promise, here and below.
+        // SAFETY: it gets only the job's modules, which LLVM is trusted with.
         let upgrade = |bitcode: &[u8]| unsafe { llvm.rewrite(bitcode) };
         let linked = libraries::link(&self.image, &self.libraries, upgrade, warnings)?;
+        // SAFETY: LLVM is trusted with the modules, and so with their link.
         unsafe { llvm.compile(&linked, &self.machine, warnings) }
     }
 }

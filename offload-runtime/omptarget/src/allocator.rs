@@ -2,6 +2,7 @@
 //! faults and TLB misses would otherwise cost more than the work.
 
 use std::alloc::{GlobalAlloc, Layout, System};
+use std::ptr::null_mut;
 
 const HUGE_PAGE: usize = 2 << 20;
 
@@ -10,50 +11,72 @@ struct HugeWhenLarge;
 #[global_allocator]
 static ALLOCATOR: HugeWhenLarge = HugeWhenLarge;
 
+/// The size of a block that is a mapping of its own.
 #[inline]
-fn widened(layout: Layout) -> Layout {
-    match layout.size() {
-        ..HUGE_PAGE => layout,
-        _ => layout.align_to(HUGE_PAGE).map_or(layout, |layout| layout.pad_to_align()),
+fn mapped_size(layout: Layout) -> Option<usize> {
+    (layout.size() >= HUGE_PAGE && layout.align() <= HUGE_PAGE)
+        .then(|| layout.size().next_multiple_of(HUGE_PAGE))
+}
+
+#[cold]
+fn map(bytes: usize) -> *mut u8 {
+    let (access, flags) =
+        (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
+    // SAFETY: it makes a new mapping, and cuts off the ends that are not aligned.
+    unsafe {
+        let whole = libc::mmap(null_mut(), bytes + HUGE_PAGE, access, flags, -1, 0);
+        if whole == libc::MAP_FAILED {
+            return null_mut();
+        }
+        let head = whole.addr().next_multiple_of(HUGE_PAGE) - whole.addr();
+        libc::munmap(whole, head);
+        libc::munmap(whole.add(head + bytes), HUGE_PAGE - head);
+        libc::madvise(whole.add(head), bytes, libc::MADV_HUGEPAGE);
+        whole.add(head).cast()
     }
 }
 
-// SAFETY: every block comes from `System` and goes back to it with the same widened layout.
+// SAFETY: a block's layout alone says whether it came from `System` or from `map`.
 unsafe impl GlobalAlloc for HugeWhenLarge {
     #[inline]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        let layout = widened(layout);
-        // SAFETY: the size is not zero, and the advice changes no contents.
-        unsafe {
-            let block = System.alloc(layout);
-            if layout.size() >= HUGE_PAGE && !block.is_null() {
-                libc::madvise(block.cast(), layout.size(), libc::MADV_HUGEPAGE);
-            }
-            block
-        }
+        // SAFETY: both allocators have the same contract.
+        mapped_size(layout).map_or_else(|| unsafe { System.alloc(layout) }, map)
     }
 
     #[inline]
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
-        // SAFETY: `alloc` widened the same layout.
-        unsafe { System.dealloc(block, widened(layout)) }
+        // SAFETY: each arm undoes that of `alloc`.
+        unsafe {
+            match mapped_size(layout) {
+                Some(bytes) => _ = libc::munmap(block.cast(), bytes),
+                None => System.dealloc(block, layout),
+            }
+        }
     }
 
     unsafe fn realloc(&self, block: *mut u8, old: Layout, new_size: usize) -> *mut u8 {
         // SAFETY: the block has the old layout, and `GlobalAlloc` requires the new one to be valid.
         unsafe {
             let new = Layout::from_size_align_unchecked(new_size, old.align());
-            if widened(new) == widened(old) {
-                return block;
-            }
-            if old.size().max(new_size) < HUGE_PAGE {
-                return System.realloc(block, old, new_size);
+            match (mapped_size(old), mapped_size(new)) {
+                (None, None) => return System.realloc(block, old, new_size),
+                (before, after) if before == after => return block,
+                _ => {}
             }
             let moved = self.alloc(new);
-            if !moved.is_null() {
-                moved.copy_from_nonoverlapping(block, old.size().min(new_size));
-                self.dealloc(block, old);
+            if moved.is_null() {
+                return moved;
             }
+            if let Some((before, after)) = mapped_size(old).zip(mapped_size(new)) {
+                // Pages that move are neither copied nor cleared again. A failure may leave `moved`
+                // unmapped, so it is not touched again.
+                let flags = libc::MREMAP_MAYMOVE | libc::MREMAP_FIXED;
+                let result = libc::mremap(block.cast(), before, after, flags, moved);
+                return if result == libc::MAP_FAILED { null_mut() } else { moved };
+            }
+            moved.copy_from_nonoverlapping(block, old.size().min(new_size));
+            self.dealloc(block, old);
             moved
         }
     }

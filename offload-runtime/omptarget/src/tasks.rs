@@ -40,7 +40,7 @@ impl Caller {
     }
 
     /// Sees work to its end, now or in later runs of the calling task. `false` if no device took it.
-    #[inline]
+    #[inline(always)]
     pub fn conclude(self, progress: Result<Progress<'static>>) -> bool {
         match self.check(progress) {
             Progress::OnHost => return false,
@@ -50,6 +50,7 @@ impl Caller {
         true
     }
 
+    #[inline(never)]
     fn leave_in_task(self, pending: Box<Pending<'static>>) {
         let Some(handle) = libomp::async_handle() else { return self.check(pending.wait()) };
         // SAFETY: a `nowait` construct runs in a task that the compiler made.

@@ -16,6 +16,18 @@ use crate::invalid;
 
 const WORD: usize = size_of::<usize>();
 const MOTION: MapType = MapType::TO.union(MapType::FROM);
+/// An item with no other flags is one section, and nothing more.
+const PLAIN: MapType = MapType::POINTER_AND_OBJECT
+    .union(MapType::RETURN_PARAM)
+    .union(MapType::PRIVATE)
+    .union(MapType::LITERAL)
+    .union(MapType::ATTACH)
+    .complement();
+
+#[inline]
+fn is_possible(item: Item) -> bool {
+    item.bytes <= isize::MAX as usize && item.start.checked_add(item.bytes).is_some()
+}
 
 /// Where a kernel's argument comes from.
 #[derive(Clone, Copy)]
@@ -141,6 +153,7 @@ impl Clauses {
         may_cover: bool,
     ) -> Result<()> {
         self.plan.clear();
+        self.plan.construct = items.types as usize;
         self.params.clear();
         self.privates.clear();
         self.strided.clear();
@@ -148,13 +161,34 @@ impl Clauses {
         self.attaches = matches!(kind, ConstructKind::Target | ConstructKind::EnterData);
         (self.is_update, self.may_cover) = (kind == ConstructKind::Update, may_cover);
         for index in 0..count {
-            // SAFETY: the arrays have this item, which is the compiler's.
-            unsafe {
-                let (item, mapper) = items.get(index);
-                self.add(index, item, mapper);
+            // SAFETY: the arrays have this item.
+            let (item, mapper) = unsafe { items.get(index) };
+            if mapper.is_some()
+                || item.is_strided
+                || !PLAIN.contains(item.map_type)
+                || !is_possible(item)
+            {
+                // SAFETY: it is the compiler's. Reading it again keeps the plain ones in registers.
+                unsafe { self.add_at(items, index) };
+                continue;
+            }
+            let section = self.plan.push(Section::new(Role::Mapped, item));
+            if item.map_type.contains(MapType::TARGET_PARAM) {
+                self.params.push(Param::Section(section));
             }
         }
         self.error.take().map_or(Ok(()), Err)
+    }
+
+    /// # Safety
+    /// `items` has this item, as the compiler makes it.
+    #[inline(never)]
+    unsafe fn add_at(&mut self, items: &Items, index: usize) {
+        // SAFETY: the arrays have this item, which is the compiler's.
+        unsafe {
+            let (item, mapper) = items.get(index);
+            self.add(index, item, mapper);
+        }
     }
 
     /// Adds one run of a strided section to the plan.
@@ -214,7 +248,7 @@ impl Clauses {
 
     #[inline]
     fn checked(&mut self, item: Item) -> Option<Item> {
-        if item.bytes <= isize::MAX as usize && item.start.checked_add(item.bytes).is_some() {
+        if is_possible(item) {
             return Some(item);
         }
         self.reject(item);

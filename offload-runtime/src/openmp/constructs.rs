@@ -132,7 +132,7 @@ impl OpenMp {
         };
         // SAFETY: the region's library is running this construct, whose sections the plan has.
         unsafe {
-            let Some(kernel) = state.kernel(region.id) else {
+            let Some(kernel) = state.kernels.get(region.id) else {
                 return self.fall_back(state, construct, region.id);
             };
             self.run(state, construct, ConstructKind::Target, |scope, clauses| {
@@ -161,6 +161,7 @@ impl OpenMp {
         kind: ConstructKind,
         work: impl FnOnce(&mut Scope<'_>, &mut Clauses) -> Result<Option<Stage<'a>>>,
     ) -> Result<Progress<'a>> {
+        let mut pending = None;
         with_scratch(|Scratch { clauses, submission }| {
             // SAFETY: the items are the compiler's.
             unsafe {
@@ -183,20 +184,22 @@ impl OpenMp {
             if let Ok(Some(stage)) = left {
                 let work = (std::mem::take(&mut clauses.plan), std::mem::take(submission));
                 let has_privates = !clauses.privates.is_empty();
-                return self.defer(
+                pending = self.defer(
                     state,
                     (site, Some(kind)),
                     lasting.unwrap_or_default(),
                     work,
                     stage,
                     has_privates,
-                );
+                )?;
+                return Ok(());
             }
             scope.notify(|| {
                 Event::End(Activity::Construct { kind, sections: &clauses.plan.sections })
             });
-            left.map(|_| Progress::Ended)
-        })
+            left.map(drop)
+        })?;
+        Ok(pending.into())
     }
 
     /// Runs a kernel of a language such as CUDA, whose parameters are one C structure.
@@ -218,8 +221,10 @@ impl OpenMp {
         request.packed_bytes = parameters.len();
         // SAFETY: its library stays registered while it runs, and these are its parameters.
         unsafe {
-            let found =
-                state.kernel(kernel).ok_or_else(|| self.explain_missing_kernel(state, kernel))?;
+            let found = state
+                .kernels
+                .get(kernel)
+                .ok_or_else(|| self.explain_missing_kernel(state, kernel))?;
             self.with_scope(state, |scope| {
                 scope.batch(|it| found.run(it, Limits::default(), &request, &args))
             })

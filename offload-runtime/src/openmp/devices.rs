@@ -6,31 +6,19 @@ use offload_plugin_api::{DeviceKind, ErrorKind, Result};
 
 use super::compiler_abi::Site;
 use super::data::DataEnvironment;
-use super::kernel::Kernel;
+use super::kernel_table::KernelTable;
 use super::observer::{Context, Event, Notes};
-use super::range_map::RangeMap;
 use super::registry::Library;
 use super::scope::Scope;
 use super::{OpenMp, Policy};
 use crate::raw::{Route, Submission, SubmissionState};
-use crate::sync::{Claim, ReadMostly, lock};
+use crate::sync::{Claim, lock};
 use crate::{Device, images, invalid};
-
-/// A kernel that its library owns. Counting references would make all threads write to one line.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub struct KernelRef(usize);
-
-impl KernelRef {
-    pub fn new(kernel: &Kernel) -> Self {
-        Self(kernel as *const Kernel as usize)
-    }
-}
 
 pub struct DeviceState {
     pub device: Device,
     pub data: DataEnvironment,
-    /// By the host address that stands for the region.
-    pub kernels: ReadMostly<RangeMap<KernelRef>>,
+    pub kernels: KernelTable,
     /// The generation of the registry that it has caught up with.
     pub generation: AtomicU64,
     pub claim: Claim,
@@ -38,17 +26,6 @@ pub struct DeviceState {
     pub has_shadowed: AtomicBool,
     is_started: AtomicBool,
     is_zero_copy: bool,
-}
-
-impl DeviceState {
-    /// # Safety
-    /// The region's library stays registered while the kernel is in use.
-    #[inline]
-    pub unsafe fn kernel(&self, region: usize) -> Option<&Kernel> {
-        let kernel = self.kernels.read().at(region)?.value;
-        // SAFETY: the library owns the kernel, and withdraws it before it goes.
-        Some(unsafe { &*(kernel.0 as *const Kernel) })
-    }
 }
 
 impl OpenMp {
@@ -119,7 +96,7 @@ impl OpenMp {
                 Box::new(DeviceState {
                     device: device.clone(),
                     data: DataEnvironment::new(device.clone()),
-                    kernels: ReadMostly::default(),
+                    kernels: KernelTable::new(),
                     generation: 0.into(),
                     claim: Claim::default(),
                     has_shadowed: false.into(),

@@ -4,21 +4,20 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use super::OpenMp;
 use super::data::{Flight, Table};
-use super::devices::KernelRef;
-use super::range_map::RangeMap;
+use super::kernel_table::KernelMap;
 use super::registry::Registry;
 use crate::Device;
 use crate::raw::Resources;
-use crate::sync::{WriteGuard, lock};
+use crate::sync::{BriefGuard, BriefLock, WriteGuard, lock};
 
 /// Every lock of the runtime. The parent drops it; the child calls `resume_in_child`.
 pub struct Paused<'a> {
     _registry: MutexGuard<'a, Registry>,
     _devices: MutexGuard<'a, Vec<Device>>,
-    kernels: Vec<WriteGuard<'a, RangeMap<KernelRef>>>,
+    kernels: Vec<WriteGuard<'a, KernelMap>>,
     tables: Vec<WriteGuard<'a, Table>>,
     flights: Vec<MutexGuard<'a, Vec<Arc<Mutex<Flight>>>>>,
-    resources: Vec<MutexGuard<'a, Resources>>,
+    resources: Vec<BriefGuard<'a, Resources>>,
 }
 
 impl OpenMp {
@@ -27,10 +26,10 @@ impl OpenMp {
         Paused {
             _registry: lock(&self.registry),
             _devices: lock(self.runtime.numbered_devices()),
-            kernels: self.states().map(|state| state.kernels.write()).collect(),
+            kernels: self.states().map(|state| state.kernels.map.write()).collect(),
             tables: self.states().map(|state| state.data.table.write()).collect(),
             flights: self.states().map(|state| lock(&state.data.flights)).collect(),
-            resources: plugins.flat_map(|plugin| plugin.resources()).map(lock).collect(),
+            resources: plugins.flat_map(|plugin| plugin.resources()).map(BriefLock::lock).collect(),
         }
     }
 }

@@ -35,6 +35,8 @@ pub struct KernelSettings {
     warp_size: u32,
     /// A GPU gets a bare kernel's shape unchanged, since with less, part of the work is not done.
     is_gpu: bool,
+    /// The device calls a kernel once, whatever is asked.
+    pub is_one_call: bool,
     resident_threads: u64,
     pub least_shared_bytes: u32,
     /// The size of the buffer through which teams combine their reductions.
@@ -78,6 +80,7 @@ impl KernelSettings {
             max_groups,
             warp_size: device.warp_size,
             is_gpu,
+            is_one_call: !is_gpu && max_threads == 1 && max_groups == [1; 3],
             least_shared_bytes,
             resident_threads: u64::from(device.compute_units)
                 * u64::from(device.max_threads_per_unit),
@@ -93,7 +96,6 @@ impl KernelSettings {
     }
 
     /// Groups, and threads in each.
-    #[inline]
     pub fn shape(&self, request: &Request) -> ([u32; 3], [u32; 3]) {
         if self.mode != Mode::Bare {
             let threads = self.threads(request);

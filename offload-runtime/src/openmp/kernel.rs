@@ -95,7 +95,9 @@ impl Kernel {
         args: &[u64],
     ) -> Result<()> {
         let mut launch = Launch::new(args);
-        (launch.groups, launch.threads) = settings.shape(request);
+        if !settings.is_one_call {
+            (launch.groups, launch.threads) = settings.shape(request);
+        }
         launch.shared_bytes = request.shared_bytes.max(settings.least_shared_bytes);
         launch.packed_bytes = request.packed_bytes;
         // SAFETY: the kernel was found on the scope's device, and takes these arguments.

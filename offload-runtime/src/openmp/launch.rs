@@ -26,7 +26,9 @@ pub fn expect_memory(
     region: &Region,
 ) {
     clauses.privates.iter().for_each(|it| scope.expect(it.section.bytes + it.padding()));
-    runtime_blocks(settings, region).into_iter().flatten().for_each(|bytes| scope.expect(bytes));
+    if let Some(sizes) = runtime_blocks(settings, region) {
+        sizes.into_iter().for_each(|bytes| scope.expect(bytes));
+    }
 }
 
 /// Submits the kernel of a construct that has entered, and the copies back that can go with it.
@@ -52,14 +54,12 @@ pub unsafe fn submit_kernel(
         let environment = environment.map_err(|error| kernel.cannot_run(error))?;
         let Clauses { plan, params, privates, kernel_args: args, .. } = clauses;
         args.clear();
-        let values = params.iter().map(|&param| match param {
+        args.extend(region.leading_argument(environment));
+        args.extend(params.iter().map(|&param| match param {
             Param::Literal(value) => value,
             Param::Section(section) => plan.device_base(section),
             Param::Private(index) => privates[index].translate(privates[index].section.base),
-        });
-        let with_environment =
-            LaunchEnvironment::among(region.takes_environment.then_some(environment), values);
-        args.extend(with_environment.map(|value| value as u64));
+        } as u64));
         if scope.is_queued() {
             // A `nowait` construct decides at its end, since others may share its data until then.
             data.publish_arriving(scope, plan, !scope.defers())
@@ -74,7 +74,9 @@ pub unsafe fn submit_kernel(
         for private in clauses.privates.iter().filter(|private| private.address != 0) {
             scope.free(private.data(), private.padding());
         }
-        own.iter().flatten().filter(|it| it.address != 0).for_each(|&block| scope.free(block, 0));
+        if let Some(blocks) = &own {
+            blocks.iter().filter(|it| it.address != 0).for_each(|&block| scope.free(block, 0));
+        }
     }
     result
 }

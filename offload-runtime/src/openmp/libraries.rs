@@ -9,7 +9,7 @@ use std::time::Duration;
 use offload_plugin_api::{DeviceKind, Error, ErrorKind, Result};
 
 use super::compiler_abi::{Name, Requirements};
-use super::devices::{DeviceState, KernelRef};
+use super::devices::DeviceState;
 use super::loader::{Job, Loaded};
 use super::mapping::Origin;
 use super::observer::{Event, Symbol};
@@ -211,14 +211,7 @@ impl OpenMp {
 impl DeviceState {
     /// Where libraries share a weak symbol, the first to be loaded has it.
     fn publish(&self, loaded: &Loaded) {
-        let mut kernels = self.kernels.write();
-        for kernel in &loaded.kernels {
-            match kernels.at(kernel.host) {
-                Some(_) => self.has_shadowed.store(true, Ordering::Relaxed),
-                None => kernels.insert(kernel.host..kernel.host + 1, KernelRef::new(kernel)),
-            }
-        }
-        drop(kernels);
+        self.has_shadowed.fetch_or(self.kernels.publish(&loaded.kernels), Ordering::Relaxed);
         let mut table = self.data.table.write();
         for global in &loaded.globals {
             // SAFETY: `withdraw` removes the mapping before the name is dropped.
@@ -238,13 +231,7 @@ impl DeviceState {
     }
 
     fn withdraw(&self, loaded: &Loaded, remaining: &Registry) {
-        let mut kernels = self.kernels.write();
-        for kernel in &loaded.kernels {
-            if kernels.at(kernel.host).is_some_and(|item| item.value == KernelRef::new(kernel)) {
-                kernels.remove(kernel.host..kernel.host + 1);
-            }
-        }
-        drop(kernels);
+        self.kernels.withdraw(&loaded.kernels);
         let mut table = self.data.table.write();
         loaded.globals.iter().for_each(|global| table.remove_global(global.host, global.address));
         drop(table);

@@ -15,6 +15,7 @@ mod devices;
 mod fork;
 mod geometry;
 mod kernel;
+mod kernel_table;
 mod lattice;
 mod launch;
 mod libraries;

@@ -25,6 +25,13 @@ pub enum Progress<'a> {
     Pending(Box<Pending<'a>>),
 }
 
+impl<'a> From<Option<Box<Pending<'a>>>> for Progress<'a> {
+    #[inline]
+    fn from(pending: Option<Box<Pending<'a>>>) -> Self {
+        pending.map_or(Self::Ended, Self::Pending)
+    }
+}
+
 impl Progress<'_> {
     pub fn wait(self) -> Result<()> {
         if let Self::Pending(pending) = self { pending.wait() } else { Ok(()) }
@@ -64,13 +71,13 @@ impl OpenMp {
         (plan, submission): (Plan, SubmissionState),
         stage: Stage<'a>,
         has_privates: bool,
-    ) -> Result<Progress<'a>> {
+    ) -> Result<Option<Box<Pending<'a>>>> {
         let (flight, count) = state.data.add_flight(Flight { plan, submission, outcome: Ok(()) });
         let mut pending =
             Pending { openmp: self, state, site, kind, notes, flight, stage, has_privates };
         match pending.advance(count > MAX_FLIGHTS) {
-            Some(outcome) => outcome.map(|()| Progress::Ended),
-            None => Ok(Progress::Pending(Box::new(pending))),
+            Some(outcome) => outcome.map(|()| None),
+            None => Ok(Some(Box::new(pending))),
         }
     }
 }
@@ -112,8 +119,8 @@ impl Pending<'_> {
                     *outcome = outcome.clone().map_err(|error| kernel.cannot_run(error));
                     Stage::Releasing
                 }
-                // SAFETY: a construct's data stays valid until it has ended.
                 Stage::Releasing => {
+                    // SAFETY: a construct's data stays valid until it has ended.
                     match scope.batch(|it| unsafe { data.try_release(it, plan, outcome.is_ok()) }) {
                         Some(submitted) => {
                             *outcome = outcome.clone().and(submitted);

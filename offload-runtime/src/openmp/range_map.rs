@@ -7,7 +7,7 @@
 
 use std::ops::Range;
 
-const CHUNK: usize = if cfg!(test) { 6 } else { 128 };
+const CHUNK: usize = if cfg!(test) { 6 } else { 64 };
 const GROUP: usize = if cfg!(test) { 2 } else { 8 };
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -17,7 +17,7 @@ pub struct Item<V> {
     pub value: V,
 }
 
-/// Neither empty nor full.
+/// Never full, and empty only if it is the only one.
 #[derive(Clone, Copy)]
 struct Chunk {
     page: u32,
@@ -45,6 +45,16 @@ impl<V: Copy + Default> RangeMap<V> {
     /// The chunk and the index of the first item that ends after `address`.
     #[inline]
     fn position(&self, address: usize) -> (usize, usize) {
+        match self.items(0) {
+            few if self.chunks.len() <= 1 && few.len() <= GROUP => few
+                .iter()
+                .position(|item| item.end > address)
+                .map_or((self.chunks.len(), 0), |index| (0, index)),
+            _ => self.search(address),
+        }
+    }
+
+    fn search(&self, address: usize) -> (usize, usize) {
         let chunk = self.ends.partition_point(|&end| end <= address);
         let items = self.items(chunk);
         // Two scans, not a binary search: their cache misses overlap instead of following each other.
@@ -98,7 +108,9 @@ impl<V: Copy + Default> RangeMap<V> {
         }
         let Chunk { page, len } = &mut self.chunks[chunk];
         let page = &mut self.pages[*page as usize];
-        page.copy_within(index..*len as usize, index + 1);
+        if index < *len as usize {
+            page.copy_within(index..*len as usize, index + 1);
+        }
         page[index] = Item { start, end, value };
         *len += 1;
         if *len as usize == CHUNK {
@@ -139,14 +151,16 @@ impl<V: Copy + Default> RangeMap<V> {
         while let Some(Chunk { page, len }) = self.chunks.get_mut(chunk) {
             let items = &mut self.pages[*page as usize][..*len as usize];
             let count = items[index..].iter().take_while(|item| item.start < range.end).count();
-            items.copy_within(index + count.., index);
             *len -= count as u32;
             if index < *len as usize {
-                return;
+                return items.copy_within(index + count.., index);
             }
             if index > 0 {
                 self.ends[chunk] = items[index - 1].end;
                 chunk += 1;
+            } else if self.ends.len() == 1 {
+                self.ends[0] = 0;
+                return;
             } else {
                 self.ends.remove(chunk);
                 self.free_pages.push(self.chunks.remove(chunk).page);

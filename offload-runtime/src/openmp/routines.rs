@@ -53,6 +53,7 @@ impl OpenMp {
             Ok(Progress::Ended)
         } else {
             self.defer(state, origin, Box::default(), work, Stage::Ending, false)
+                .map(Progress::from)
         }
     }
 

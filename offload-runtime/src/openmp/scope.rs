@@ -88,7 +88,6 @@ impl<'a> Scope<'a> {
         self.submission.try_to_lease()
     }
 
-    #[inline]
     fn supplier(&self, data: Data) -> Option<&'a dyn Observer> {
         self.observer.filter(|_| data.purpose != Purpose::Runtime && !self.is_queued())
     }
@@ -112,48 +111,58 @@ impl<'a> Scope<'a> {
     }
 
     /// Returns the device address for `data`, which lies `padding` bytes into a new block.
-    #[inline]
+    #[inline(always)]
     pub fn allocate(&mut self, data: Data, padding: usize) -> Result<usize> {
+        let block = match self.observer {
+            None => self.submission.allocate(data.bytes + padding),
+            Some(_) => self.allocate_observed(data, padding).map(|address| address - padding),
+        };
+        block.map(|block| block + padding).map_err(move |error| failed("map", data, error))
+    }
+
+    #[cold]
+    fn allocate_observed(&mut self, data: Data, padding: usize) -> Result<usize> {
         let bytes = data.bytes + padding;
-        let address = self.allocate_with(data, |scope| {
+        self.allocate_with(data, |scope| {
             let supply =
                 |it: &dyn Observer| it.allocate(&scope.context, bytes, alignment_for(bytes));
             let supplied = scope.supplier(data).and_then(supply);
             Ok(supplied.map_or_else(|| scope.submission.allocate(bytes), Ok)? + padding)
-        });
-        address.map_err(|error| match data.purpose {
-            Purpose::Runtime => error,
-            _ => error.context(format_args!("cannot map {}", data.variable())),
         })
     }
 
     /// # Safety
     /// `allocate` returned `data.address` for this size and padding, and only this scope's commands
     /// may still use it.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn free(&mut self, data: Data, padding: usize) {
         let block = data.address - padding;
-        self.during(
-            || Activity::Free(data),
-            |scope| {
-                if !scope.supplier(data).is_some_and(|it| it.free(&scope.context, block)) {
-                    // SAFETY: the observer did not supply it, so a submission did.
-                    unsafe { scope.submission.free(block, data.bytes + padding) }
-                }
-            },
-        )
+        if self.observer.is_none() || !self.is_freed_by_observer(data, block) {
+            // SAFETY: the observer did not supply it, so a submission did.
+            unsafe { self.submission.free(block, data.bytes + padding) }
+        }
+    }
+
+    #[cold]
+    fn is_freed_by_observer(&mut self, data: Data, block: usize) -> bool {
+        let free = |scope: &mut Self| {
+            scope.supplier(data).is_some_and(|it| it.free(&scope.context, block))
+        };
+        self.during(|| Activity::Free(data), free)
     }
 
     /// Transfers with the same `block` lie in one block of device memory.
     ///
     /// # Safety
     /// Both ranges of `data` are valid.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn transfer(&mut self, way: Direction, data: Data, block: usize) -> Result<()> {
         let span = Span { host: data.host, address: data.address, bytes: data.bytes, block };
+        self.notify(move || Event::Begin(Activity::Transfer(way, data)));
         // SAFETY: both ranges outlive the next wait.
-        self.during(|| Activity::Transfer(way, data), |it| unsafe { it.submission.copy(way, span) })
-            .map_err(|error| error.context(format_args!("cannot copy {}", data.variable())))
+        let result = unsafe { self.submission.copy(way, span) };
+        self.notify(move || Event::End(Activity::Transfer(way, data)));
+        result.map_err(move |error| failed("copy", data, error))
     }
 
     /// Transfers, and waits.
@@ -192,7 +201,7 @@ impl<'a> Scope<'a> {
             // SAFETY: the runs of the row outlive the next wait.
             unsafe { self.submission.copy_rows(way, span, axis.count, by_side(axis.strides)) }
         });
-        copied.map_err(|error| error.context(format_args!("cannot copy {}", first.variable())))
+        copied.map_err(|error| failed("copy", first, error))
     }
 
     /// Like `transfer_lattice`, from a device, which may be this one. `first.host` is the address there.
@@ -244,7 +253,7 @@ impl<'a> Scope<'a> {
             // SAFETY: the word outlives the next wait.
             |scope| unsafe { scope.submission.write_word(data.address, block, value) },
         )
-        .map_err(|error| error.context(format_args!("cannot set the pointer {}", data.variable())))
+        .map_err(|error| failed("set the pointer", data, error))
     }
 
     /// Sets a pointer's device copy to `value`. A Fortran descriptor is a pointer followed by bounds,
@@ -339,4 +348,12 @@ impl<'a> Scope<'a> {
 #[cold]
 pub fn cannot_copy(error: Error) -> Error {
     error.context("cannot copy the data")
+}
+
+#[cold]
+fn failed(verb: &str, data: Data, error: Error) -> Error {
+    match data.purpose {
+        Purpose::Runtime => error,
+        _ => error.context(format_args!("cannot {verb} {}", data.variable())),
+    }
 }

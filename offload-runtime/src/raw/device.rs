@@ -1,14 +1,14 @@
 //! A device, which is opened at its first use.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::Arc;
 
 use offload_plugin_api::client::{OpenDevice, StartedPlugin};
 use offload_plugin_api::{DeviceInfo, ErrorKind, MemoryKind, PluginRef, Result};
 
 use super::memory::Pool;
 use super::stream::Stream;
-use crate::sync::{PatientOnce, lock};
+use crate::sync::{BriefGuard, BriefLock, PatientOnce};
 
 /// So that a pool keeps 64 MiB of it.
 const PINNED_BYTES: u64 = 512 << 20;
@@ -22,7 +22,7 @@ pub struct PluginDevices {
 
 struct Member {
     open: PatientOnce<Arc<OpenDevice>>,
-    resources: Mutex<Resources>,
+    resources: BriefLock<Resources>,
 }
 
 /// What a device keeps for reuse.
@@ -52,7 +52,7 @@ impl PluginDevices {
         let started = StartedPlugin::start(&plugin)?;
         let member = |info: &DeviceInfo| Member {
             open: PatientOnce::default(),
-            resources: Mutex::new(Resources {
+            resources: BriefLock::new(Resources {
                 device_memory: Pool::new(info.memory_bytes),
                 pinned_memory: Pool::new(PINNED_BYTES),
                 unsized_blocks: HashMap::new(),
@@ -66,7 +66,7 @@ impl PluginDevices {
         }))
     }
 
-    pub fn resources(&self) -> impl Iterator<Item = &Mutex<Resources>> {
+    pub fn resources(&self) -> impl Iterator<Item = &BriefLock<Resources>> {
         self.members.iter().map(|member| &member.resources)
     }
 }
@@ -76,7 +76,7 @@ impl Member {
         let Some(open) = self.open.get() else { return Ok(()) };
         let mut result = Ok(());
         for kind in [MemoryKind::Device, MemoryKind::Pinned] {
-            let blocks = lock(&self.resources).pool(kind).drain();
+            let blocks = self.resources.lock().pool(kind).drain();
             for block in blocks {
                 // SAFETY: the pool had it from this device, and nothing refers to it.
                 result = result.and(unsafe { open.free(kind, block as _) });
@@ -141,8 +141,8 @@ impl Device {
     }
 
     #[inline]
-    pub(super) fn resources(&self) -> MutexGuard<'_, Resources> {
-        lock(&self.member().resources)
+    pub(super) fn resources(&self) -> BriefGuard<'_, Resources> {
+        self.member().resources.lock()
     }
 
     #[inline]

@@ -183,7 +183,7 @@ impl<'a> Submission<'a> {
     }
 
     /// Runs a command after the copies that are held; or beside them, if they go this way.
-    #[inline]
+    #[inline(always)]
     fn command<T>(
         &mut self,
         way: Option<Direction>,
@@ -232,7 +232,7 @@ impl<'a> Submission<'a> {
     ///
     /// # Safety
     /// Both sides stay valid until the submission has ended.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn copy(&mut self, way: Direction, span: Span) -> Result<()> {
         if self.stages(span.bytes) {
             return self.hold(way, span, false);

@@ -1,5 +1,6 @@
 //! The runtime's locks.
 
+mod brief;
 mod claim;
 mod occupancy;
 mod read_mostly;
@@ -8,6 +9,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+pub use self::brief::{BriefGuard, BriefLock};
 pub use self::claim::{Claim, PatientOnce};
 pub use self::occupancy::Occupancy;
 pub use self::read_mostly::{ReadMostly, WriteGuard};

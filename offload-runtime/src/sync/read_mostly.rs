@@ -1,7 +1,7 @@
 //! A reader-writer lock whose readers share no cache line.
 //!
 //! crossbeam's `ShardedLock` does that too, but a writer pays two atomic operations for each of
-//! its shards, and a construct that maps fresh data writes four times. Here a writer raises one
+//! its shards, and a construct that maps fresh data writes twice. Here a writer raises one
 //! flag and only reads the shards.
 
 use std::cell::{Cell, UnsafeCell};
@@ -11,7 +11,7 @@ use std::sync::atomic::Ordering;
 use crossbeam_utils::CachePadded;
 
 // Not from std, so that tests/loom.rs can supply its own.
-use super::{AtomicBool, AtomicU32, AtomicUsize, Mutex, MutexGuard, Waiter, lock};
+use super::{AtomicU32, AtomicUsize, BriefGuard, BriefLock, Waiter};
 
 const SHARDS: usize = 32;
 
@@ -33,8 +33,7 @@ fn own_shard() -> usize {
 #[derive(Default)]
 pub struct ReadMostly<T> {
     readers: [CachePadded<AtomicU32>; SHARDS],
-    is_written: AtomicBool,
-    writer: Mutex<()>,
+    writer: BriefLock<()>,
     value: UnsafeCell<T>,
 }
 
@@ -48,7 +47,7 @@ pub struct ReadGuard<'a, T> {
 
 pub struct WriteGuard<'a, T> {
     lock: &'a ReadMostly<T>,
-    _writer: MutexGuard<'a, ()>,
+    _writer: BriefGuard<'a, ()>,
 }
 
 impl<T> ReadMostly<T> {
@@ -57,7 +56,7 @@ impl<T> ReadMostly<T> {
         let shard = &*self.readers[own_shard()];
         // Each side announces itself and then looks for the other, so at least one sees the other.
         shard.fetch_add(1, Ordering::SeqCst);
-        if self.is_written.load(Ordering::SeqCst) {
+        if self.writer.is_held() {
             self.queue_behind_writer(shard);
         }
         ReadGuard { lock: self, shard }
@@ -66,14 +65,13 @@ impl<T> ReadMostly<T> {
     #[cold]
     fn queue_behind_writer(&self, shard: &AtomicU32) {
         shard.fetch_sub(1, Ordering::Release);
-        let _writer = lock(&self.writer);
+        let _writer = self.writer.lock();
         shard.fetch_add(1, Ordering::Relaxed);
     }
 
     #[inline]
     pub fn write(&self) -> WriteGuard<'_, T> {
-        let writer = lock(&self.writer);
-        self.is_written.store(true, Ordering::SeqCst);
+        let writer = self.writer.lock();
         let waiter = Waiter::default();
         for shard in self.readers.iter().take(THREADS.load(Ordering::SeqCst)) {
             while shard.load(Ordering::SeqCst) != 0 {
@@ -119,11 +117,5 @@ impl<T> DerefMut for WriteGuard<'_, T> {
     fn deref_mut(&mut self) -> &mut T {
         // SAFETY: as above.
         unsafe { &mut *self.lock.value.get() }
-    }
-}
-
-impl<T> Drop for WriteGuard<'_, T> {
-    fn drop(&mut self) {
-        self.lock.is_written.store(false, Ordering::Release);
     }
 }

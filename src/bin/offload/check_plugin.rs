@@ -43,8 +43,8 @@ impl Args {
             .find(|plugin| path.as_os_str() == plugin.name())
         {
             Some(plugin) => plugin,
-            // SAFETY: running this library is what the user asked for.
             None => {
+                // SAFETY: the user named the library, to have it run.
                 unsafe { PluginRef::load(&path) }.with_context(|| path.display().to_string())?
             }
         };

@@ -84,11 +84,15 @@ impl Args {
         }
         if is_wanted("mapper") {
             for elements in ["2000", "20000", "200000", "2000000"] {
-                let runs = (0..self.runs).map(|_| bench.once(&bench.libraries[1], &["mapper", elements]));
+                let runs =
+                    (0..self.runs).map(|_| bench.once(&bench.libraries[1], &["mapper", elements]));
                 let runs = runs.collect::<Result<Vec<_>>>()?;
                 let peak = median(runs.iter().map(|usage| usage.peak_bytes as f64).collect());
                 let time = median(runs.into_iter().map(nanoseconds).collect::<Result<_>>()?);
-                println!("our mapper at {elements:>7} elements: {time:.0} ns each, {:.1} MB at peak", peak / 1e6);
+                println!(
+                    "our mapper at {elements:>7} elements: {time:.0} ns each, {:.1} MB at peak",
+                    peak / 1e6
+                );
             }
         }
         Ok(())

@@ -6,7 +6,16 @@
 mod host;
 
 pub use self::host::*;
-use super::tables::Entry;
+
+/// What a slot of the GOT holds.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Entry {
+    Address,
+    /// The argument of `__tls_get_addr`.
+    TlsIndex,
+    /// A function that finds a thread-local, and its argument.
+    TlsDescriptor,
+}
 
 pub const STUB_SIZE: usize = 32;
 

@@ -31,7 +31,7 @@ macro_rules! api {
             /// # Safety
             /// `library` is a libLLVM, and is never unloaded.
             pub unsafe fn find(library: &Library) -> Result<Self, String> {
-                // SAFETY: the caller's promise; and these are the types in LLVM's headers.
+                // SAFETY: the library is a libLLVM that stays; and these are the types in LLVM's headers.
                 Ok(Self { $($name: unsafe { function(library, stringify!($name)) }?,)* })
             }
         }
@@ -41,7 +41,7 @@ macro_rules! api {
 /// # Safety
 /// `T` is the function's type, and `library` is never unloaded.
 pub unsafe fn function<T: Copy>(library: &Library, name: &str) -> Result<T, String> {
-    // SAFETY: the caller's promise.
+    // SAFETY: `T` is the type of the function with this name.
     unsafe { library.get::<T>(name) }.map(|symbol| *symbol).map_err(|_| format!("it lacks {name}"))
 }
 

@@ -125,7 +125,7 @@ pub unsafe fn on_own_stack<T>(work: impl FnOnce() -> Result<T, String>) -> Resul
 /// # Safety
 /// `message` is a C string.
 pub unsafe extern "C" fn on_fatal_error(message: *const c_char) {
-    // SAFETY: the caller's promise.
+    // SAFETY: LLVM passes a C string.
     let message = unsafe { CStr::from_ptr(message) }.to_string_lossy().into_owned();
     // SAFETY: it is set only while this thread runs on that coroutine.
     match unsafe { ESCAPE.get().as_ref() } {

@@ -32,12 +32,12 @@ impl Llvm {
     /// # Safety
     /// The file is safe to load, and if it has LLVM's functions, is a libLLVM.
     pub unsafe fn open(file: &Installation, needed: u32, target: Target) -> Result<Self, String> {
-        // SAFETY: the caller's promise. No lock of ours is held, as this takes the loader's.
+        // SAFETY: the file is a libLLVM, which is safe to load. No lock of ours is held, as this takes the loader's.
         let library = unsafe { Library::open(Some(&file.path), RTLD_NOW | RTLD_LOCAL) };
         let library = library.map_err(|e| e.source().map_or(e.to_string(), ToString::to_string))?;
         let library = ManuallyDrop::new(library);
         let (mut major, mut minor, mut patch) = (0, 0, 0);
-        // SAFETY: the caller's promise, and the library is not dropped.
+        // SAFETY: the library is a libLLVM, and the library is not dropped.
         let api = unsafe { Api::find(&library) }?;
         // SAFETY: it writes three integers.
         unsafe { (api.LLVMGetVersion)(&mut major, &mut minor, &mut patch) };
@@ -78,7 +78,7 @@ impl Llvm {
     /// # Safety
     /// LLVM can be trusted with `bitcode`.
     pub unsafe fn rewrite(&self, bitcode: &[u8]) -> Result<Vec<u8>> {
-        // SAFETY: the caller's promise.
+        // SAFETY: LLVM is trusted with the bitcode.
         let rewritten =
             unsafe { self.with_module(bitcode, &mut Vec::new(), |it| Ok(it.bitcode())) };
         rewritten
@@ -95,7 +95,7 @@ impl Llvm {
         machine: &Machine,
         warnings: &mut Vec<String>,
     ) -> Result<Vec<u8>> {
-        // SAFETY: the caller's promise.
+        // SAFETY: LLVM is trusted with the bitcode.
         let mut attempt =
             |work: &dyn Fn(Module<'_>) -> _| unsafe { self.with_module(bitcode, warnings, work) };
         let code = match machine.target {
@@ -114,6 +114,8 @@ impl Llvm {
         })
     }
 
+    /// # Safety
+    /// LLVM can be trusted with the bitcode.
     unsafe fn with_module(
         &self,
         bitcode: &[u8],

@@ -46,7 +46,7 @@ pub unsafe fn take(api: &Api, message: *mut c_char) -> String {
     if message.is_null() {
         return String::new();
     }
-    // SAFETY: the caller's promise.
+    // SAFETY: the message is a C string from LLVM, and this is its last use.
     unsafe {
         let text = CStr::from_ptr(message).to_string_lossy().trim_end().to_owned();
         (api.LLVMDisposeMessage)(message);
@@ -87,7 +87,7 @@ impl<'a> Module<'a> {
     /// LLVM can be trusted with `bitcode`: its reader does not withstand all damage.
     pub unsafe fn parse(bitcode: &[u8], diagnostics: &'a Diagnostics<'a>) -> Result<Self, String> {
         let (api, mut module, mut message) = (diagnostics.api, null_mut(), null_mut());
-        // SAFETY: the caller's promise; and every reference is new and used as its header says.
+        // SAFETY: LLVM is trusted with the bitcode; and every reference is new and used as its header says.
         unsafe {
             let context = Owned((api.LLVMContextCreate)(), api.LLVMContextDispose);
             let receiver = ptr::from_ref(diagnostics).cast_mut().cast();
@@ -112,7 +112,9 @@ impl<'a> Module<'a> {
         let some = |function: Ref| Some(function).filter(|it| !it.is_null());
         // SAFETY: here and below, the module and its functions live as long as `self`.
         let first = some(unsafe { (self.api.LLVMGetFirstFunction)(self.module) });
+        // SAFETY: each function is one of the live module's.
         std::iter::successors(first, move |&it| some(unsafe { (self.api.LLVMGetNextFunction)(it) }))
+            // SAFETY: each function is one of the live module's.
             .filter(|&function| unsafe { (self.api.LLVMIsDeclaration)(function) } == 0)
             .map(|function| Function(self, function))
     }
@@ -185,7 +187,7 @@ impl<'a> Module<'a> {
             return Vec::new();
         }
         let (api, buffer) = (self.api, Owned(buffer, self.api.LLVMDisposeMemoryBuffer));
-        // SAFETY: the caller's promise.
+        // SAFETY: the buffer is live, and its bytes are copied before it goes.
         unsafe {
             let (start, size) =
                 ((api.LLVMGetBufferStart)(buffer.0), (api.LLVMGetBufferSize)(buffer.0));

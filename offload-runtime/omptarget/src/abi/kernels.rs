@@ -50,9 +50,10 @@ unsafe extern "C" fn __tgt_target_kernel(
 ) -> i32 {
     // SAFETY: these are the compiler's arguments.
     unsafe {
-        let (items, count, region, is_nowait) =
-            or_fatal(Site::new(ident), KernelArgs::read(args, id, [teams, threads]));
-        target(ident, device, count, items, &region, is_nowait)
+        let run = |items: &_, count, region: &_, is_nowait| {
+            target(ident, device, count, items, region, is_nowait)
+        };
+        or_fatal(Site::new(ident), KernelArgs::with(args, id, [teams, threads], run))
     }
 }
 

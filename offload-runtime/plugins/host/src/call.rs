@@ -45,7 +45,7 @@ pub unsafe fn call(function: *mut c_void, args: &[u64], kinds: Option<&[ArgKind]
             &spilled[..]
         }
     };
-    // SAFETY: the caller's promise.
+    // SAFETY: the function takes these arguments, which now lie where the ABI has them.
     unsafe { trampoline(function, &registers, stack.as_ptr(), stack.len()) }
 }
 

@@ -1,58 +1,23 @@
-//! A host device. Its commands run on the calling thread.
-
-use std::ffi::c_void;
+//! A host device's memory, programs and queues.
 
 use offload_plugin_api::{
-    Commands, Device, Direction, Error, ErrorKind, Image, Launch, LoadOptions, MemoryKind, Pattern,
-    Program, Queue, Result,
+    Commands, Device, Direction, Error, ErrorKind, Image, LoadOptions, MemoryKind, Program, Queue,
+    Result,
 };
 
+use crate::commands::HostDevice;
 use crate::elf::ElfImage;
+use crate::intrinsics;
 use crate::program::HostProgram;
 use crate::queue::HostQueue;
-use crate::{call, intrinsics};
 
 const HUGE_PAGE: usize = 2 << 20;
-
-pub struct HostDevice;
-
-impl Commands for HostDevice {
-    #[inline]
-    unsafe fn copy(&self, _: Direction, to: *mut u8, from: *const u8, bytes: usize) -> Result<()> {
-        // SAFETY: the caller's promise. A program may map device memory onto itself.
-        unsafe { to.copy_from(from, bytes) };
-        Ok(())
-    }
-
-    unsafe fn fill(&self, to: *mut u8, pattern: Pattern, count: usize) -> Result<()> {
-        unsafe fn repeat<T: Copy>(to: *mut u8, value: T, count: usize) {
-            // SAFETY: the range is valid and aligned for `T`.
-            (0..count).for_each(|index| unsafe { to.cast::<T>().add(index).write(value) });
-        }
-        // SAFETY: the caller's promise.
-        unsafe {
-            match pattern {
-                Pattern::U8(value) => to.write_bytes(value, count),
-                Pattern::U16(value) => repeat(to, value, count),
-                Pattern::U32(value) => repeat(to, value, count),
-            }
-        }
-        Ok(())
-    }
-
-    #[inline]
-    unsafe fn launch(&self, kernel: *mut c_void, launch: &Launch<'_>) -> Result<()> {
-        // SAFETY: the handle is the function's address, and the caller vouches for the arguments.
-        unsafe { call::call(kernel, launch.args(), launch.kinds()) };
-        Ok(())
-    }
-}
 
 impl Device for HostDevice {
     unsafe fn load(&self, image: Image<'_>, options: &LoadOptions) -> Result<Box<dyn Program>> {
         let elf = ElfImage::parse(image.bytes())?;
         let overrides = intrinsics::overrides(options.device_number)?;
-        // SAFETY: the caller's promise.
+        // SAFETY: the image's constructors and destructors may run.
         Ok(Box::new(unsafe { HostProgram::load(&elf, &overrides) }?))
     }
 
@@ -87,7 +52,7 @@ impl Device for HostDevice {
     }
 
     unsafe fn copy_from(&self, to: *mut u8, _: &Self, from: *const u8, bytes: usize) -> Result<()> {
-        // SAFETY: the caller's promise.
+        // SAFETY: all host devices share one address space, so both ranges are valid here.
         unsafe { self.copy(Direction::OnDevice, to, from, bytes) }
     }
 

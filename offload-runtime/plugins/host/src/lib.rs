@@ -2,6 +2,7 @@
 #![warn(missing_docs)]
 
 mod call;
+mod commands;
 mod device;
 mod elf;
 mod intrinsics;

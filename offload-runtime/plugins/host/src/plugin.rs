@@ -4,7 +4,7 @@ use std::ffi::CStr;
 
 use offload_plugin_api::{DeviceInfo, DeviceKind, Error, ErrorKind, Image, Plugin, Result};
 
-use crate::device::HostDevice;
+use crate::commands::HostDevice;
 use crate::elf::ElfImage;
 use crate::intrinsics::MAX_DEVICES;
 

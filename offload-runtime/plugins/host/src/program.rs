@@ -23,13 +23,13 @@ impl HostProgram {
     /// The image's constructors and destructors are safe to run.
     pub unsafe fn load(elf: &ElfImage<'_>, overrides: &Overrides) -> Result<Self> {
         if !elf.is_relocatable() {
-            // SAFETY: the caller's promise.
+            // SAFETY: the image's constructors and destructors may run.
             let object = unsafe { SharedObject::load(elf, overrides) }?;
             return Ok(Self::index(elf, object, |object, _, value| {
                 Some(object.base.wrapping_add(value))
             }));
         }
-        // SAFETY: the caller's promise.
+        // SAFETY: the image's constructors and destructors may run.
         let module = unsafe { relocatable::load(elf.bytes(), overrides) }?;
         Ok(Self::index(elf, module, |module, name, _| {
             Some(module.symbol(str::from_utf8(name).ok()?)?.address() as usize)

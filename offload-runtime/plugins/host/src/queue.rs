@@ -11,7 +11,7 @@ use offload_plugin_api::{
 };
 
 use crate::call::call;
-use crate::device::HostDevice;
+use crate::commands::HostDevice;
 
 /// Kernels are written for the main thread's stack, not for Rust's 2 MiB.
 const STACK_BYTES: usize = 16 << 20;

@@ -21,7 +21,7 @@ pub unsafe fn load(bytes: &[u8], overrides: &Overrides) -> Result<Module> {
             found.map(|(_, address)| *address as *const c_void).or_else(|| fallback(name))
         };
         let loader = Loader::builder().resolver(resolve).build();
-        // SAFETY: the caller's promise; and the overrides have the types of OpenMP's routines.
+        // SAFETY: the object's code may run; and the overrides have the types of OpenMP's routines.
         unsafe { loader.load(&[Object::new("the object", bytes)]) }
     };
     match load(|_| None) {

@@ -37,7 +37,7 @@ impl SharedObject {
         let (path, inode, file) = staged.map_err(|error| {
             Error::new(ErrorKind::Other, format!("cannot put the image in a memory file: {error}"))
         })?;
-        // SAFETY: the caller's promise. A link map starts with the load address, and dlerror has
+        // SAFETY: the image's constructors may run. A link map starts with the load address, and dlerror has
         // a message after a failure.
         let (handle, base) = unsafe {
             let handle = libc::dlopen(path.as_ptr(), libc::RTLD_NOW | libc::RTLD_LOCAL);

@@ -30,13 +30,15 @@ thread_local! {
     pub static CURRENT: Cell<CUcontext> = const { Cell::new(0) };
 }
 
+type AnyObject = Arc<dyn Any + Send + Sync>;
+
 pub struct Driver {
     pub settings: Settings,
     pub contexts: Vec<Context>,
     pub host_memory: HostMemory,
     pub meter: Meter,
     next_handle: AtomicUsize,
-    objects: Mutex<HashMap<usize, (CUcontext, Arc<dyn Any + Send + Sync>)>>,
+    objects: Mutex<HashMap<usize, (CUcontext, AnyObject)>>,
 }
 
 /// A device and its primary context, which is the only one.
@@ -90,7 +92,10 @@ pub fn initialize() -> CUresult {
 
 /// For the functions that NVIDIA's driver lacks, which are not counted.
 pub fn started() -> &'static Driver {
-    DRIVER.get().and_then(|it| it.as_ref().ok()).unwrap_or_else(|| reject("cuInit has not succeeded"))
+    DRIVER
+        .get()
+        .and_then(|it| it.as_ref().ok())
+        .unwrap_or_else(|| reject("cuInit has not succeeded"))
 }
 
 pub fn with_driver(call: &'static str, work: impl FnOnce(&'static Driver) -> Result) -> CUresult {
@@ -101,7 +106,11 @@ pub fn with_driver(call: &'static str, work: impl FnOnce(&'static Driver) -> Res
     status_of(match DRIVER.get() {
         None => reject("cuInit has not been called"),
         Some(_) if HAS_SHUT_DOWN.load(Ordering::Relaxed) => fail(CUDA_ERROR_DEINITIALIZED, ""),
-        Some(driver) => driver.as_ref().map_err(Failure::clone).inspect(|it| it.meter.count(call)).and_then(work),
+        Some(driver) => driver
+            .as_ref()
+            .map_err(Failure::clone)
+            .inspect(|it| it.meter.count(call))
+            .and_then(work),
     })
 }
 

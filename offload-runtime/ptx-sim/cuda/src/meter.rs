@@ -34,7 +34,10 @@ impl Meter {
     /// Returns the least time that the kernel takes, and whether its code runs.
     pub fn begin_kernel(&self) -> (Duration, bool) {
         self.most_kernels.fetch_max(self.kernels.fetch_add(1, Relaxed) + 1, Relaxed);
-        (Duration::from_micros(self.kernel_microseconds.load(Relaxed)), !self.skips_kernels.load(Relaxed))
+        (
+            Duration::from_micros(self.kernel_microseconds.load(Relaxed)),
+            !self.skips_kernels.load(Relaxed),
+        )
     }
 
     pub fn end_kernel(&self) {
@@ -48,7 +51,8 @@ impl Meter {
 
     /// Since the last call: calls, waits, and the most kernels at once. Then the kernels now.
     pub fn take(&self) -> [u64; 4] {
-        let [calls, waits, most] = [&self.calls, &self.waits, &self.most_kernels].map(|it| it.swap(0, Relaxed));
+        let [calls, waits, most] =
+            [&self.calls, &self.waits, &self.most_kernels].map(|it| it.swap(0, Relaxed));
         [calls, waits, most, self.kernels.load(Relaxed)]
     }
 }

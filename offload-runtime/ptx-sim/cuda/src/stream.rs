@@ -77,7 +77,8 @@ impl Stream {
     pub fn occupy(&self, duration: Duration) -> Option<Instant> {
         (!duration.is_zero()).then(|| {
             let busy_until = &mut lock(&self.commands).busy_until;
-            *busy_until.insert(busy_until.map_or(Instant::now(), |it| it.max(Instant::now())) + duration)
+            *busy_until
+                .insert(busy_until.map_or(Instant::now(), |it| it.max(Instant::now())) + duration)
         })
     }
 
@@ -128,8 +129,9 @@ impl Driver {
         if handle > 2 {
             return Ok(self.find(context, handle));
         }
-        let blocking = self.all::<Stream>(context).into_iter().filter(|stream| stream.is_blocking);
-        blocking.map(|stream| stream.mark().reach()).collect::<Result>()?;
+        let mut blocking =
+            self.all::<Stream>(context).into_iter().filter(|stream| stream.is_blocking);
+        blocking.try_for_each(|stream| stream.mark().reach())?;
         Ok(Stream::new(context, false).into())
     }
 

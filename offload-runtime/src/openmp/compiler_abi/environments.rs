@@ -90,15 +90,6 @@ pub struct LaunchEnvironment {
 impl LaunchEnvironment {
     pub const BYTES: usize = size_of::<[usize; 2]>();
 
-    /// A kernel's arguments, with the address of its environment if it takes one.
-    #[inline]
-    pub fn among(
-        address: Option<usize>,
-        others: impl Iterator<Item = usize>,
-    ) -> impl Iterator<Item = usize> {
-        address.into_iter().chain(others)
-    }
-
     /// Two 32-bit counters come first.
     pub fn words(&self) -> [usize; 2] {
         [0, self.reduction_buffer]

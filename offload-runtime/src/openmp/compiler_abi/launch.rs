@@ -42,6 +42,12 @@ pub struct Region {
 }
 
 impl Region {
+    /// What comes before the construct's own arguments, given the launch environment's address.
+    #[inline]
+    pub(crate) fn leading_argument(&self, environment: usize) -> Option<u64> {
+        self.takes_environment.then_some(environment as u64)
+    }
+
     /// For the forms from before kernel arguments had a version. Some have no teams and threads.
     pub fn older(id: usize, shape: Option<[i32; 2]>, trip_count: u64) -> Self {
         let [teams, threads] = shape.unwrap_or([NO_TEAMS, 0]);
@@ -65,33 +71,42 @@ pub struct KernelArgs {
 }
 
 impl KernelArgs {
-    /// The items, their number, the region, and whether the construct has `nowait`.
+    /// Calls `run` with the items, their number, the region, and whether the construct has `nowait`.
     ///
     /// # Safety
-    /// `args` has the fields of its version for `'a`.
+    /// `args` has the fields of its version.
     #[inline]
-    pub unsafe fn read<'a>(
+    pub unsafe fn with<T>(
         args: *const Self,
         id: usize,
         shape: [i32; 2],
-    ) -> Result<(&'a Items, i32, Region, bool)> {
+        run: impl FnOnce(&Items, i32, &Region, bool) -> T,
+    ) -> Result<T> {
         // SAFETY: no field is read before the version says that it is there.
         unsafe {
-            let (region, flags) = match (*args).version {
-                0 | 1 => (Region::older(id, Some(shape), (*args).trip_count), 0),
-                version @ (2 | 3) => {
-                    let Self { teams, threads, trip_count, shared_bytes, flags, .. } = *args;
-                    let request =
-                        Request { shared_bytes, ..Request::new(teams, threads, trip_count) };
-                    (Region { id, request, takes_environment: version == 3 }, flags)
-                }
-                version => {
+            // The caller has just stored these one by one, and a wider load would wait for that.
+            let each =
+                |counts: &[i32; 3]| counts.each_ref().map(|count| std::ptr::read_volatile(count));
+            let version = (*args).version;
+            let (teams, threads, shared_bytes, flags) = match version {
+                0 | 1 => ([shape[0], 0, 0], [shape[1], 0, 0], 0, 0),
+                2 | 3 => (
+                    each(&(*args).teams),
+                    each(&(*args).threads),
+                    (*args).shared_bytes,
+                    (*args).flags,
+                ),
+                _ => {
                     return Err(invalid(format!(
-                        "the compiler passed kernel arguments of version {version}, and only 1 to 3 are known"
+                        "the compiler passed kernel arguments of version {}, and only 1 to 3 are known",
+                        { version }
                     )));
                 }
             };
-            Ok((&(*args).items, (*args).count, region, flags & NOWAIT != 0))
+            let request =
+                Request { shared_bytes, ..Request::new(teams, threads, (*args).trip_count) };
+            let region = Region { id, request, takes_environment: version == 3 };
+            Ok(run(&(*args).items, (*args).count, &region, flags & NOWAIT != 0))
         }
     }
 }

@@ -39,6 +39,7 @@ impl DataEnvironment {
             return Ok(());
         }
         let is_resident = !plan.any.contains(MapType::ALWAYS)
+            && plan.construct != plan.last_to_map
             && plan.enter_resident(&self.table.read(), scope.is_zero_copy);
         // SAFETY: all three functions have the same contract.
         unsafe {
@@ -70,7 +71,9 @@ impl DataEnvironment {
         }
         let mut cost = plan.prepare(&table, Copies::OnEntry);
         cost = cost.saturating_add(plan.attachments.len() * CALL_BYTES);
+        plan.last_to_map = 0;
         for Touched { placement, .. } in plan.touched.list.iter().filter(|it| it.is_new) {
+            plan.last_to_map = plan.construct;
             let bytes = placement.data().bytes + usize::from(placement.padding);
             scope.expect(bytes);
             cost = cost.saturating_add(bytes);
@@ -357,6 +360,7 @@ impl Plan {
                 self.device_base(attachment.pointee as usize),
             );
         }
-        self.land(table, true);
+        self.touched.list.iter_mut().for_each(|touched| touched.end_use(table));
+        self.must_land = false;
     }
 }

@@ -39,7 +39,7 @@ impl DataEnvironment {
             return so_far;
         }
         // What it made, it will most likely remove.
-        let may_share = !plan.must_land && !plan.touched.list.iter().any(|it| it.is_new);
+        let may_share = !plan.must_land && plan.last_to_map != plan.construct;
         if may_share && plan.release_shared(&self.table.read()) {
             if scope.observer.is_some() {
                 self.report_exit(scope, plan);
@@ -193,7 +193,7 @@ impl Touched {
     }
 
     #[inline]
-    fn end_use(&mut self, table: &Table) {
+    pub(super) fn end_use(&mut self, table: &Table) {
         if self.grip == Grip::InUse {
             table.get(self.key).inspect(|entry| entry.occupancy.end_use());
             self.grip = Grip::None;

@@ -130,7 +130,7 @@ impl TouchedSet {
         (self.list.get(position)?.key == key).then_some(position)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, key: Key, placement: Placement, is_new: bool) -> usize {
         let (position, slot) = (self.list.len(), key.slot as usize);
         if position >= Self::SCANNED {
@@ -198,6 +198,10 @@ pub struct Plan {
     /// Sections that stand in for smaller ones within them. That is right only if each lies in one
     /// mapping or in none.
     pub covers: Vec<u32>,
+    /// Tells one construct of the program from another, most of the time.
+    pub construct: usize,
+    /// The last construct whose entry made a mapping. It will probably do so again.
+    pub(super) last_to_map: usize,
     /// The union of the sections' map types.
     pub(super) any: MapType,
     pub(super) touched: TouchedSet,
@@ -214,7 +218,7 @@ pub struct Plan {
 }
 
 /// Growing copies the elements, but room that is never touched costs nothing.
-#[inline]
+#[inline(always)]
 fn push_roomily<T>(list: &mut Vec<T>, value: T) {
     if list.len() == list.capacity() && (512..1 << 20).contains(&list.len()) {
         list.reserve(7 * list.len());
@@ -231,7 +235,7 @@ impl Plan {
         self.any = MapType::empty();
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, section: Section) -> usize {
         self.any |= section.map_type;
         push_roomily(&mut self.sections, section);

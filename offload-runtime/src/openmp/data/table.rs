@@ -186,7 +186,7 @@ impl Table {
     }
 
     /// The range must be free.
-    #[inline]
+    #[inline(always)]
     pub fn insert(&mut self, placement: Placement, base: usize, is_in_flight: bool) -> Key {
         let mut entry = Entry {
             placement,

@@ -6,7 +6,7 @@ use offload_plugin_api::{Direction, Result};
 
 use super::DataEnvironment;
 use super::plan::{Grip, Plan, Touched};
-use super::table::Table;
+use super::table::{Placement, Table};
 use crate::openmp::compiler_abi::MapType;
 use crate::openmp::mapping::{Data, Purpose, Section};
 use crate::openmp::scope::Scope;
@@ -109,7 +109,7 @@ impl DataEnvironment {
 
     /// # Safety
     /// The section is valid host memory.
-    #[inline]
+    #[inline(always)]
     pub(super) unsafe fn copy_section(
         &self,
         scope: &mut Scope<'_>,
@@ -117,26 +117,23 @@ impl DataEnvironment {
         section: &Section,
         Touched { placement, grip, .. }: &Touched,
     ) -> Result<()> {
-        let mut copy = |part: Range<usize>| {
-            if part.is_empty() {
-                return Ok(());
-            }
-            let (name, host, address) = (section.name, part.start, placement.translate(part.start));
-            let data = Data { purpose: Purpose::Mapping, name, host, address, bytes: part.len() };
-            // SAFETY: the part lies in the section, and in a mapping that stays until the plan lands.
-            unsafe { scope.transfer(way, data, placement.address) }
-        };
         // An implicit section may reach beyond its mapping.
         let range = section.start.max(placement.start)..section.range().end.min(placement.end);
-        match grip {
-            // Another thread has deleted it.
-            Grip::None | Grip::Removed => Ok(()),
-            _ if placement.has_attachments => self.around_attachments(range, &mut copy),
-            _ => copy(range),
+        // SAFETY: each part lies in the section, and in a mapping that stays until the plan lands.
+        unsafe {
+            match grip {
+                // Another thread has deleted it.
+                Grip::None | Grip::Removed => Ok(()),
+                _ if placement.has_attachments => self.around_attachments(range, &mut |part| {
+                    copy_part(scope, way, section, placement, part)
+                }),
+                _ => copy_part(scope, way, section, placement, range),
+            }
         }
     }
 
     /// Visits the parts of a range between attached pointers, with no lock held.
+    #[inline(never)]
     fn around_attachments(
         &self,
         Range { mut start, end }: Range<usize>,
@@ -160,6 +157,22 @@ impl DataEnvironment {
         }
         Ok(())
     }
+}
+
+/// # Safety
+/// The part is valid on both sides until the scope's next wait.
+#[inline(always)]
+unsafe fn copy_part(
+    scope: &mut Scope<'_>,
+    way: Direction,
+    section: &Section,
+    placement: &Placement,
+    part: Range<usize>,
+) -> Result<()> {
+    let (name, host, address) = (section.name, part.start, placement.translate(part.start));
+    let data = Data { purpose: Purpose::Mapping, name, host, address, bytes: part.len() };
+    // SAFETY: both functions have the same contract.
+    if part.is_empty() { Ok(()) } else { unsafe { scope.transfer(way, data, placement.address) } }
 }
 
 impl Plan {

@@ -95,6 +95,7 @@ macro_rules! functions {
             use {cudarc::driver::sys, std::mem::transmute};
             // SAFETY: the closures are never called.
             $(let _ = |$($arg: $type),*| unsafe { sys::$name($(transmute($arg)),*) };)*
+            // SAFETY: nor are these.
             $(let _ = |$($newer_arg: $newer_type),*| unsafe { sys::$newer($(transmute($newer_arg)),*) };)*
         };
     };

@@ -26,11 +26,13 @@ fn any_thread_may_call_and_keeps_the_context_that_it_chose() {
     let Some(rig) = rig() else { return };
     let (ours, other) = (rig.open(0), rig.open(1));
     let fill = || {
+        // SAFETY: `out` has 24 bytes.
         let fill = |out| unsafe { ours.fill(None, out as _, Pattern::U8(0xFF), 24) }.unwrap();
         assert_eq!(output_of(&ours, fill), [-1; 3]);
     };
     std::thread::scope(|scope| drop(scope.spawn(fill)));
     let (chosen, mut found) = (other.native_handle(None, NativeHandle::Context), null_mut());
+    // SAFETY: these are the types of cuda.h.
     unsafe {
         let set = rig.driver.get::<unsafe extern "C" fn(*mut c_void) -> u32>("cuCtxSetCurrent");
         let get =
@@ -52,6 +54,7 @@ fn streams_are_reused_and_events_tell_the_truth() {
     let stream = stream_of(&first);
     assert_ne!(stream, stream_of(&second));
     let seen = output_of(&device, |out| {
+        // SAFETY: `out` has 24 bytes.
         unsafe { device.fill(Some(&first), out as _, Pattern::U8(0), 24) }.unwrap();
         second.wait(&first.record().unwrap()).unwrap();
         // This is the same event, recorded anew while the queue still waits for its first use.
@@ -70,6 +73,7 @@ fn memory_stays_pinned_until_every_device_lets_go() {
     let Some(rig) = rig() else { return };
     let (first, second, mut bytes) = (rig.open(0), rig.open(1), [0u8; 64]);
     let host = bytes.as_mut_ptr();
+    // SAFETY: every range lies in `bytes`, which outlives the pins.
     unsafe {
         first.pin(host, 32).unwrap();
         let address = second.pin(host, 32).unwrap();
@@ -96,6 +100,7 @@ fn freed_pinned_and_managed_blocks_are_reused_up_to_a_limit() {
     let cycle = |kind, sizes: &[usize]| {
         let blocks = sizes.iter().map(|&bytes| device.allocate(kind, bytes, 8).unwrap());
         let blocks: Vec<_> = blocks.collect();
+        // SAFETY: the blocks are unused.
         blocks.iter().for_each(|&block| unsafe { device.free(kind, block) }.unwrap());
         blocks
     };

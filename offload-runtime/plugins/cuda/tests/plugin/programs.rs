@@ -29,6 +29,7 @@ fn every_kind_of_image_runs_from_any_alignment() {
         assert_eq!(kernel.handle, program.kernel(c"mixed").unwrap().handle);
         let seen = output_of(&device, |out| {
             let args = [out, 7, -8i64 as u64, 9];
+            // SAFETY: the kernel takes these arguments.
             unsafe { device.launch(None, kernel, &Launch::new(&args)) }.unwrap();
         });
         assert_eq!(seen, [7, -8, 9]);
@@ -48,6 +49,7 @@ fn a_kernel_takes_many_arguments() {
     let seen = output_of(&device, |out| {
         let args: Vec<_> = [out].into_iter().chain(1..=40).collect();
         let kernel = program.kernel(c"many").unwrap();
+        // SAFETY: the kernel takes these arguments.
         unsafe { device.launch(None, kernel, &Launch::new(&args)) }.unwrap();
     });
     assert_eq!(seen, [1, 32, 40]);
@@ -85,6 +87,7 @@ fn only_an_rpc_client_that_is_used_gets_a_server_and_only_llvm_22s() {
             let ports = |body: &str| {
                 let (program, mut ports) = (load(&device, &build("sm_90", body))?, 0u32);
                 let client = program.global(&CString::new(name).unwrap())?.address;
+                // SAFETY: both sides have four bytes.
                 unsafe { device.copy(None, Direction::ToHost, (&raw mut ports).cast(), client, 4) }
                     .map(|()| ports)
             };
@@ -125,6 +128,7 @@ fn packed_arguments_lose_their_padding() {
     let run = |name, args: &[u64]| {
         let mut launch = Launch::new(args);
         launch.packed_bytes = size_of_val(args);
+        // SAFETY: the kernel takes these bytes.
         unsafe { device.launch(None, program.kernel(name).unwrap(), &launch) }.unwrap();
     };
     assert_eq!(output_of(&device, |out| run(c"mixed", &[out, 1 | 2 << 32, 3])), [1, 2, 3]);
@@ -140,6 +144,7 @@ fn a_launch_that_cannot_work_says_why() {
     let attempt = |name, args: &[u64], change: fn(&mut Launch<'_>)| {
         let mut launch = Launch::new(args);
         change(&mut launch);
+        // SAFETY: the launch is refused, or its kernel touches nothing.
         unsafe { device.launch(None, program.kernel(name).unwrap(), &launch) }
     };
     assert_eq!(program.kernel(c"narrow").unwrap().max_threads_per_group, 64);
@@ -165,6 +170,7 @@ fn a_fault_sticks_to_its_device() {
     let device = rig.open(DEVICES.len() - 1);
     let program = load(&device, &cubin("sm_89", KERNELS)).unwrap();
     let fault =
+        // SAFETY: the simulator catches the fault.
         unsafe { device.launch(None, program.kernel(c"faulty").unwrap(), &Launch::new(&[])) };
     for error in [fault.unwrap_err(), device.allocate(MemoryKind::Device, 8, 8).unwrap_err()] {
         let text = error.to_string();

@@ -98,8 +98,8 @@ unsafe fn copy(
         let can_stage = extent.rows == 1
             && (1..=STAGED_BYTES).contains(&extent.row_bytes)
             && !queue.has_pending_download();
-        // SAFETY: the host's side is the caller's, and has this size.
         let stage = |start: *mut u8| {
+            // SAFETY: the host's side has this size.
             Ok(unsafe { std::slice::from_raw_parts(start, extent.row_bytes) }.to_vec())
         };
         let staged = (must_stage && can_stage)

@@ -117,7 +117,8 @@ unsafe extern "C" fn cuLaunchKernel(
         driver.submit(context, stream, move || {
             end.inspect(|&end| std::thread::sleep(end - Instant::now()));
             driver.find::<Module>(context, function.module);
-            if is_run && let Err(error) = function.kernel.launch_printing_to(&launch, &mut CStdout) {
+            if is_run && let Err(error) = function.kernel.launch_printing_to(&launch, &mut CStdout)
+            {
                 context.fault.get_or_init(|| Failure::of_launch(error));
             }
             driver.meter.end_kernel();

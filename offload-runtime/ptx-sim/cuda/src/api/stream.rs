@@ -153,8 +153,8 @@ unsafe extern "C" fn cuLaunchHostFunc(
         let (Some(function), data) = (function, data as usize) else {
             return invalid("the function is null");
         };
-        // SAFETY: the caller gave this function for this data, to be called on any thread.
         call_back((driver, context), stream, move || {
+            // SAFETY: the caller gave this function for this data, to be called on any thread.
             context.check().map_or((), |()| unsafe { function(data as _) })
         })
     })

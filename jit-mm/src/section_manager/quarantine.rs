@@ -11,12 +11,12 @@ const CACHE_BYTES: usize = 32 << 10;
 const LINE_BYTES: usize = 64;
 
 #[derive(Default)]
-pub struct Cooling {
+pub struct Quarantine {
     slots: VecDeque<Slot>,
     bytes: usize,
 }
 
-impl Cooling {
+impl Quarantine {
     #[inline]
     pub fn len(&self) -> usize {
         self.slots.len()
