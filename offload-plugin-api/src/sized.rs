@@ -36,3 +36,19 @@ pub unsafe fn write_sized<T>(to: *mut T, value: T) {
         to.cast::<u8>().add(PREFIX).copy_from_nonoverlapping(from.add(PREFIX), bytes);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fields_past_the_stated_size_are_neither_read_nor_written() {
+        let mut older = [8u32, 1, 2, 3];
+        // SAFETY: the array has the 8 bytes that it states.
+        unsafe {
+            assert_eq!(*view_sized(&older, &mut MaybeUninit::uninit()), [8, 1, 0, 0]);
+            write_sized(&mut older, [16, 7, 7, 7]);
+        }
+        assert_eq!(older, [8, 7, 2, 3]);
+    }
+}
