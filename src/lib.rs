@@ -35,7 +35,7 @@ pub fn runtime_builder() -> runtime::RuntimeBuilder {
 }
 
 /// A runtime from [`runtime_builder`]. With the feature `bitcode` it compiles bitcode images, as
-/// the environment's settings say.
+/// the environment's settings say. A set-user-ID program takes neither those nor plugins from there.
 ///
 /// ```
 /// let devices = offload_kit::default_runtime().devices();

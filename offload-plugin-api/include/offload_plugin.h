@@ -275,6 +275,10 @@ typedef struct OffloadKernelInfo {
    * Valid until the program is unloaded.
    */
   OffloadKernel kernel;
+  /**
+   * The shared memory that it declares, which a group has beside the dynamic.
+   */
+  uint32_t shared_bytes;
 } OffloadKernelInfo;
 
 /**
@@ -316,7 +320,7 @@ typedef struct OffloadLaunch {
   const uint8_t *arg_kinds;
   /**
    * If not 0, the slots hold all parameters, laid out as in a C structure of this size. That
-   * is the same thing where every parameter has 64 bits.
+   * is the same thing where every parameter has 64 bits. A plugin may refuse it as unsupported.
    */
   size_t packed_bytes;
 } OffloadLaunch;

@@ -186,6 +186,8 @@ pub struct OffloadKernelInfo {
     pub max_threads_per_group: u32,
     /// Valid until the program is unloaded.
     pub kernel: OffloadKernel,
+    /// The shared memory that it declares, which a group has beside the dynamic.
+    pub shared_bytes: u32,
 }
 
 /// It is valid only during the call, its arrays too.
@@ -206,7 +208,7 @@ pub struct OffloadLaunch {
     /// An `OFFLOAD_ARG_*` value for each argument, or NULL if all are integers.
     pub arg_kinds: *const u8,
     /// If not 0, the slots hold all parameters, laid out as in a C structure of this size. That
-    /// is the same thing where every parameter has 64 bits.
+    /// is the same thing where every parameter has 64 bits. A plugin may refuse it as unsupported.
     pub packed_bytes: usize,
 }
 

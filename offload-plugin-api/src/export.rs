@@ -206,9 +206,9 @@ fallible! {
         name: *const c_char,
         info: *mut OffloadKernelInfo,
     ) {
-        let Kernel { handle: kernel, max_threads_per_group } =
+        let Kernel { handle: kernel, max_threads_per_group, shared_bytes } =
             get::<Box<dyn Program>>(program).kernel(CStr::from_ptr(name))?;
-        write_sized(info, OffloadKernelInfo { size: 0, max_threads_per_group, kernel });
+        write_sized(info, OffloadKernelInfo { size: 0, max_threads_per_group, kernel, shared_bytes });
         Ok(())
     }
 

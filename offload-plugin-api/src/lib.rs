@@ -1,7 +1,7 @@
 #![doc = include_str!("../README.md")]
 #![warn(missing_docs)]
 
-// These two serve offload-runtime, which pins this crate's version. They may change at any time.
+// These three serve offload-runtime, which pins this crate's version. They may change at any time.
 #[doc(hidden)]
 pub mod abi;
 #[doc(hidden)]
@@ -9,6 +9,8 @@ pub mod client;
 #[cfg(feature = "conformance")]
 pub mod conformance;
 mod device_info;
+#[doc(hidden)]
+pub mod environment;
 mod error;
 mod export;
 mod plugin_ref;

@@ -233,6 +233,8 @@ pub struct Kernel {
     pub handle: *mut c_void,
     /// 0 if the kernel has no limit below the device's.
     pub max_threads_per_group: u32,
+    /// The shared memory that it declares, which a group has beside the dynamic.
+    pub shared_bytes: u32,
 }
 
 // SAFETY: the ABI lets any thread use a handle.
@@ -243,7 +245,7 @@ unsafe impl Sync for Kernel {}
 impl Kernel {
     /// A kernel with no limit of its own.
     pub fn new(handle: *mut c_void) -> Self {
-        Self { handle, max_threads_per_group: 0 }
+        Self { handle, max_threads_per_group: 0, shared_bytes: 0 }
     }
 }
 

@@ -31,8 +31,8 @@ pub struct PluginSlot {
 }
 
 impl PluginSlot {
-    pub fn start(&self) -> Option<&Arc<PluginDevices>> {
-        self.started.get_or_init(|| PluginDevices::start(self.plugin)).as_ref().ok()
+    pub fn start(&self, largest_cached: usize) -> Option<&Arc<PluginDevices>> {
+        self.started.get_or_init(|| PluginDevices::start(self.plugin, largest_cached)).as_ref().ok()
     }
 
     pub fn started(&self) -> Option<&Arc<PluginDevices>> {

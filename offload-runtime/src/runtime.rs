@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
 use offload_plugin_api::client::StartedPlugin;
-use offload_plugin_api::{Image, PluginRef, Result};
+use offload_plugin_api::{Image, PluginRef, Result, environment};
 
 use crate::plugins::{PluginSlot, Plugins, SkippedPlugin, Source};
 use crate::sync::{PatientOnce, lock};
@@ -17,6 +17,7 @@ use crate::{Compiler, Device, invalid};
 pub struct RuntimeBuilder {
     sources: Vec<Source>,
     compiler: Option<Box<dyn Compiler>>,
+    largest_cached: Option<usize>,
 }
 
 impl RuntimeBuilder {
@@ -37,11 +38,10 @@ impl RuntimeBuilder {
     }
 
     /// Adds the files and folders that `OFFLOAD_PLUGIN_PATH` lists, with colons between them.
-    /// They are trusted as `LD_PRELOAD` is, so a set-user-ID program must not call this.
+    /// They are trusted as `LD_PRELOAD` is, and so a set-user-ID program gets none.
     pub fn plugins_from_env(mut self) -> Self {
-        let list = std::env::var_os("OFFLOAD_PLUGIN_PATH").unwrap_or_default();
-        let paths = std::env::split_paths(&list).filter(|path| !path.as_os_str().is_empty());
-        self.sources.extend(paths.map(Source::Path));
+        self.sources
+            .extend(environment::paths("OFFLOAD_PLUGIN_PATH").into_iter().map(Source::Path));
         self
     }
 
@@ -51,11 +51,19 @@ impl RuntimeBuilder {
         self
     }
 
+    /// Keeps no freed block of more than this size for reuse. With 0, each block of device memory
+    /// comes from the plugin with its exact size, and goes back when it is freed.
+    pub fn largest_cached_block(mut self, bytes: usize) -> Self {
+        self.largest_cached = Some(bytes);
+        self
+    }
+
     /// Makes the runtime, without touching any plugin.
     pub fn build(self) -> Runtime {
         Runtime(Arc::new(Shared {
             sources: self.sources,
             compiler: self.compiler,
+            largest_cached: self.largest_cached.unwrap_or(usize::MAX),
             plugins: PatientOnce::default(),
             devices: Mutex::default(),
         }))
@@ -75,6 +83,7 @@ pub struct Runtime(Arc<Shared>);
 struct Shared {
     sources: Vec<Source>,
     compiler: Option<Box<dyn Compiler>>,
+    largest_cached: usize,
     plugins: PatientOnce<Plugins>,
     /// In the order of their numbers. It only grows.
     devices: Mutex<Vec<Device>>,
@@ -140,7 +149,7 @@ impl Runtime {
     ) -> Vec<Device> {
         let wanted = self.found_plugins().slots.iter().filter(|slot| wants_plugin(&slot.plugin));
         let mut members = Vec::new();
-        for plugin in wanted.filter_map(PluginSlot::start) {
+        for plugin in wanted.filter_map(|slot| slot.start(self.0.largest_cached)) {
             let indexes = 0..plugin.started.devices().len();
             members.extend(
                 indexes

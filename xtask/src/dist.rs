@@ -25,8 +25,13 @@ pub fn build(sh: &Shell) -> Result<PathBuf> {
         offload.with_file_name("libomptarget-offload-kit"),
         lib.join("libomptarget.so.22.1"),
     )?;
-    // One file under both names, so that libraries from both compilers share one runtime.
-    std::os::unix::fs::symlink("libomptarget.so.22.1", lib.join("libomptarget.so.19.1"))?;
+    // One file under all names, so that libraries from all compilers share one runtime.
+    for version in [".19.1", ".20.1", ".21.1", ".23.1", ""] {
+        std::os::unix::fs::symlink(
+            "libomptarget.so.22.1",
+            lib.join(format!("libomptarget.so{version}")),
+        )?;
+    }
     let simulator = sh.create_dir(lib.join("offload-sim"))?;
     sh.copy_file(offload.with_file_name("libcuda-offload-kit"), simulator.join("libcuda.so.1"))?;
     std::os::unix::fs::symlink("libcuda.so.1", simulator.join("libcuda.so"))?;

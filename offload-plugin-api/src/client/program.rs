@@ -31,11 +31,17 @@ impl LoadedProgram {
 
     pub fn kernel(&self, name: &CStr) -> Result<Kernel> {
         let size = size_of::<OffloadKernelInfo>() as u32;
-        let mut info = OffloadKernelInfo { size, max_threads_per_group: 0, kernel: null_mut() };
+        let mut info = OffloadKernelInfo {
+            size,
+            max_threads_per_group: 0,
+            kernel: null_mut(),
+            shared_bytes: 0,
+        };
         let (find, device) = (required!(self.device, kernel_find), self.device.raw.0);
         // SAFETY: the program is loaded, and the structure states its size.
         unsafe { call!(find, device, self.raw.0, name.as_ptr(), &mut info) }?;
-        Ok(Kernel { handle: info.kernel, max_threads_per_group: info.max_threads_per_group })
+        let OffloadKernelInfo { kernel: handle, max_threads_per_group, shared_bytes, .. } = info;
+        Ok(Kernel { handle, max_threads_per_group, shared_bytes })
     }
 
     pub fn global(&self, name: &CStr) -> Result<Global> {

@@ -150,18 +150,21 @@ impl Compiler for BitcodeCompiler {
 
     unsafe fn compile(&self, image: Image<'_>, device: &DeviceInfo) -> Result<Vec<u8>> {
         self.ignored_settings.iter().for_each(|warning| (self.on_warning)(warning));
-        let module = Module::new(IMAGE, image.bytes().into())?;
-        let triple = module.origin.triple();
-        let target = Target::of(triple).ok_or_else(|| {
-            Error::new(ErrorKind::Unsupported, format!("cannot compile bitcode for `{triple}`"))
-        })?;
-        let job = Job {
-            libraries: libraries::read(&self.libraries, target)?,
-            machine: Machine::new(target, image.arch(), &device.arch, self.opt_level),
-            image: module,
-        };
-        // SAFETY: the caller vouches for the image, and the user named the libraries.
-        unsafe { self.run(&job) }
+        // Reading bitcode, linking it and loading libLLVM all need more than a small stack has.
+        llvm::on_large_stack(|| {
+            let module = Module::new(IMAGE, image.bytes().into())?;
+            let triple = module.origin.triple();
+            let target = Target::of(triple).ok_or_else(|| {
+                Error::new(ErrorKind::Unsupported, format!("cannot compile bitcode for `{triple}`"))
+            })?;
+            let job = Job {
+                libraries: libraries::read(&self.libraries, target)?,
+                machine: Machine::new(target, image.arch(), &device.arch, self.opt_level),
+                image: module,
+            };
+            // SAFETY: the caller vouches for the image, and the user named the libraries.
+            unsafe { self.run(&job) }
+        })
     }
 }
 

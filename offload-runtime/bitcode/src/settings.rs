@@ -1,10 +1,9 @@
 //! The compiler's settings in the environment.
 
-use std::env;
-use std::ffi::OsString;
 use std::path::{self, PathBuf};
 
 use lto_import::cache::Cache;
+use offload_plugin_api::environment::{self, is_privileged, trusted_value};
 
 use super::BitcodeCompiler;
 use crate::user_folder;
@@ -40,16 +39,6 @@ impl CacheChoice {
     }
 }
 
-/// A set-user-ID program must not let its caller choose the code that it runs.
-pub fn trusted_variable(name: &str) -> Option<OsString> {
-    env::var_os(name).filter(|value| !value.is_empty() && !is_privileged())
-}
-
-fn is_privileged() -> bool {
-    // SAFETY: getauxval has no preconditions.
-    unsafe { libc::getauxval(libc::AT_SECURE) != 0 }
-}
-
 /// The program may change its directory before it first offloads.
 fn absolute(path: impl Into<PathBuf>) -> PathBuf {
     let path = path.into();
@@ -70,16 +59,15 @@ impl BitcodeCompiler {
     /// A set-user-ID program takes no setting and has no cache.
     pub fn from_env() -> Self {
         let mut compiler = Self::new();
-        let libraries = trusted_variable("OFFLOAD_DEVICE_LIBS").unwrap_or_default();
-        let libraries = env::split_paths(&libraries).filter(|path| !path.as_os_str().is_empty());
-        compiler.libraries = libraries.map(absolute).collect();
-        compiler.llvm = trusted_variable("OFFLOAD_LLVM").map(absolute);
+        compiler.libraries =
+            environment::paths("OFFLOAD_DEVICE_LIBS").into_iter().map(absolute).collect();
+        compiler.llvm = trusted_value("OFFLOAD_LLVM").map(absolute);
         if let Some(level) = compiler.number("LIBOMPTARGET_JIT_OPT_LEVEL", 3) {
             compiler.opt_level = level as u8;
         }
         let megabytes = compiler.number("OFFLOAD_JIT_CACHE_MB", u32::MAX.into());
         let size_limit = megabytes.unwrap_or(DEFAULT_CACHE_MB) << 20;
-        compiler.cache = match trusted_variable("OFFLOAD_JIT_CACHE") {
+        compiler.cache = match trusted_value("OFFLOAD_JIT_CACHE") {
             Some(word) if word.eq_ignore_ascii_case("off") || word == "0" => CacheChoice::None,
             Some(folder) => CacheChoice::Given(Cache::new(absolute(folder)).size_limit(size_limit)),
             None if is_privileged() => CacheChoice::None,
@@ -89,7 +77,7 @@ impl BitcodeCompiler {
     }
 
     fn number(&mut self, name: &str, most: u64) -> Option<u64> {
-        let value = trusted_variable(name)?;
+        let value = trusted_value(name)?;
         let number = value.to_str().and_then(|text| text.trim().parse().ok());
         number.filter(|&number| number <= most).or_else(|| {
             let warning = format!("ignoring {name}={value:?}: expected a number from 0 to {most}");

@@ -35,7 +35,7 @@ pub fn start_for<'a>(openmp: &OpenMp, mut images: impl Iterator<Item = &'a [u8]>
 /// `__attribute__((destructor))` function. For those to offload, a library's constructor must find
 /// the images, and only the program's file says where they are.
 pub fn images_of_program() -> Option<&'static [u8]> {
-    let file = ReadCache::new(File::open("/proc/self/exe").ok()?);
+    let file = ReadCache::new(File::open(crate::module::PROGRAM_FILE).ok()?);
     let header = elf::FileHeader64::<Endianness>::parse(&file).ok()?;
     let endian = header.endian().ok()?;
     let (_, section) =

@@ -6,11 +6,13 @@ mod allocator;
 mod driver;
 mod exit;
 mod libomp;
+mod loader_lock;
 mod module;
 mod process;
 mod report;
 mod settings;
 mod tasks;
+mod teams;
 mod watch;
 
 pub use process::configure;

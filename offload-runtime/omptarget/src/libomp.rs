@@ -13,6 +13,9 @@ use offload_runtime::openmp::Ident;
 
 use crate::settings;
 
+/// Distributions use the first, and LLVM's own builds the second.
+const SONAMES: [&CStr; 2] = [c"libomp.so.5", c"libomp.so"];
+
 pub struct Import<F> {
     name: &'static CStr,
     address: AtomicPtr<c_void>,
@@ -42,9 +45,11 @@ impl<F: Copy> Import<F> {
         // SAFETY: the names are C strings. Either way of finding libomp keeps it loaded.
         let address = unsafe {
             let mut address = libc::dlsym(libc::RTLD_DEFAULT, self.name.as_ptr());
-            if address.is_null() {
-                let library =
-                    libc::dlopen(c"libomp.so.5".as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD);
+            for soname in SONAMES {
+                if !address.is_null() {
+                    break;
+                }
+                let library = libc::dlopen(soname.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD);
                 if !library.is_null() {
                     address = libc::dlsym(library, self.name.as_ptr());
                 }
@@ -82,15 +87,17 @@ type TaskEntry = unsafe extern "C" fn(i32, *mut Task) -> i32;
 type Dependences = *const Dependence;
 
 macro_rules! imports {
-    ($($static:ident = $name:literal: fn($($arg:ty),*) $(-> $result:ty)?;)*) => {$(
-        // SAFETY: the signatures are those in libomp's kmp.h.
-        static $static: Import<unsafe extern "C" fn($($arg),*) $(-> $result)?> = unsafe { Import::new($name) };
+    ($($visibility:vis $static:ident = $name:literal: fn($($arg:ty),*) $(-> $result:ty)?;)*) => {$(
+        $visibility static $static: $crate::libomp::Import<unsafe extern "C" fn($($arg),*) $(-> $result)?> =
+            // SAFETY: the signatures are those in libomp's kmp.h.
+            unsafe { $crate::libomp::Import::new($name) };
     )*};
 }
+pub(crate) use imports;
 
 imports! {
     DEFAULT_DEVICE = c"omp_get_default_device": fn() -> i32;
-    THREAD_NUMBER = c"__kmpc_global_thread_num": fn(*const Ident) -> i32;
+    pub THREAD_NUMBER = c"__kmpc_global_thread_num": fn(*const Ident) -> i32;
     ALLOCATE_TASK = c"__kmpc_omp_target_task_alloc": fn(*const Ident, i32, i32, usize, usize, TaskEntry, i64) -> *mut Task;
     SUBMIT_TASK = c"__kmpc_omp_task_with_deps": fn(*const Ident, i32, *mut Task, i32, Dependences, i32, Dependences) -> i32;
     THREAD_COUNT = c"__kmpc_global_num_threads": fn(*const Ident) -> i32;

@@ -1,8 +1,11 @@
 //! The loaded file that an address lies in.
 
 use std::ffi::{CStr, c_void};
+use std::fs::File;
 use std::ops::Range;
 
+use object::read::elf::ElfFile64;
+use object::{Endianness, Object, ObjectSection, ReadCache};
 use offload_format::OffloadBinary;
 
 #[derive(Default)]
@@ -75,6 +78,11 @@ impl Module {
         Self { name, ..Self::default() }
     }
 
+    /// Its variables are there.
+    pub fn last_segment(&self) -> Range<usize> {
+        self.segments.last().cloned().unwrap_or_default()
+    }
+
     pub fn memory(&self) -> Range<usize> {
         self.segments
             .first()
@@ -105,6 +113,22 @@ impl Module {
             std::ptr::eq(binary.entry(0)?.image(), image).then(|| binary.as_bytes())
         })
     }
+}
+
+/// Not `/proc/self`, which is empty once the main thread has left.
+pub const PROGRAM_FILE: &str = "/proc/thread-self/exe";
+
+/// The compilers that the file at an address names, and the libraries that it needs.
+pub fn describe_build(address: usize) -> Vec<Vec<u8>> {
+    let read = || {
+        let module = Module::holding(address)?;
+        let path = if module.is_program { PROGRAM_FILE } else { &module.name };
+        let file = ReadCache::new(File::open(path).ok()?);
+        let elf = ElfFile64::<Endianness, _>::parse(&file).ok()?;
+        let section = |name| Some(elf.section_by_name(name)?.data().ok()?.to_vec());
+        Some([".comment", ".dynstr"].into_iter().filter_map(section).collect())
+    };
+    read().unwrap_or_default()
 }
 
 fn program_name() -> String {

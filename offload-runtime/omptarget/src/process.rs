@@ -4,10 +4,10 @@ use std::cell::Cell;
 use std::mem::ManuallyDrop;
 use std::sync::OnceLock;
 
-use offload_runtime::openmp::{OpenMp, Paused};
+use offload_runtime::openmp::{OpenMp, Paused, Settings};
 use offload_runtime::{Runtime, RuntimeBuilder};
 
-use crate::{driver, exit, libomp, settings, watch};
+use crate::{driver, exit, libomp, loader_lock, module, settings, teams, watch};
 
 static OPENMP: OnceLock<OpenMp> = OnceLock::new();
 
@@ -35,17 +35,25 @@ pub fn openmp() -> &'static OpenMp {
 /// Calls neither the dynamic loader nor libomp, since other threads block on it.
 #[cold]
 fn start() -> OpenMp {
-    // SAFETY: getauxval has no preconditions.
-    let is_privileged = unsafe { libc::getauxval(libc::AT_SECURE) } != 0;
-    let builder =
-        if is_privileged { Runtime::builder() } else { Runtime::builder().plugins_from_env() };
-    let mut builder =
-        builder.plugin(offload_plugin_cuda::plugin()).plugin(offload_plugin_host::plugin());
+    let mut builder = Runtime::builder()
+        .plugins_from_env()
+        .plugin(offload_plugin_cuda::plugin())
+        .plugin(offload_plugin_host::plugin());
+    if let Some(bytes) = settings::largest_cached_block() {
+        builder = builder.largest_cached_block(bytes);
+    }
     if let Some(extend) = CONFIGURE.get() {
         builder = extend(builder);
     }
-    let openmp = OpenMp::new(builder.build(), settings::from_env());
-    watch::start_from_env(&openmp, is_privileged);
+    let settings = Settings {
+        each_team: teams::run_each,
+        describe_build: module::describe_build,
+        may_hold_loader_lock: loader_lock::may_be_held,
+        with_loader_lock: |work| _ = loader_lock::hold_for(work),
+        ..settings::from_env()
+    };
+    let openmp = OpenMp::new(builder.build(), settings);
+    watch::start_from_env(&openmp);
     // SAFETY: this library is never unloaded.
     unsafe {
         libc::pthread_atfork(

@@ -8,6 +8,9 @@ use offload_tools::print;
 
 use crate::process::openmp;
 
+/// `omp_invalid_device`.
+pub const INVALID_DEVICE: i32 = -2;
+
 /// The compiler's code would carry on as if the construct had worked, so the process must end.
 #[cold]
 pub fn fatal(site: Option<Site>, message: impl Display) -> ! {
@@ -33,7 +36,16 @@ pub fn or_fatal<T>(site: Site, result: Result<T>) -> T {
 /// does not exist.
 #[inline]
 pub fn routine<T>(name: &str, devices: &[i32], result: Result<T>) -> Option<T> {
+    refuse_invalid_device(name, devices);
     result.map_err(|error| routine_failed(name, devices, &error)).ok()
+}
+
+/// The specification asks for this even where a routine has nothing to do.
+#[inline]
+pub fn refuse_invalid_device(name: &str, devices: &[i32]) {
+    if devices.contains(&INVALID_DEVICE) {
+        fatal(None, format_args!("{name}: the device is `omp_invalid_device`"));
+    }
 }
 
 #[cold]

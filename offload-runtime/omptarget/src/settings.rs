@@ -1,10 +1,11 @@
 //! Settings from the environment. A malformed one gets a warning and counts as unset.
 
+use offload_plugin_api::environment;
 use offload_runtime::openmp::{Limits, Policy, Settings};
 use offload_tools::warn;
 
 fn read<T>(name: &str, expected: &str, parse: impl FnOnce(&str) -> Option<T>) -> Option<T> {
-    let value = std::env::var_os(name)?;
+    let value = environment::value(name)?;
     let value = value.to_string_lossy();
     let text = Some(value.trim()).filter(|text| !text.is_empty())?;
     let parsed = parse(&text.to_ascii_lowercase());
@@ -15,12 +16,16 @@ fn read<T>(name: &str, expected: &str, parse: impl FnOnce(&str) -> Option<T>) ->
 }
 
 pub fn switch(name: &str) -> bool {
+    switch_or(name, false)
+}
+
+fn switch_or(name: &str, default: bool) -> bool {
     let parse = |text: &str| match text {
         "1" | "true" | "on" | "yes" => Some(true),
         "0" | "false" | "off" | "no" => Some(false),
         _ => None,
     };
-    read(name, "1, 0, true, false, on, off, yes or no", parse).unwrap_or(false)
+    read(name, "1, 0, true, false, on, off, yes or no", parse).unwrap_or(default)
 }
 
 /// -1 sets every bit.
@@ -37,7 +42,59 @@ pub fn count(name: &str) -> u32 {
         .unwrap_or(0)
 }
 
+pub fn largest_cached_block() -> Option<usize> {
+    read("LIBOMPTARGET_MEMORY_MANAGER_THRESHOLD", "a number of bytes", |text| text.parse().ok())
+}
+
+/// What follows `LIBOMPTARGET_` in the settings that work.
+const HONOURED: [&str; 12] = [
+    "DEVICE_RTL_DEBUG",
+    "HEAP_SIZE",
+    "INFO",
+    "JIT_OPT_LEVEL",
+    "MAP_FORCE_ATOMIC",
+    "MEMORY_MANAGER_THRESHOLD",
+    "MIN_THREADS_FOR_LOW_TRIP_COUNT",
+    "PROFILE",
+    "REUSE_BLOCKS_FOR_HIGH_TRIP_COUNT",
+    "SHARED_MEMORY_SIZE",
+    "STACK_SIZE",
+    "TREAT_ATTACH_AUTO_AS_ALWAYS",
+];
+
+/// The start of what follows it in the others, and why they do nothing.
+const IGNORED: [(&str, &str); 10] = [
+    ("AMDGPU_", "there is no plugin for AMD GPUs"),
+    ("DEBUG", "there is no debug log; use LIBOMPTARGET_INFO"),
+    ("JIT_", "of LLVM's settings for bitcode, only the optimization level works"),
+    ("LOCK_MAPPED_HOST_BUFFERS", "mapped memory is not page-locked; use llvm_omp_target_lock_mem"),
+    ("NUM_INITIAL_", "streams and events are made as they are needed"),
+    ("PROFILE_GRANULARITY", "the trace has every event"),
+    ("RECORD", NO_REPLAY),
+    ("REPLAY", NO_REPLAY),
+    ("RR_", NO_REPLAY),
+    ("", "this runtime has no such setting"),
+];
+const NO_REPLAY: &str = "kernel record and replay is unsupported";
+
+fn warn_of_ignored() {
+    const PREFIX: &str = "LIBOMPTARGET_";
+    for (name, value) in std::env::vars_os() {
+        let name = name.to_string_lossy();
+        let is_set = !value.as_encoded_bytes().trim_ascii().is_empty();
+        if let Some(rest) = name.strip_prefix(PREFIX).filter(|it| is_set && !HONOURED.contains(it))
+            && let Some((_, reason)) = IGNORED.iter().find(|(start, _)| rest.starts_with(start))
+        {
+            warn(&format_args!("ignoring {}: {reason}", name.escape_debug()));
+        }
+    }
+}
+
+/// Call it once.
 pub fn from_env() -> Settings {
+    warn_of_ignored();
+    // Mappings are always atomic here, which either value allows.
+    switch("LIBOMPTARGET_MAP_FORCE_ATOMIC");
     let policy = read("OMP_TARGET_OFFLOAD", "mandatory, disabled or default", |text| match text {
         "mandatory" => Some(Policy::Mandatory),
         "disabled" => Some(Policy::Disabled),
@@ -51,8 +108,12 @@ pub fn from_env() -> Settings {
             teams: count("OMP_NUM_TEAMS"),
             threads: count("OMP_TEAMS_THREAD_LIMIT"),
             shared_bytes: count("LIBOMPTARGET_SHARED_MEMORY_SIZE"),
+            fewest_threads: count("LIBOMPTARGET_MIN_THREADS_FOR_LOW_TRIP_COUNT"),
+            never_reuses_teams: !switch_or("LIBOMPTARGET_REUSE_BLOCKS_FOR_HIGH_TRIP_COUNT", true),
         },
+        always_attaches: switch("LIBOMPTARGET_TREAT_ATTACH_AUTO_AS_ALWAYS"),
         device_debug_kind: bit_mask("LIBOMPTARGET_DEVICE_RTL_DEBUG"),
         warn,
+        ..Settings::default()
     }
 }

@@ -7,7 +7,9 @@ use std::ffi::c_void;
 
 use offload_plugin_api::{Error, Result};
 
-use super::compiler_abi::{Item, Items, MapType, Mapper, Name, read_pointer, read_strided};
+use super::compiler_abi::{
+    Dialect, Item, Items, MapType, Mapper, Name, read_pointer, read_strided,
+};
 use super::data::{AttachRule, Attachment, Plan};
 use super::lattice::Lattice;
 use super::mapping::{Role, Section};
@@ -26,7 +28,9 @@ const PLAIN: MapType = MapType::POINTER_AND_OBJECT
 
 #[inline]
 fn is_possible(item: Item) -> bool {
-    item.bytes <= isize::MAX as usize && item.start.checked_add(item.bytes).is_some()
+    item.other_bits == 0
+        && item.bytes <= isize::MAX as usize
+        && item.start.checked_add(item.bytes).is_some()
 }
 
 /// Where a kernel's argument comes from.
@@ -78,6 +82,10 @@ pub struct Clauses {
     /// Items whose device addresses the program wants back, and their sections.
     pub returns: Vec<(usize, usize)>,
     pub kernel_args: Vec<u64>,
+    /// That of the construct's strided sections. It must be set if there are any.
+    pub dialect: Dialect,
+    /// `LIBOMPTARGET_TREAT_ATTACH_AUTO_AS_ALWAYS`
+    pub always_attaches: bool,
     /// Pointers matter to an exit only for their own storage, and to an update not at all.
     attaches: bool,
     is_update: bool,
@@ -163,11 +171,7 @@ impl Clauses {
         for index in 0..count {
             // SAFETY: the arrays have this item.
             let (item, mapper) = unsafe { items.get(index) };
-            if mapper.is_some()
-                || item.is_strided
-                || !PLAIN.contains(item.map_type)
-                || !is_possible(item)
-            {
+            if mapper.is_some() || !PLAIN.contains(item.map_type) || !is_possible(item) {
                 // SAFETY: it is the compiler's. Reading it again keeps the plain ones in registers.
                 unsafe { self.add_at(items, index) };
                 continue;
@@ -210,6 +214,9 @@ impl Clauses {
     /// The item and the mapper are the compiler's.
     #[inline]
     unsafe fn add(&mut self, index: usize, item: Item, mapper: Option<Mapper>) {
+        if item.unknown_bits() != 0 {
+            return self.reject(item);
+        }
         let has = |flags| item.map_type.contains(flags);
         // SAFETY: each of these functions has this one's contract.
         let param = unsafe {
@@ -224,7 +231,7 @@ impl Clauses {
                     );
                 }
                 Param::Literal(item.base)
-            } else if item.is_strided {
+            } else if item.is_strided() {
                 return self.add_strided(item, mapper);
             } else if self.checked(item).is_none() {
                 return;
@@ -258,10 +265,15 @@ impl Clauses {
     #[cold]
     fn reject(&mut self, item: Item) {
         let name = item.name.text().map_or("a section".into(), |name| format!("`{name}`"));
-        self.error.get_or_insert(invalid(format!(
-            "{name} at {:#x} has the impossible size {}",
-            item.start, item.bytes as isize
-        )));
+        let fault = match item.other_bits {
+            0 => format!("the impossible size {}", item.bytes as isize),
+            _ if item.unknown_bits() == 0 => "gaps, and comes from a mapper".into(),
+            _ => format!(
+                "the unknown map type bits {:#x}; its compiler may be too new",
+                item.unknown_bits()
+            ),
+        };
+        self.error.get_or_insert(invalid(format!("{name} at {:#x} has {fault}", item.start)));
     }
 
     #[inline]
@@ -353,7 +365,7 @@ impl Clauses {
     unsafe fn add_attach(&mut self, item: Item) -> usize {
         // SAFETY: with this flag, the base is the address of a pointer.
         let base = if self.attaches { unsafe { read_pointer(item.base) } } else { item.start };
-        let is_forced = item.map_type.contains(MapType::ALWAYS);
+        let is_forced = item.map_type.contains(MapType::ALWAYS) || self.always_attaches;
         let rule = if is_forced { AttachRule::IfMapped } else { AttachRule::IfNew };
         self.add_attachment(item.base, item.bytes.max(WORD), Item { base, bytes: 0, ..item }, rule)
     }
@@ -411,16 +423,18 @@ impl Clauses {
     /// The item and the mapper are the compiler's, and the item is strided.
     #[cold]
     unsafe fn add_strided(&mut self, item: Item, mapper: Option<Mapper>) {
-        // SAFETY: such an item leads to a descriptor.
-        let shape = self.is_update.then(|| unsafe { read_strided(item.start, item.bytes) });
-        let Some(Some((offset, lattice))) = shape else {
-            let cause = if self.is_update {
-                "its descriptor has no end"
-            } else {
-                "only `target update` takes one"
-            };
-            self.error.get_or_insert(invalid(format!("a section is not contiguous, and {cause}")));
-            return;
+        let shape = match self.is_update {
+            // SAFETY: such an item leads to a descriptor.
+            true => unsafe { read_strided(item.start, item.bytes, self.dialect) },
+            false => Err("only `target update` takes one"),
+        };
+        let (offset, lattice) = match shape {
+            Ok(shape) => shape,
+            Err(cause) => {
+                let name = item.name.text().map_or("a section".into(), |name| format!("`{name}`"));
+                self.error.get_or_insert(invalid(format!("{name} is not contiguous, and {cause}")));
+                return;
+            }
         };
         let base = match item.map_type.contains(MapType::POINTER_AND_OBJECT) {
             // SAFETY: with this flag, the base is the address of a pointer.
@@ -429,8 +443,7 @@ impl Clauses {
         };
         let (start, map_type) =
             (base.wrapping_add(offset), item.map_type - MapType::POINTER_AND_OBJECT);
-        let first =
-            Item { base, start, bytes: lattice.run_bytes, map_type, is_strided: false, ..item };
+        let first = Item { base, start, bytes: lattice.run_bytes, map_type, other_bits: 0, ..item };
         if lattice.is_contiguous() {
             // SAFETY: it is the compiler's item, in its plain form.
             return unsafe { self.add(0, first, mapper) };

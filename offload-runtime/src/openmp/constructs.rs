@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use offload_plugin_api::Result;
+use offload_plugin_api::{DeviceKind, Result};
 
 use super::clauses::Clauses;
 use super::compiler_abi::{Items, Region, Request, Site};
@@ -61,7 +61,8 @@ impl OpenMp {
                 |scope, Clauses { plan, returns, .. }| {
                     data.enter(scope, plan)?;
                     for &(item, section) in &*returns {
-                        *construct.items.bases.add(item) = plan.device_base(section);
+                        *construct.items.bases.add(item) =
+                            plan.returned_base(section, scope.is_zero_copy);
                     }
                     let submitted = if scope.defers() {
                         data.publish_arriving(scope, plan, false)
@@ -139,7 +140,14 @@ impl OpenMp {
                 let settings = kernel.settings(scope, self.settings.limits)?;
                 expect_memory(scope, clauses, settings, region);
                 data.enter(scope, &mut clauses.plan)?;
-                let submitted = submit_kernel(data, scope, clauses, (kernel, settings), region);
+                let submitted = submit_kernel(
+                    data,
+                    scope,
+                    clauses,
+                    (kernel, settings),
+                    region,
+                    self.settings.each_team,
+                );
                 if scope.defers() && submitted.is_ok() {
                     return Ok(Some(Stage::Running(kernel)));
                 }
@@ -165,6 +173,10 @@ impl OpenMp {
         with_scratch(|Scratch { clauses, submission }| {
             // SAFETY: the items are the compiler's.
             unsafe {
+                if kind == ConstructKind::Update && items.has_strided(item_count) {
+                    clauses.dialect = self.dialect_at(items.types as usize);
+                }
+                clauses.always_attaches = self.settings.always_attaches;
                 clauses.decode(items, item_count, kind, true)?;
                 if !clauses.plan.covers.is_empty() && !state.data.are_covers_whole(&clauses.plan) {
                     clauses.decode(items, item_count, kind, false)?;
@@ -218,7 +230,11 @@ impl OpenMp {
             .ok_or_else(|| crate::invalid("there is no device to run the kernel"))?;
         let mut args = vec![0u64; parameters.len().div_ceil(8)];
         bytemuck::cast_slice_mut(&mut args)[..parameters.len()].copy_from_slice(parameters);
-        request.packed_bytes = parameters.len();
+        // On the host, whole words are taken for one integer or pointer each.
+        let is_host = state.device.info().kind == DeviceKind::Cpu;
+        if !(is_host && parameters.len().is_multiple_of(8)) {
+            request.packed_bytes = parameters.len();
+        }
         // SAFETY: its library stays registered while it runs, and these are its parameters.
         unsafe {
             let found = state

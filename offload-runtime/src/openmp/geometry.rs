@@ -4,7 +4,7 @@
 
 use offload_plugin_api::{DeviceInfo, DeviceKind};
 
-use super::compiler_abi::{KernelEnvironment, Mode, Request};
+use super::compiler_abi::{KernelEnvironment, Mode, Reduction, Request};
 
 /// Threads of a team where no clause says: four warps hide most latency and leave registers.
 const DEFAULT_THREADS: u32 = 128;
@@ -19,6 +19,10 @@ pub struct Limits {
     pub threads: u32,
     /// The least dynamic shared memory of a team on a GPU.
     pub shared_bytes: u32,
+    /// The smallest team that a short loop is spread into; a warp by default.
+    pub fewest_threads: u32,
+    /// A long loop gets teams for all its iterations, so that none takes a second turn.
+    pub never_reuses_teams: bool,
 }
 
 /// A kernel's settings, within the limits of its device.
@@ -35,12 +39,17 @@ pub struct KernelSettings {
     warp_size: u32,
     /// A GPU gets a bare kernel's shape unchanged, since with less, part of the work is not done.
     is_gpu: bool,
+    pub is_for_host: bool,
     /// The device calls a kernel once, whatever is asked.
     pub is_one_call: bool,
+    /// It is written as for a GPU, where each team runs the whole kernel. flang's are, on the host too.
+    pub is_one_call_a_team: bool,
     resident_threads: u64,
     pub least_shared_bytes: u32,
-    /// The size of the buffer through which teams combine their reductions.
-    pub reduction_bytes: usize,
+    /// The dynamic shared memory that a team can have. The host has no limit, and gives none.
+    pub most_shared_bytes: u32,
+    most_waves: u64,
+    pub reduction: Reduction,
 }
 
 fn at_most(value: u32, bound: u32) -> u32 {
@@ -48,14 +57,14 @@ fn at_most(value: u32, bound: u32) -> u32 {
 }
 
 impl KernelSettings {
-    /// `max_threads` is what the device and the compiled kernel allow.
+    /// `max_threads` and `most_shared_bytes` are what the device and the compiled kernel allow.
     pub fn new(
         environment: KernelEnvironment,
         device: &DeviceInfo,
-        max_threads: u32,
+        [max_threads, most_shared_bytes]: [u32; 2],
         limits: Limits,
     ) -> Self {
-        let KernelEnvironment { mode, min_threads, min_teams, max_teams, reduction_bytes, .. } =
+        let KernelEnvironment { mode, min_threads, min_teams, max_teams, reduction, .. } =
             environment;
         let is_gpu = device.kind == DeviceKind::Gpu;
         let least_shared_bytes = if is_gpu { limits.shared_bytes } else { 0 };
@@ -70,21 +79,30 @@ impl KernelSettings {
         if mode != Mode::NoLoop {
             max_groups[0] = at_most(at_most(max_groups[0], max_teams), limits.teams);
         }
+        let is_for_host = device.kind == DeviceKind::Cpu;
+        let is_one_call = !is_gpu && max_threads == 1 && max_groups == [1; 3];
         Self {
             mode,
             max_threads,
             default_threads: DEFAULT_THREADS.max(min_threads).min(max_threads),
-            fewest_threads: device.warp_size.max(min_threads),
+            fewest_threads: min_threads.max(match limits.fewest_threads {
+                0 => device.warp_size,
+                threads => threads,
+            }),
             compute_units: device.compute_units,
             min_teams: min_teams.max(1),
             max_groups,
             warp_size: device.warp_size,
             is_gpu,
-            is_one_call: !is_gpu && max_threads == 1 && max_groups == [1; 3],
+            is_for_host,
+            is_one_call,
+            is_one_call_a_team: is_for_host && is_one_call && mode != Mode::Bare,
+            most_shared_bytes: if is_for_host { u32::MAX } else { most_shared_bytes },
+            most_waves: if limits.never_reuses_teams { u32::MAX.into() } else { WAVES },
             least_shared_bytes,
             resident_threads: u64::from(device.compute_units)
                 * u64::from(device.max_threads_per_unit),
-            reduction_bytes,
+            reduction,
         }
     }
 
@@ -141,8 +159,13 @@ impl KernelSettings {
             Mode::NoLoop => for_all_threads.max(request.teams[0].into()),
             _ if request.teams[0] != 0 => request.teams[0].into(),
             _ if request.trip_count == 0 => resident.max(self.min_teams.into()),
-            Mode::Spmd => for_all_threads.min(WAVES * resident).max(self.min_teams.into()),
-            _ => request.trip_count.min(WAVES * resident).max(self.min_teams.into()),
+            Mode::Spmd => for_all_threads
+                .min(self.most_waves.saturating_mul(resident))
+                .max(self.min_teams.into()),
+            _ => request
+                .trip_count
+                .min(self.most_waves.saturating_mul(resident))
+                .max(self.min_teams.into()),
         };
         teams.clamp(1, self.max_groups[0].into()) as u32
     }
@@ -157,7 +180,7 @@ mod tests {
         (device.warp_size, device.max_groups) = (32, [u32::MAX, 1, 1]);
         (device.compute_units, device.max_threads_per_unit) = (132, 2048);
         let environment = KernelEnvironment { mode, ..KernelEnvironment::default() };
-        let settings = KernelSettings::new(environment, &device, 1024, limits);
+        let settings = KernelSettings::new(environment, &device, [1024, 0], limits);
         let (groups, threads) = settings.shape(&Request { trip_count, ..Request::default() });
         [groups[0], threads[0]]
     }
@@ -168,6 +191,13 @@ mod tests {
             shape(Mode::NoLoop, Limits { teams: 2, ..Limits::default() }, 128_001),
             [1001, 128]
         );
+    }
+
+    #[test]
+    fn settings_change_the_shape_of_short_and_long_loops() {
+        let limits = Limits { fewest_threads: 64, never_reuses_teams: true, ..Limits::default() };
+        let shapes = [256, 1 << 27].map(|trips| shape(Mode::Spmd, limits, trips));
+        assert_eq!(shapes, [[4, 64], [1 << 20, 128]]);
     }
 
     #[test]

@@ -9,9 +9,11 @@ use offload_plugin_api::{self as api, Direction, Error, ErrorKind, Launch, Resul
 use super::compiler_abi::{KernelEnvironment, Request};
 use super::geometry::{KernelSettings, Limits};
 use super::mapping::{Data, Purpose};
+use super::observer::Activity;
 use super::scope::Scope;
+use super::settings::EachTeam;
+use crate::Program;
 use crate::program::thread_limit;
-use crate::{Program, invalid};
 
 pub struct Kernel {
     pub host: usize,
@@ -51,26 +53,22 @@ impl Kernel {
     #[cold]
     fn read_settings(&self, scope: &mut Scope<'_>, limits: Limits) -> Result<KernelSettings> {
         let (device, mut bytes) = (self.program.device(), [0; KernelEnvironment::BYTES]);
-        let environment = match self
-            .program
-            .loaded
-            .global(&KernelEnvironment::symbol_of(&self.name))
-        {
-            Ok(global) if global.bytes < bytes.len() => {
-                return Err(invalid(format!("its environment has only {} bytes", global.bytes)));
-            }
-            Ok(global) => {
-                let (host, address) = (bytes.as_mut_ptr() as usize, global.address as usize);
-                let data = Data::unnamed(Purpose::Runtime, host, address, bytes.len());
-                // SAFETY: both sides are large enough.
-                unsafe { scope.transfer_now(Direction::ToHost, data) }?;
-                KernelEnvironment::parse(&bytes)?
-            }
-            Err(error) if error.kind() == ErrorKind::NotFound => KernelEnvironment::default(),
-            Err(error) => return Err(error),
-        };
-        let settings =
-            KernelSettings::new(environment, device.info(), thread_limit(self.raw, device), limits);
+        let environment =
+            match self.program.loaded.global(&KernelEnvironment::symbol_of(&self.name)) {
+                Ok(global) => {
+                    KernelEnvironment::check_size(global.bytes)?;
+                    let (host, address) = (bytes.as_mut_ptr() as usize, global.address as usize);
+                    let data = Data::unnamed(Purpose::Runtime, host, address, bytes.len());
+                    // SAFETY: both sides are large enough.
+                    unsafe { scope.transfer_now(Direction::ToHost, data) }?;
+                    KernelEnvironment::parse(&bytes, global.bytes)?
+                }
+                Err(error) if error.kind() == ErrorKind::NotFound => KernelEnvironment::default(),
+                Err(error) => return Err(error),
+            };
+        let shared_bytes = device.info().max_shared_bytes.saturating_sub(self.raw.shared_bytes);
+        let bounds = [thread_limit(self.raw, device), shared_bytes];
+        let settings = KernelSettings::new(environment, device.info(), bounds, limits);
         if settings.is_too_narrow_for_workers() {
             // Not an error, since the kernel may have no parallel region.
             let _ = writeln!(
@@ -102,6 +100,33 @@ impl Kernel {
         launch.packed_bytes = request.packed_bytes;
         // SAFETY: the kernel was found on the scope's device, and takes these arguments.
         unsafe { scope.launch((self.raw, &self.name), request.teams[0], &launch) }
+            .map_err(|error| self.cannot_run(error))
+    }
+
+    /// Runs a kernel that is one call for each team.
+    ///
+    /// # Safety
+    /// As for `submit`, and the scope is not queued.
+    #[cold]
+    pub unsafe fn run_teams(
+        &self,
+        scope: &mut Scope<'_>,
+        each_team: EachTeam,
+        request: &Request,
+        args: &[u64],
+    ) -> Result<()> {
+        let (launch, [teams, ..], [threads, ..]) =
+            (Launch::new(args), request.teams, request.threads);
+        let activity = || Activity::Launch {
+            kernel: &self.name,
+            requested_teams: teams,
+            groups: [teams.max(1), 1, 1],
+            threads: launch.threads,
+        };
+        // SAFETY: the kernel was found on the scope's device, and takes these arguments.
+        let call = |scope: &mut Scope<'_>| unsafe { scope.launch_unobserved(self.raw, &launch) };
+        scope
+            .during(activity, |scope| each_team(teams, threads, &mut || call(scope)))
             .map_err(|error| self.cannot_run(error))
     }
 

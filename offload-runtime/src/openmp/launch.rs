@@ -3,18 +3,88 @@
 use offload_plugin_api::{Direction, Result};
 
 use super::clauses::{Clauses, Param, Private};
-use super::compiler_abi::{LaunchEnvironment, MapType, Region};
+use super::compiler_abi::{Convention, Fallback, LaunchEnvironment, MapType, Region, Request};
 use super::data::{AttachRule, DataEnvironment, padding_for};
 use super::geometry::KernelSettings;
 use super::kernel::Kernel;
 use super::mapping::{Data, Purpose};
 use super::scope::Scope;
+use super::settings::EachTeam;
 
-/// The sizes of the launch environment and of its buffer, if the kernel needs them.
+/// The memory that the device runtime needs for one launch.
+struct RuntimeBlocks {
+    /// The launch environment, the reduction's buffer, and what stands in for shared memory.
+    blocks: [Data; 3],
+    /// `Abort` if the teams get their shared memory.
+    fallback: Fallback,
+}
+
+impl RuntimeBlocks {
+    #[inline]
+    fn for_launch(settings: &KernelSettings, region: &Region) -> Option<Self> {
+        let is_needed = match region.convention {
+            Convention::NoEnvironment => false,
+            Convention::EnvironmentFirst => settings.reduction.is_needed(),
+            Convention::EnvironmentLast => {
+                settings.reduction.is_needed()
+                    || (shared_bytes(settings, region) != 0 && !settings.is_for_host)
+            }
+        };
+        is_needed.then(|| Self::new(settings, region))
+    }
+
+    fn new(settings: &KernelSettings, region: &Region) -> Self {
+        let (groups, _) = settings.shape(&region.request);
+        let teams = groups.into_iter().map(|it| it as usize).fold(1, usize::saturating_mul);
+        let wanted = shared_bytes(settings, region);
+        let falls_back =
+            region.convention == Convention::EnvironmentLast && wanted > settings.most_shared_bytes;
+        let fallback = if falls_back { region.fallback } else { Fallback::Abort };
+        let stand_in = if fallback == Fallback::DeviceMemory { wanted as usize } else { 0 };
+        let sizes = [
+            LaunchEnvironment::bytes(region.convention),
+            settings.reduction.bytes(teams),
+            stand_in.saturating_mul(teams),
+        ];
+        Self { blocks: sizes.map(|bytes| Data::unnamed(Purpose::Runtime, 0, 0, bytes)), fallback }
+    }
+
+    /// Returns the launch environment's address.
+    #[cold]
+    fn make(
+        &mut self,
+        scope: &mut Scope<'_>,
+        settings: &KernelSettings,
+        region: &Region,
+    ) -> Result<usize> {
+        for block in self.blocks.iter_mut().filter(|block| block.bytes != 0) {
+            block.address = scope.allocate(*block, 0)?;
+        }
+        let Self { blocks: [environment, buffer, stand_in], fallback } = *self;
+        let contents = LaunchEnvironment {
+            reduction_buffer: buffer.address,
+            shared_bytes: if fallback == Fallback::Null {
+                0
+            } else {
+                shared_bytes(settings, region)
+            },
+            fallback,
+            fallback_memory: stand_in.address,
+        };
+        let start = environment.address;
+        for (address, word) in
+            (start..).step_by(size_of::<usize>()).zip(contents.words(region.convention))
+        {
+            // SAFETY: the block has room for the words, and is freed after the kernel.
+            unsafe { scope.write_word(Data { address, ..environment }, start, word) }?;
+        }
+        Ok(start)
+    }
+}
+
 #[inline]
-fn runtime_blocks(settings: &KernelSettings, region: &Region) -> Option<[usize; 2]> {
-    (settings.reduction_bytes != 0 && region.takes_environment)
-        .then_some([LaunchEnvironment::BYTES, settings.reduction_bytes])
+fn shared_bytes(settings: &KernelSettings, region: &Region) -> u32 {
+    region.request.shared_bytes.max(settings.least_shared_bytes)
 }
 
 /// Lets the launch's memory lie beside that of the new mappings, so that one copy fills both.
@@ -26,8 +96,8 @@ pub fn expect_memory(
     region: &Region,
 ) {
     clauses.privates.iter().for_each(|it| scope.expect(it.section.bytes + it.padding()));
-    if let Some(sizes) = runtime_blocks(settings, region) {
-        sizes.into_iter().for_each(|bytes| scope.expect(bytes));
+    if let Some(RuntimeBlocks { blocks, .. }) = RuntimeBlocks::for_launch(settings, region) {
+        blocks.iter().filter(|it| it.bytes != 0).for_each(|it| scope.expect(it.bytes));
     }
 }
 
@@ -42,30 +112,37 @@ pub unsafe fn submit_kernel(
     clauses: &mut Clauses,
     (kernel, settings): (&Kernel, &KernelSettings),
     region: &Region,
+    each_team: EachTeam,
 ) -> Result<()> {
-    let mut own = runtime_blocks(settings, region)
-        .map(|sizes| sizes.map(|it| Data::unnamed(Purpose::Runtime, 0, 0, it)));
+    let mut own = RuntimeBlocks::for_launch(settings, region);
     // SAFETY: the private variables and the sections are the construct's, and so are the arguments.
     let mut submit = || unsafe {
         if !clauses.privates.is_empty() {
             make_privates(scope, clauses)?;
         }
-        let environment = own.as_mut().map_or(Ok(0), |blocks| make_environment(scope, blocks));
+        let environment = own.as_mut().map_or(Ok(0), |own| own.make(scope, settings, region));
         let environment = environment.map_err(|error| kernel.cannot_run(error))?;
-        let Clauses { plan, params, privates, kernel_args: args, .. } = clauses;
-        args.clear();
-        args.extend(region.leading_argument(environment));
-        args.extend(params.iter().map(|&param| match param {
+        let Clauses { plan, params, privates, kernel_args, .. } = clauses;
+        let values = params.iter().map(|&param| match param {
             Param::Literal(value) => value,
             Param::Section(section) => plan.device_base(section),
             Param::Private(index) => privates[index].translate(privates[index].section.base),
-        } as u64));
+        } as u64);
+        let args = region.arrange(kernel_args, values, environment, settings.is_for_host);
         if scope.is_queued() {
             // A `nowait` construct decides at its end, since others may share its data until then.
             data.publish_arriving(scope, plan, !scope.defers())
                 .map_err(|error| kernel.cannot_run(error))?;
         }
-        kernel.submit(scope, settings, &region.request, args)?;
+        if settings.is_one_call_a_team {
+            kernel.run_teams(scope, each_team, &region.request, args)
+        } else if own.as_ref().is_some_and(|own| own.fallback != Fallback::Abort) {
+            let mut settings = *settings;
+            settings.least_shared_bytes = 0;
+            kernel.submit(scope, &settings, &Request { shared_bytes: 0, ..region.request }, args)
+        } else {
+            kernel.submit(scope, settings, &region.request, args)
+        }?;
         data.copy_early(scope, plan)
     };
     let result = submit();
@@ -74,25 +151,11 @@ pub unsafe fn submit_kernel(
         for private in clauses.privates.iter().filter(|private| private.address != 0) {
             scope.free(private.data(), private.padding());
         }
-        if let Some(blocks) = &own {
+        if let Some(RuntimeBlocks { blocks, .. }) = &own {
             blocks.iter().filter(|it| it.address != 0).for_each(|&block| scope.free(block, 0));
         }
     }
     result
-}
-
-/// Returns its address.
-#[cold]
-fn make_environment(scope: &mut Scope<'_>, [environment, buffer]: &mut [Data; 2]) -> Result<usize> {
-    environment.address = scope.allocate(*environment, 0)?;
-    buffer.address = scope.allocate(*buffer, 0)?;
-    let (start, words) =
-        (environment.address, LaunchEnvironment { reduction_buffer: buffer.address }.words());
-    for (address, word) in (start..).step_by(size_of::<usize>()).zip(words) {
-        // SAFETY: the block has room for the words, and is freed after the kernel.
-        unsafe { scope.write_word(Data { address, ..*environment }, start, word) }?;
-    }
-    Ok(start)
 }
 
 impl Private {

@@ -1,14 +1,15 @@
 //! Libraries coming and going, and devices catching up with them.
 //!
 //! Registration runs under the dynamic loader's lock, and loading an image may take that lock. So
-//! no lock of ours is held while an image is loaded or unloaded.
+//! no lock of ours is held while an image is loaded or unloaded. One thread loads for a device, and
+//! the others wait; only one that holds the loader's lock stops waiting, and loads by itself.
 
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use offload_plugin_api::{DeviceKind, Error, ErrorKind, Result};
 
-use super::compiler_abi::{Name, Requirements};
+use super::compiler_abi::{Dialect, Name, Requirements};
 use super::devices::DeviceState;
 use super::loader::{Job, Loaded};
 use super::mapping::Origin;
@@ -83,39 +84,60 @@ impl OpenMp {
     #[cold]
     pub(super) fn catch_up(&self, state: &DeviceState) {
         let goal = self.generation.load(Ordering::Acquire);
+        let is_host = state.device.info().kind == DeviceKind::Cpu;
         // Loading on the host is quick and always takes the loader's lock; elsewhere, the reverse.
-        let patience = Duration::from_millis(if state.device.info().kind == DeviceKind::Cpu {
-            20
-        } else {
-            5000
-        });
-        let claim =
-            || state.claim.take(patience, || state.generation.load(Ordering::Acquire) >= goal);
-        let mut claimed = claim();
+        let patience = Duration::from_millis(if is_host { 20 } else { 5000 });
+        let is_done = || state.generation.load(Ordering::Acquire) >= goal;
+        let _claimed = state.claim.take(patience, self.settings.may_hold_loader_lock, is_done);
         self.start_using(state);
         while let Some(mut job) = self.next_job(state, goal) {
-            let mut compiled = Ok(());
-            if job.needs_compiling {
-                // It outlasts any patience. So all threads wait in the compiler, and then one loads.
-                drop(claimed);
+            let compiled = match job.needs_compiling {
                 // SAFETY: `register` takes only what the compiler built.
-                compiled = unsafe { job.compile(&self.runtime, &state.device) };
-                claimed = claim();
-                if lock(&self.registry).awaiting(job.library, &state.device).is_none() {
-                    continue;
-                }
+                true => unsafe { job.compile(&self.runtime, &state.device) },
+                false => Ok(()),
+            };
+            let mut load = || self.load(state, &job, compiled.clone());
+            if is_host {
+                // A thread that stopped waiting holds this lock. So it loads, or we do, never both.
+                (self.settings.with_loader_lock)(&mut load);
+            } else {
+                load();
             }
-            let device_count = self.device_count.load(Ordering::Acquire);
-            // A load waits for each of its commands, and frees nothing.
-            let _ = self.with_scope(state, |scope| {
-                // SAFETY: `register` takes only what the compiler built.
-                let outcome = compiled
-                    .and_then(|()| unsafe { job.load(scope, &self.settings, device_count) });
-                self.install(state, scope, &job, outcome);
-                Ok(())
-            });
         }
         state.generation.fetch_max(goal, Ordering::AcqRel);
+    }
+
+    fn load(&self, state: &DeviceState, job: &Job, compiled: Result<()>) {
+        if lock(&self.registry).awaiting(job.library, &state.device).is_none() {
+            return;
+        }
+        let device_count = self.device_count.load(Ordering::Acquire);
+        // A load waits for each of its commands, and frees nothing.
+        let _ = self.with_scope(state, |scope| {
+            // SAFETY: `register` takes only what the compiler built.
+            let outcome =
+                compiled.and_then(|()| unsafe { job.load(scope, &self.settings, device_count) });
+            self.install(state, scope, job, outcome);
+            Ok(())
+        });
+    }
+
+    /// That of the library which holds an address.
+    #[cold]
+    pub(super) fn dialect_at(&self, address: usize) -> Dialect {
+        if let Some(library) = lock(&self.registry).holding(address) {
+            library.dialect = library.dialect.or_else(|| library.dialect_of_images());
+            if let Some(dialect) = library.dialect {
+                return dialect;
+            }
+        }
+        let evidence = (self.settings.describe_build)(address);
+        let named = evidence.iter().find_map(|text| Dialect::named_in([&text[..]]));
+        let dialect = named.unwrap_or_default();
+        if let Some(library) = lock(&self.registry).holding(address) {
+            library.dialect = Some(dialect);
+        }
+        dialect
     }
 
     fn next_job(&self, state: &DeviceState, goal: u64) -> Option<Job> {

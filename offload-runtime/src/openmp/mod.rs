@@ -27,6 +27,7 @@ mod range_map;
 mod registry;
 mod routines;
 mod scope;
+mod settings;
 mod strided;
 
 use std::fmt::Display;
@@ -51,42 +52,10 @@ pub use self::pending::{Pending, Progress};
 pub use self::registry::Registration;
 use self::registry::Registry;
 pub use self::routines::native_handle;
+pub use self::settings::{EachTeam, Policy, Settings};
 use crate::Runtime;
 
 pub const MAX_DEVICES: usize = 256;
-
-/// `OMP_TARGET_OFFLOAD`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Policy {
-    /// The host stands in for a missing device or kernel.
-    #[default]
-    Default,
-    Mandatory,
-    Disabled,
-}
-
-#[derive(Clone, Copy)]
-pub struct Settings {
-    pub policy: Policy,
-    /// Use host memory in place on every device that can.
-    pub zero_copy: bool,
-    pub limits: Limits,
-    /// The checks and traces of a device runtime that was built with them.
-    pub device_debug_kind: u32,
-    pub warn: fn(&dyn Display),
-}
-
-impl Default for Settings {
-    fn default() -> Self {
-        Self {
-            policy: Policy::Default,
-            zero_copy: false,
-            limits: Limits::default(),
-            device_debug_kind: 0,
-            warn: |message| eprintln!("{message}"),
-        }
-    }
-}
 
 pub struct OpenMp {
     runtime: Runtime,

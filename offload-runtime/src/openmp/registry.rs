@@ -7,7 +7,7 @@ use offload_format::OffloadKind;
 use offload_format::table::{EntryTable, OpenMpFlags, TableEntry};
 use offload_plugin_api::{Error, ErrorKind, Result};
 
-use super::compiler_abi::{Requirements, is_reference, read_pointer};
+use super::compiler_abi::{Dialect, Requirements, check_entry, is_reference, read_pointer};
 use super::loader::{HostSymbol, Job, Loaded};
 use crate::images::{self, Candidate, ImageSpan};
 use crate::{Compiler, Device, invalid};
@@ -39,6 +39,8 @@ pub struct Library {
     pub name: String,
     pub memory: Range<usize>,
     requirements: Requirements,
+    /// Found when a construct first needs it.
+    pub dialect: Option<Dialect>,
     /// `None` once its memory may be gone.
     pub contents: Option<Contents>,
     /// By device number: what came of loading it there, if that was tried.
@@ -85,6 +87,7 @@ impl Registry {
             name,
             memory,
             requirements,
+            dialect: None,
             contents: Some(contents),
             outcomes: Vec::new(),
         });
@@ -104,6 +107,7 @@ impl Registry {
     }
 
     fn check(&self, stated: Requirements, name: &str) -> Result<()> {
+        stated.check().map_err(|error| error.context(name))?;
         match self.statements().find_map(|(other, theirs)| Some((other, theirs.conflict(stated)?)))
         {
             Some((other, clause)) => Err(invalid(format!(
@@ -136,6 +140,10 @@ impl Registry {
         self.libraries.iter_mut().find(|library| library.id == id)
     }
 
+    pub fn holding(&mut self, address: usize) -> Option<&mut Library> {
+        self.libraries.iter_mut().rfind(|library| library.memory.contains(&address))
+    }
+
     /// The library, if it is still registered and has not been tried on `device`.
     pub fn awaiting(&mut self, id: u64, device: &Device) -> Option<&mut Library> {
         self.by_id(id).filter(|library| library.outcome_on(device).is_none())
@@ -162,7 +170,9 @@ impl Contents {
                 .map_err(|error| error.context(format_args!("image {index}")))?;
             spans.extend(found.into_iter().map(|span| (bytes, span)));
         }
-        Ok(Self { images: spans, entries })
+        let contents = Self { images: spans, entries };
+        contents.own_entries().try_for_each(|entry| check_entry(&entry))?;
+        Ok(contents)
     }
 
     fn own_entries(&self) -> impl Iterator<Item = TableEntry> {
@@ -199,6 +209,10 @@ impl Library {
             .iter()
             .flat_map(|contents| &contents.images)
             .flat_map(|(bytes, span)| span.candidates(bytes))
+    }
+
+    pub fn dialect_of_images(&self) -> Option<Dialect> {
+        Dialect::named_in(self.contents.iter().flat_map(|it| &it.images).map(|(bytes, _)| *bytes))
     }
 
     pub fn describe_images(&self) -> String {

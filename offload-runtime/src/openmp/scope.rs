@@ -309,8 +309,18 @@ impl<'a> Scope<'a> {
         self.during(
             || Activity::Launch { kernel: name, requested_teams, groups, threads },
             // SAFETY: the kernel and its arguments outlive the next wait.
-            |scope| unsafe { scope.submission.launch(kernel, launch) },
+            |scope| unsafe { scope.launch_unobserved(kernel, launch) },
         )
+    }
+
+    /// For a part of a launch that the observer is told of as a whole.
+    ///
+    /// # Safety
+    /// As for `launch`.
+    #[inline]
+    pub unsafe fn launch_unobserved(&mut self, kernel: Kernel, launch: &Launch<'_>) -> Result<()> {
+        // SAFETY: the kernel and its arguments outlive the next wait.
+        unsafe { self.submission.launch(kernel, launch) }
     }
 
     pub fn wait_for(&mut self, event: &EventHandle) -> Result<()> {

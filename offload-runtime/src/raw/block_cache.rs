@@ -54,6 +54,7 @@ pub struct BlockCache {
     blocks: usize,
     limit: usize,
     clock: u64,
+    swept_at: u64,
 }
 
 impl BlockCache {
@@ -64,7 +65,7 @@ impl BlockCache {
         } else {
             (memory_bytes / 8).min(MAX_BYTES as u64) as usize
         };
-        Self { bins: Vec::new(), bytes: 0, blocks: 0, limit, clock: 0 }
+        Self { bins: Vec::new(), bytes: 0, blocks: 0, limit, clock: 0, swept_at: 0 }
     }
 
     /// The block of this class that was freed last, and so is the warmest.
@@ -97,6 +98,24 @@ impl BlockCache {
         }
         // Some slack, so that a long run of frees does not evict at each step.
         self.evict_down_to(self.limit, MAX_BLOCKS - MAX_BLOCKS / 64)
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    /// The oldest blocks, until it has given up this much or is empty.
+    #[must_use]
+    pub fn give_up(&mut self, bytes: usize) -> Vec<usize> {
+        self.evict_down_to(self.bytes.saturating_sub(bytes), MAX_BLOCKS)
+    }
+
+    /// The blocks that have not been used since the last call.
+    #[must_use]
+    pub fn take_idle(&mut self) -> Vec<usize> {
+        let last_call = std::mem::replace(&mut self.swept_at, self.clock);
+        let idle = |bin: &Bin| bin.block_bytes * bin.blocks.partition_point(|it| it.1 <= last_call);
+        self.give_up(self.bins.iter().map(idle).sum())
     }
 
     pub fn holds(&self, address: usize) -> bool {
@@ -161,6 +180,15 @@ mod tests {
         assert_eq!(cache.put(class(8192), 5), [5]);
         assert_eq!(cache.take(class(2000)), Some(4));
         assert_eq!(cache.drain(), [3]);
+    }
+
+    #[test]
+    fn a_block_is_idle_if_it_lay_through_a_whole_round() {
+        let mut cache = BlockCache::for_memory(0);
+        assert_eq!([cache.put(class(64), 1), cache.put(class(128), 2), cache.take_idle()], [[]; 3]);
+        assert_eq!(cache.take(class(64)), Some(1));
+        assert_eq!(cache.put(class(64), 1), []);
+        assert_eq!([cache.take_idle(), cache.take_idle()], [[2], [1]]);
     }
 
     #[test]

@@ -4,8 +4,9 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use offload_plugin_api::client::{OpenDevice, StartedPlugin};
-use offload_plugin_api::{DeviceInfo, ErrorKind, MemoryKind, PluginRef, Result};
+use offload_plugin_api::{DeviceInfo, DeviceKind, ErrorKind, MemoryKind, PluginRef, Result};
 
+use super::host_budget::{Sweeper, counted_memory, is_heap_watched};
 use super::memory::Pool;
 use super::stream::Stream;
 use crate::sync::{BriefGuard, BriefLock, PatientOnce};
@@ -17,12 +18,14 @@ const PINNED_BYTES: u64 = 512 << 20;
 pub struct PluginDevices {
     name: &'static str,
     pub started: Arc<StartedPlugin>,
-    members: Vec<Member>,
+    pub(super) members: Vec<Member>,
+    pub(super) sweeper: Sweeper,
 }
 
-struct Member {
+pub(super) struct Member {
     open: PatientOnce<Arc<OpenDevice>>,
-    resources: BriefLock<Resources>,
+    pub resources: BriefLock<Resources>,
+    pub largest_cached: usize,
 }
 
 /// What a device keeps for reuse.
@@ -48,21 +51,28 @@ impl Resources {
 }
 
 impl PluginDevices {
-    pub fn start(plugin: PluginRef) -> Result<Arc<Self>> {
+    pub fn start(plugin: PluginRef, largest_cached: usize) -> Result<Arc<Self>> {
         let started = StartedPlugin::start(&plugin)?;
-        let member = |info: &DeviceInfo| Member {
-            open: PatientOnce::default(),
-            resources: BriefLock::new(Resources {
-                device_memory: Pool::new(info.memory_bytes),
-                pinned_memory: Pool::new(PINNED_BYTES),
-                unsized_blocks: HashMap::new(),
-                streams: Vec::new(),
-            }),
+        let is_cpu = |info: &DeviceInfo| info.kind == DeviceKind::Cpu;
+        let is_watched = started.devices().iter().any(is_cpu) && is_heap_watched();
+        let member = |info: &DeviceInfo| {
+            let largest_cached = if is_watched && is_cpu(info) { 0 } else { largest_cached };
+            Member {
+                open: PatientOnce::default(),
+                resources: BriefLock::new(Resources {
+                    device_memory: Pool::new(counted_memory(info), largest_cached),
+                    pinned_memory: Pool::new(PINNED_BYTES, usize::MAX),
+                    unsized_blocks: HashMap::new(),
+                    streams: Vec::new(),
+                }),
+                largest_cached,
+            }
         };
         Ok(Arc::new(Self {
             name: plugin.name(),
             members: started.devices().iter().map(member).collect(),
             started,
+            sweeper: Sweeper::default(),
         }))
     }
 
@@ -73,16 +83,21 @@ impl PluginDevices {
 
 impl Member {
     fn trim(&self) -> Result<()> {
+        let device = self.release(MemoryKind::Device, Pool::drain);
+        device.and(self.release(MemoryKind::Pinned, Pool::drain))
+    }
+
+    /// Frees the blocks that `choose` takes out of a pool.
+    pub fn release(
+        &self,
+        kind: MemoryKind,
+        choose: impl FnOnce(&mut Pool) -> Vec<usize>,
+    ) -> Result<()> {
         let Some(open) = self.open.get() else { return Ok(()) };
-        let mut result = Ok(());
-        for kind in [MemoryKind::Device, MemoryKind::Pinned] {
-            let blocks = self.resources.lock().pool(kind).drain();
-            for block in blocks {
-                // SAFETY: the pool had it from this device, and nothing refers to it.
-                result = result.and(unsafe { open.free(kind, block as _) });
-            }
-        }
-        result
+        let blocks = choose(self.resources.lock().pool(kind));
+        // SAFETY: the pool had it from this device, and nothing refers to it.
+        let freed = blocks.into_iter().map(|block| unsafe { open.free(kind, block as _) });
+        freed.fold(Ok(()), Result::and)
     }
 }
 
@@ -145,8 +160,12 @@ impl Device {
         self.member().resources.lock()
     }
 
+    pub(super) fn plugin_devices(&self) -> &Arc<PluginDevices> {
+        &self.plugin
+    }
+
     #[inline]
-    fn member(&self) -> &Member {
+    pub(super) fn member(&self) -> &Member {
         &self.plugin.members[self.index]
     }
 

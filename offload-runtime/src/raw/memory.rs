@@ -19,30 +19,37 @@ const MAX_CACHED_UNSIZED: usize = 1 << 20;
 /// The free memory of one kind.
 pub struct Pool {
     pub slabs: Slabs,
-    cache: BlockCache,
+    pub cache: BlockCache,
+    /// A larger block has exactly its size, and goes back to the plugin when it is freed.
+    largest_cached: usize,
 }
 
 impl Pool {
     /// It keeps at most an eighth of `memory_bytes`.
-    pub fn new(memory_bytes: u64) -> Self {
-        Self { slabs: Slabs::default(), cache: BlockCache::for_memory(memory_bytes) }
+    pub fn new(memory_bytes: u64, largest_cached: usize) -> Self {
+        Self {
+            slabs: Slabs::default(),
+            cache: BlockCache::for_memory(memory_bytes),
+            largest_cached,
+        }
     }
 
-    /// Returns the blocks that the plugin is to free.
+    fn class_of(&self, bytes: usize) -> Option<SizeClass> {
+        SizeClass::of(bytes).filter(|_| bytes.max(1) <= self.largest_cached)
+    }
+
+    /// Returns the blocks that the plugin is to free, unless only slabs have changed.
     #[inline]
-    fn put(&mut self, frees: &mut Frees) -> Vec<usize> {
+    fn put(&mut self, frees: &mut Frees) -> Option<Vec<usize>> {
         for run in frees.runs.drain(..) {
             self.slabs.put(run, |slab| frees.blocks.push(slab));
         }
-        let mut unwanted = Vec::new();
-        while let Some(block) = frees.blocks.pop() {
-            unwanted.extend(self.put_block(block));
-        }
-        unwanted
+        (!frees.blocks.is_empty())
+            .then(|| frees.blocks.drain(..).rev().flat_map(|block| self.put_block(block)).collect())
     }
 
     fn put_block(&mut self, block: Range<usize>) -> Vec<usize> {
-        match SizeClass::of(block.len()) {
+        match self.class_of(block.len()) {
             Some(class) => self.cache.put(class, block.start),
             None => vec![block.start],
         }
@@ -103,8 +110,11 @@ impl Device {
 
     /// A block of device or pinned memory, from the cache if that has one.
     pub(super) fn take_block(&self, kind: MemoryKind, bytes: usize) -> Result<usize> {
-        let class = SizeClass::of(bytes);
-        match class.and_then(|class| self.resources().pool(kind).cache.take(class)) {
+        let mut resources = self.resources();
+        let class = resources.pool(kind).class_of(bytes);
+        let cached = class.and_then(|class| resources.pool(kind).cache.take(class));
+        drop(resources);
+        match cached {
             Some(block) => Ok(block),
             None => self.allocate(kind, class.map_or(bytes, |class| class.bytes)),
         }
@@ -136,7 +146,7 @@ impl Device {
     /// The memory is of this device and kind, and nothing uses it.
     #[inline]
     pub(super) unsafe fn give_back(&self, kind: MemoryKind, frees: &mut Frees) -> Result<()> {
-        let unwanted = self.resources().pool(kind).put(frees);
+        let Some(unwanted) = self.resources().pool(kind).put(frees) else { return Ok(()) };
         // SAFETY: the pool has let them go.
         unsafe { self.free_all(kind, unwanted) }
     }
@@ -157,7 +167,7 @@ impl Device {
     pub(crate) unsafe fn free_unsized(&self, address: usize) -> Result<()> {
         let mut resources = self.resources();
         let bytes = resources.unsized_blocks.remove(&address);
-        let Pool { slabs, cache } = resources.pool(MemoryKind::Device);
+        let Pool { slabs, cache, .. } = resources.pool(MemoryKind::Device);
         if bytes.is_none() && (cache.holds(address) || slabs.slab_at(address).is_some()) {
             return Err(invalid(format!("{address:#x} was freed before, or is a mapping's")));
         }
@@ -180,12 +190,14 @@ impl Device {
         unsafe { self.free_all(MemoryKind::Device, unwanted) }
     }
 
+    /// It follows each block that is put in a cache.
+    ///
     /// # Safety
     /// As for `free`, for each block.
-    #[inline]
     unsafe fn free_all(&self, kind: MemoryKind, blocks: Vec<usize>) -> Result<()> {
         // SAFETY: each block meets the contract of `free`.
-        blocks.into_iter().map(|block| unsafe { self.free(kind, block) }).fold(Ok(()), Result::and)
+        let freed = blocks.into_iter().map(|block| unsafe { self.free(kind, block) });
+        freed.fold(Ok(()), Result::and).and(self.keep_to_host_budget())
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod block_cache;
 mod device;
+mod host_budget;
 mod memory;
 mod packing;
 mod slabs;

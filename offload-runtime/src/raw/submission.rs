@@ -102,10 +102,15 @@ impl<'a> Submission<'a> {
         !matches!(self.route, Route::Direct)
     }
 
+    #[inline]
+    fn is_from_slab(&self, bytes: usize) -> bool {
+        bytes.max(1) <= SMALL_BYTES.min(self.device.member().largest_cached)
+    }
+
     /// Says that a block of this size will be allocated. Blocks that were expected lie together.
     #[inline]
     pub fn expect(&mut self, bytes: usize) {
-        if bytes <= SMALL_BYTES {
+        if self.is_from_slab(bytes) {
             self.state.expected += room_for(bytes.max(1));
         }
     }
@@ -131,10 +136,10 @@ impl<'a> Submission<'a> {
     /// Device memory, which stays until it is freed by this or a later submission.
     #[inline]
     pub fn allocate(&mut self, bytes: usize) -> Result<usize> {
-        if bytes > SMALL_BYTES {
+        let bytes = bytes.max(1);
+        if !self.is_from_slab(bytes) {
             return self.device.take_block(MemoryKind::Device, bytes);
         }
-        let bytes = bytes.max(1);
         let (size, mask) = (bytes.next_multiple_of(GRAIN), alignment_for(bytes) - 1);
         if ((self.state.lease.start + mask) & !mask) + size > self.state.lease.end {
             let most = self.state.expected.clamp(room_for(bytes), MAX_RUN_BYTES);
@@ -154,11 +159,11 @@ impl<'a> Submission<'a> {
     /// `allocate` returned `address` for this size, and only this submission may still use it.
     #[inline]
     pub unsafe fn free(&mut self, address: usize, bytes: usize) {
-        match bytes {
-            ..=SMALL_BYTES => {
+        match self.is_from_slab(bytes) {
+            true => {
                 self.state.frees.add_run(address..address + bytes.max(1).next_multiple_of(GRAIN))
             }
-            _ => self.state.frees.add_block(address, bytes),
+            false => self.state.frees.add_block(address, bytes.max(1)),
         }
     }
 

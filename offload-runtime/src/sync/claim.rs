@@ -2,38 +2,64 @@
 //!
 //! Starting a plugin or loading an image may call `dlopen`, which takes the dynamic loader's lock.
 //! A thread that offloads from a library's constructor holds that lock already, so it would
-//! deadlock if it waited for such work. It cannot tell that it holds the lock; so every waiter
-//! gives up after a while, does the work as well, and the first result is kept.
+//! deadlock if it waited for such work. So a waiter that may hold it gives up after a while, does
+//! the work as well, and the first result is kept.
 
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use super::Waiter;
 
-/// Holds the ID of the process in which a thread is at work, so that a forked child ignores it.
 #[derive(Default)]
-pub struct Claim(AtomicU32);
+pub struct Claim {
+    /// The process in which a thread is at work, so that a forked child ignores it.
+    process: AtomicU32,
+    thread: AtomicUsize,
+}
 
 pub struct Claimed<'a>(&'a Claim);
 
+/// Unlike a `ThreadId`, it registers no destructor, which would take the loader's lock.
+fn this_thread() -> usize {
+    thread_local!(static MARK: u8 = const { 0 });
+    MARK.with(|mark| std::ptr::from_ref(mark) as usize)
+}
+
 impl Claim {
-    /// Waits until the claim is ours, `is_done` says so, or `patience` runs out.
-    pub fn take(&self, patience: Duration, is_done: impl Fn() -> bool) -> Option<Claimed<'_>> {
+    /// Waits until the claim is ours or `is_done` says so. It stops early if this thread has the
+    /// claim already, or if `patience` has run out and it `may_be_in_the_way`.
+    pub fn take(
+        &self,
+        patience: Duration,
+        may_be_in_the_way: fn() -> bool,
+        is_done: impl Fn() -> bool,
+    ) -> Option<Claimed<'_>> {
         let (process, start, waiter) = (std::process::id(), Instant::now(), Waiter::default());
-        while self.0.swap(process, Ordering::Acquire) == process {
-            if is_done() || start.elapsed() > patience {
+        let mut is_long = false;
+        while self.process.swap(process, Ordering::Acquire) == process {
+            if is_done() || self.thread.load(Ordering::Relaxed) == this_thread() {
                 return None;
             }
-            waiter.wait();
+            if is_long {
+                std::thread::sleep(Duration::from_millis(1));
+            } else if start.elapsed() <= patience {
+                waiter.wait();
+            } else if may_be_in_the_way() {
+                return None;
+            } else {
+                is_long = true;
+            }
         }
+        self.thread.store(this_thread(), Ordering::Relaxed);
         Some(Claimed(self))
     }
 }
 
 impl Drop for Claimed<'_> {
     fn drop(&mut self) {
-        self.0.0.store(0, Ordering::Release);
+        self.0.thread.store(0, Ordering::Relaxed);
+        self.0.process.store(0, Ordering::Release);
     }
 }
 
@@ -70,7 +96,7 @@ impl<T> PatientOnce<T> {
 
     #[cold]
     fn initialize<E>(&self, make: impl FnOnce() -> Result<T, E>) -> Result<&T, E> {
-        let _claimed = self.claim.take(Self::PATIENCE, || self.get().is_some());
+        let _claimed = self.claim.take(Self::PATIENCE, || true, || self.get().is_some());
         if let Some(value) = self.get() {
             return Ok(value);
         }

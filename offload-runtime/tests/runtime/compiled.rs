@@ -119,7 +119,7 @@ impl List {
     ) -> Result<Progress<'a>> {
         // SAFETY: see the type.
         self.with(device, |construct| unsafe {
-            openmp.target(construct, &Region { id, request, takes_environment: true })
+            openmp.target(construct, &Region::new(id, request))
         })
     }
 

@@ -1,31 +1,56 @@
 //! `offload flags`.
 
-use std::io::Write;
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
+
+use crate::libraries::OPENMP;
+use crate::text;
 
 /// `ptxas` keeps a unit's PTX in the cubin if it is asked for line information. The unit that the
 /// linker compiles gets that only from the linker's own `-g`.
 const SIMULATE: &str = "-Xarch_device -gline-tables-only -Xoffload-linker-nvptx64-nvidia-cuda -g";
 
-/// Print the flags to add when clang 22 compiles and links.
+/// libomp does not know the teams that the OpenMP library makes for flang's kernels.
+const TEAM_ROUTINES: [&str; 4] =
+    ["omp_get_team_num", "omp_get_team_num_", "omp_get_num_teams", "omp_get_num_teams_"];
+
+/// Print the flags to add when compiling and linking. Without an option, those of --link.
 #[derive(clap::Args)]
 #[command(after_help = "Example:
-  clang-22 -O2 -fopenmp --offload-arch=sm_90 $(offload flags --simulate) app.c -o app")]
+  clang-22 -O2 -fopenmp --offload-arch=sm_90 $(offload flags) app.c -o app")]
 pub struct Args {
-    /// Keep the PTX in the program, so that `offload run --simulate` can run it.
-    #[arg(long, required = true)]
+    /// Link with this runtime, so that the program needs neither LLVM's nor `offload run`.
+    #[arg(long)]
+    link: bool,
+    /// Keep clang 22's PTX in the program, so that `offload run --simulate` can run it.
+    #[arg(long)]
     simulate: bool,
+    /// Let flang 22 build for the host device. It implies --link.
+    #[arg(long, conflicts_with = "simulate")]
+    fortran: bool,
 }
 
 impl Args {
     pub fn run(self) -> Result<ExitCode> {
+        let mut flags = Vec::new();
+        if self.simulate {
+            flags.push(SIMULATE.to_owned());
+        }
+        if self.link || !self.simulate {
+            let folder = OPENMP.folder()?;
+            let folder =
+                folder.to_str().context("the library's folder has a name that is not UTF-8")?;
+            flags.push(format!("-L{folder} -rpath {folder}"));
+            if self.fortran {
+                let wraps = TEAM_ROUTINES.map(|name| format!("--wrap={name}"));
+                let device = [format!("{folder}/libomptarget.so")].into_iter().chain(wraps);
+                flags.extend(device.map(|flag| format!("-Xoffload-linker {flag}")));
+            }
+        }
         // One list serves both steps, and each step uses only a part of it.
-        writeln!(
-            std::io::stdout(),
-            "--start-no-unused-arguments {SIMULATE} --end-no-unused-arguments"
-        )?;
+        let flags = flags.join(" ");
+        text::print(&format!("--start-no-unused-arguments {flags} --end-no-unused-arguments\n"))?;
         Ok(ExitCode::SUCCESS)
     }
 }

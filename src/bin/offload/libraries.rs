@@ -11,7 +11,8 @@ use offload_bitcode::user_folder;
 
 pub struct Library {
     title: &'static str,
-    pub sonames: [&'static str; 2],
+    /// The first is its own, and the last is what a linker looks for.
+    pub sonames: &'static [&'static str],
     /// Its name as Cargo builds and installs it, beside the command.
     cargo_name: &'static str,
     /// Its folder in the archive.
@@ -20,7 +21,14 @@ pub struct Library {
 
 pub const OPENMP: Library = Library {
     title: "the OpenMP library",
-    sonames: ["libomptarget.so.22.1", "libomptarget.so.19.1"],
+    sonames: &[
+        "libomptarget.so.22.1",
+        "libomptarget.so.19.1",
+        "libomptarget.so.20.1",
+        "libomptarget.so.21.1",
+        "libomptarget.so.23.1",
+        "libomptarget.so",
+    ],
     cargo_name: "libomptarget-offload-kit",
     unpacked_in: "lib",
 };
@@ -28,7 +36,7 @@ pub const OPENMP: Library = Library {
 /// It lies apart, so that it hides the real driver only when it is asked for.
 pub const SIMULATOR: Library = Library {
     title: "the simulator's driver",
-    sonames: ["libcuda.so.1", "libcuda.so"],
+    sonames: &["libcuda.so.1", "libcuda.so"],
     cargo_name: "libcuda-offload-kit",
     unpacked_in: "lib/offload-sim",
 };
@@ -59,7 +67,7 @@ impl Library {
 
     /// Only ours answers to both names, so a library of LLVM's in the same place is not taken for it.
     fn unpacked(&self, lib: &Path) -> Option<PathBuf> {
-        let [first, second] = self.sonames.map(|name| lib.join(name));
+        let [first, second] = [0, 1].map(|index| lib.join(self.sonames[index]));
         let size = |path: &Path| Some(path.metadata().ok()?.len());
         (size(&first)? == size(&second)?).then_some(first)
     }
@@ -81,10 +89,10 @@ impl Library {
 
 /// The loader's lists have no way to quote their separators.
 fn suits_the_loader(folder: &Path) -> bool {
-    !folder.as_os_str().as_encoded_bytes().iter().any(|byte| b":; $".contains(byte))
+    !folder.as_os_str().as_encoded_bytes().iter().any(|byte| b":; $\t\n".contains(byte))
 }
 
-fn link_in(root: &Path, library: &Path, names: [&str; 2]) -> Result<PathBuf> {
+fn link_in(root: &Path, library: &Path, names: &[&str]) -> Result<PathBuf> {
     ensure!(
         suits_the_loader(root),
         "the dynamic loader cannot search a path with `:`, `;`, `$` or a space"
@@ -94,7 +102,7 @@ fn link_in(root: &Path, library: &Path, names: [&str; 2]) -> Result<PathBuf> {
     library.hash(&mut hasher);
     let folder = root.join(format!("links-v1/{:016x}", hasher.finish()));
     user_folder::make_private(&folder)?;
-    for link in names.map(|name| folder.join(name)) {
+    for link in names.iter().map(|name| folder.join(name)) {
         match symlink(library, &link) {
             Err(error) if error.kind() == ErrorKind::AlreadyExists => {
                 ensure!(link.read_link()? == library, "{} leads elsewhere", link.display());

@@ -1,5 +1,8 @@
 //! The `offload` command.
 
+// They panic if the reader has left.
+#![warn(clippy::print_stderr, clippy::print_stdout)]
+
 mod check_plugin;
 mod completions;
 mod container;
@@ -8,7 +11,9 @@ mod flags;
 mod jit;
 mod libraries;
 mod lto;
+mod output;
 mod run;
+mod text;
 
 use std::process::ExitCode;
 
@@ -59,7 +64,7 @@ fn run() -> anyhow::Result<ExitCode> {
 
 fn main() -> ExitCode {
     run().unwrap_or_else(|error| {
-        eprintln!("offload: error: {error:#}");
+        text::note(format_args!("offload: error: {error:#}"));
         ExitCode::FAILURE
     })
 }

@@ -12,7 +12,9 @@ use std::{io, ptr};
 use corosensei::stack::DefaultStack;
 use corosensei::{Coroutine, CoroutineResult, Yielder};
 use lto_import::cache::Key;
-use offload_runtime::Result;
+use offload_runtime::{Error, ErrorKind, Result};
+
+use super::destructors;
 
 /// LLVM recurses deeply, and the caller may be a worker with a small stack.
 const STACK_BYTES: usize = 64 << 20;
@@ -40,27 +42,36 @@ thread_local! {
         const { Cell::new(None) };
 }
 
-/// Call it after each load of a libLLVM, so that `exit` reaches us before its destructors.
-pub fn watch_fork_and_exit() {
+pub fn watch_fork() {
     extern "C" fn before_fork() {
         FORKING.set(Some(ManuallyDrop::new(GATE.write().unwrap_or_else(PoisonError::into_inner))));
     }
     extern "C" fn after_fork() {
         drop(FORKING.take().map(ManuallyDrop::into_inner));
     }
+    static FORK: Once = Once::new();
+    // SAFETY: the C library forgets these handlers if the code that registered them is unloaded.
+    FORK.call_once(|| unsafe {
+        libc::pthread_atfork(Some(before_fork), Some(after_fork), Some(after_fork));
+    });
+}
+
+/// For a libLLVM whose destructors are registered. `exit` then reaches us before them.
+pub fn watch_exit() {
     extern "C" fn at_exit() {
         // LLVM itself may call `exit`, from within the gate.
         let _gate = ESCAPE.get().is_null().then(|| GATE.write());
         HAS_SHUT_DOWN.store(true, Ordering::Relaxed);
     }
-    static FORK: Once = Once::new();
-    // SAFETY: the C library forgets these handlers if the code that registered them is unloaded.
-    unsafe {
-        FORK.call_once(|| {
-            libc::pthread_atfork(Some(before_fork), Some(after_fork), Some(after_fork));
-        });
-        libc::atexit(at_exit);
-    }
+    // SAFETY: the C library runs the handler if the code that registered it is unloaded.
+    unsafe { libc::atexit(at_exit) };
+}
+
+pub fn on_large_stack<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    let stack = DefaultStack::new(8 << 20).map_err(|error| {
+        Error::new(ErrorKind::OutOfMemory, format!("cannot make a stack: {error}"))
+    })?;
+    corosensei::on_stack(stack, work)
 }
 
 /// Runs `work` while no `fork` or `exit` does.
@@ -110,7 +121,7 @@ pub unsafe fn on_own_stack<T>(work: impl FnOnce() -> Result<T, String>) -> Resul
     };
     // SAFETY: the coroutine does not outlive this call, and so nothing that it borrows.
     let mut coroutine = unsafe { Coroutine::with_stack_unchecked(stack, body) };
-    let outcome = coroutine.resume(());
+    let outcome = destructors::dropping(|| coroutine.resume(()));
     ESCAPE.set(ptr::null());
     match outcome {
         CoroutineResult::Return(result) => result,

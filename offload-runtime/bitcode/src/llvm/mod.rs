@@ -1,21 +1,23 @@
 //! libLLVM, loaded at run time.
 
 mod api;
+mod destructors;
 mod guard;
+mod imports;
 mod module;
+mod opener;
 mod search;
 
 use std::error::Error as _;
 use std::mem::ManuallyDrop;
 use std::sync::{Mutex, PoisonError};
 
-use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
 use offload_runtime::Result;
 
 use super::invalid;
 use super::target::{Machine, Target};
 use api::Api;
-pub use guard::once_for_all_threads;
+pub use guard::{on_large_stack, once_for_all_threads};
 use module::{Codegen, Diagnostics, Module};
 pub use search::{Installation, Search};
 
@@ -33,7 +35,7 @@ impl Llvm {
     /// The file is safe to load, and if it has LLVM's functions, is a libLLVM.
     pub unsafe fn open(file: &Installation, needed: u32, target: Target) -> Result<Self, String> {
         // SAFETY: the file is a libLLVM, which is safe to load. No lock of ours is held, as this takes the loader's.
-        let library = unsafe { Library::open(Some(&file.path), RTLD_NOW | RTLD_LOCAL) };
+        let (library, has_destructors) = unsafe { destructors::open_without(&file.path) };
         let library = library.map_err(|e| e.source().map_or(e.to_string(), ToString::to_string))?;
         let library = ManuallyDrop::new(library);
         let (mut major, mut minor, mut patch) = (0, 0, 0);
@@ -56,20 +58,23 @@ impl Llvm {
 
         // Registering a target again would race with the compiles that use it.
         static STARTED: Mutex<Vec<usize>> = Mutex::new(Vec::new());
-        guard::within_gate(|| {
+        guard::watch_fork();
+        let is_first = guard::within_gate(|| {
             let mut started = STARTED.lock().unwrap_or_else(PoisonError::into_inner);
             if !started.contains(&(starters[0] as usize)) {
                 started.push(starters[0] as usize);
                 // SAFETY: no other thread of ours is doing this, and the handler takes a C string.
                 unsafe {
-                    starters.iter().for_each(|start| start());
+                    destructors::dropping(|| starters.iter().for_each(|start| start()));
                     (api.LLVMInstallFatalErrorHandler)(guard::on_fatal_error);
                 }
                 return true;
             }
             false
-        })
-        .then(guard::watch_fork_and_exit);
+        });
+        if is_first && has_destructors {
+            guard::watch_exit();
+        }
         Ok(Self { api, major })
     }
 

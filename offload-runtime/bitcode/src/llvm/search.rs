@@ -1,12 +1,12 @@
 //! Finding a libLLVM without loading one, so that a cached image needs none.
 
 use std::collections::HashSet;
-use std::env::{self, consts::ARCH};
+use std::env::consts::ARCH;
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use crate::settings::trusted_variable;
+use offload_plugin_api::environment::{self, trusted_value};
 
 /// A Rust toolchain has a linker script under one of the names.
 const SMALLEST_LIBRARY: u64 = 1024;
@@ -102,8 +102,7 @@ fn major_in_name(path: &Path) -> Option<u32> {
 }
 
 fn folders_in(variable: &str) -> Vec<PathBuf> {
-    let list = trusted_variable(variable).unwrap_or_default();
-    env::split_paths(&list).filter(|folder| folder.is_absolute()).collect()
+    environment::paths(variable).into_iter().filter(|folder| folder.is_absolute()).collect()
 }
 
 fn system_folders(needed: u32) -> Vec<PathBuf> {
@@ -121,8 +120,8 @@ fn system_folders(needed: u32) -> Vec<PathBuf> {
 fn rust_folders(_needed: u32) -> Vec<PathBuf> {
     let compilers = folders_in("PATH").into_iter().flat_map(|it| it.join("rustc").canonicalize());
     let on_path = compilers.filter_map(|rustc| Some(rustc.parent()?.with_file_name("lib")));
-    let home = || Some(Path::new(&trusted_variable("HOME")?).join(".rustup"));
-    let rustup = trusted_variable("RUSTUP_HOME").map(PathBuf::from).or_else(home);
+    let home = || Some(Path::new(&trusted_value("HOME")?).join(".rustup"));
+    let rustup = trusted_value("RUSTUP_HOME").map(PathBuf::from).or_else(home);
     let toolchains = rustup.into_iter().flat_map(|it| it.join("toolchains").read_dir()).flatten();
     on_path.chain(toolchains.flatten().map(|toolchain| toolchain.path().join("lib"))).collect()
 }

@@ -7,11 +7,9 @@ use offload_runtime::Device;
 use offload_tools::{mapping_table, print};
 
 use crate::process::openmp;
-use crate::report::routine;
+use crate::report::{INVALID_DEVICE, routine};
 use crate::watch;
 
-/// `omp_invalid_device`.
-const INVALID_DEVICE: i32 = -2;
 const HOST_UID: &CStr = c"HOST";
 
 #[unsafe(no_mangle)]
@@ -64,6 +62,17 @@ unsafe extern "C" fn omp_get_device_from_uid(wanted: *const c_char) -> i32 {
         openmp.device(number.into()).is_ok_and(|device| device.map_or(HOST_UID, uid) == wanted)
     };
     (0..=openmp.device_count() as i32).find(has_it).unwrap_or(INVALID_DEVICE)
+}
+
+/// The dynamic shared memory that a team can have. Only a GPU has any, and only for its whole team.
+#[unsafe(no_mangle)]
+extern "C" fn omp_get_gprivate_limit(device: i32, access: i32) -> usize {
+    const WHOLE_TEAM: i32 = 0;
+    let found = routine("omp_get_gprivate_limit", &[device], openmp().device(device.into()));
+    found
+        .flatten()
+        .filter(|_| access == WHOLE_TEAM)
+        .map_or(0, |it| it.info().max_shared_bytes as usize)
 }
 
 #[unsafe(no_mangle)]

@@ -134,3 +134,8 @@ extern "C" fn __tgt_activate_record_replay() -> i32 {
 extern "C" fn __tgt_target_kernel_replay() -> i32 {
     __tgt_activate_record_replay()
 }
+
+/// Such a callback serves the RPC client of LLVM 23. An image that uses that client is refused when it
+/// loads, so none is ever due.
+#[unsafe(no_mangle)]
+extern "C" fn __tgt_register_rpc_callback() {}

@@ -67,3 +67,20 @@ extern "C" fn __tgt_rtl_deinit() {}
 extern "C" fn __tgt_init_all_rtls() {
     openmp().start_all_plugins();
 }
+
+macro_rules! indirect_function {
+    (export $name:ident => $resolver:path) => {
+        std::arch::global_asm!(
+            concat!(".globl ", stringify!($name)),
+            concat!(".type ", stringify!($name), ", %gnu_indirect_function"),
+            concat!(stringify!($name), ":"),
+            #[cfg(target_arch = "x86_64")]
+            "jmp {}",
+            #[cfg(target_arch = "aarch64")]
+            "b {}",
+            sym $resolver,
+        );
+    };
+}
+
+indirect_function! { export __offload_kit_loader_lock => crate::loader_lock::resolve }

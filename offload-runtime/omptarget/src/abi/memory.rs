@@ -5,7 +5,7 @@ use offload_runtime::{Error, ErrorKind, MemoryKind, Result};
 
 use crate::libomp::{self, Dependence};
 use crate::process::openmp;
-use crate::report::routine;
+use crate::report::{refuse_invalid_device, routine};
 use crate::tasks::Caller;
 
 pub const FAILURE: i32 = -1;
@@ -65,6 +65,7 @@ unsafe fn defer(
 
 /// Programs test for null to learn that memory has run out, so that gets no message.
 fn allocate(name: &str, kind: MemoryKind, bytes: usize, device: i32) -> usize {
+    refuse_invalid_device(name, &[device]);
     if bytes == 0 {
         return 0;
     }
@@ -77,6 +78,7 @@ fn allocate(name: &str, kind: MemoryKind, bytes: usize, device: i32) -> usize {
 /// # Safety
 /// The address is null, or an unused block of this device and kind.
 unsafe fn free(name: &str, kind: MemoryKind, address: usize, device: i32) {
+    refuse_invalid_device(name, &[device]);
     if address != 0 {
         // SAFETY: it is not null, and so such a block.
         routine(name, &[device], unsafe { openmp().free(device.into(), kind, address) });
@@ -113,6 +115,7 @@ extern "C" fn llvm_omp_target_dynamic_shared_alloc() -> usize {
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn llvm_omp_target_lock_mem(host: usize, bytes: usize, device: i32) -> usize {
+    refuse_invalid_device("llvm_omp_target_lock_mem", &[device]);
     if host == 0 || bytes == 0 {
         return 0;
     }
@@ -141,6 +144,7 @@ extern "C" fn omp_target_is_present(host: usize, device: i32) -> i32 {
 /// The specification gives null for a bad device number, so that gets no message.
 #[unsafe(no_mangle)]
 extern "C" fn omp_get_mapped_ptr(host: usize, device: i32) -> usize {
+    refuse_invalid_device("omp_get_mapped_ptr", &[device]);
     match openmp().mapped_address(device.into(), host) {
         Err(_) if openmp().policy() != Policy::Mandatory => 0,
         result => routine("omp_get_mapped_ptr", &[], result).flatten().unwrap_or(0),
@@ -149,10 +153,9 @@ extern "C" fn omp_get_mapped_ptr(host: usize, device: i32) -> usize {
 
 #[unsafe(no_mangle)]
 extern "C" fn omp_target_is_accessible(host: usize, _bytes: usize, device: i32) -> i32 {
-    (host != 0
-        && routine("omp_target_is_accessible", &[device], openmp().is_accessible(device.into()))
-            == Some(true))
-    .into()
+    let answer =
+        routine("omp_target_is_accessible", &[device], openmp().is_accessible(device.into()));
+    (host != 0 && answer == Some(true)).into()
 }
 
 #[unsafe(no_mangle)]
@@ -234,6 +237,7 @@ unsafe extern "C" fn omp_target_memset(
     bytes: usize,
     device: i32,
 ) -> usize {
+    refuse_invalid_device("omp_target_memset", &[device]);
     if address != 0 {
         // SAFETY: a program passes a range that is valid on its device.
         let filled = unsafe { openmp().fill((device.into(), address), value as u8, bytes, false) };
@@ -252,7 +256,7 @@ unsafe extern "C" fn omp_target_memset_async(
     objects: *const *const Dependence,
 ) -> usize {
     let name = "omp_target_memset_async";
-    if address != 0 && routine(name, &[device], openmp().device(device.into())).is_some() {
+    if routine(name, &[device], openmp().device(device.into())).is_some() && address != 0 {
         // SAFETY: a program keeps the range until it has waited for the task.
         unsafe {
             defer(name, count, objects, move || {

@@ -5,6 +5,7 @@
 
 mod data;
 mod devices;
+mod fortran;
 mod interop;
 mod kernel_language;
 mod kernels;

@@ -69,6 +69,7 @@ macro_rules! rectangle_routines {
             from_device: i32,
             $($more: $type,)*
         ) -> i32 {
+            crate::report::refuse_invalid_device(stringify!($name), &[to_device, from_device]);
             if [to, from] == [0; 2] {
                 return ANY_RANK;
             }

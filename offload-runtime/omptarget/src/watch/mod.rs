@@ -5,6 +5,7 @@ mod ompt;
 
 use std::sync::{MutexGuard, OnceLock};
 
+use offload_plugin_api::environment;
 use offload_runtime::openmp::observer::{Activity, Context, Event, Observer};
 use offload_runtime::openmp::{OpenMp, Purpose};
 use offload_tools::{Checker, CheckerState, Log, Profiler, ProfilerRecord};
@@ -55,13 +56,11 @@ impl Observer for Watchers {
     }
 }
 
-/// A privileged program must not write files that its caller names.
-pub fn start_from_env(openmp: &OpenMp, is_privileged: bool) {
+pub fn start_from_env(openmp: &OpenMp) {
     let lists_entries = settings::switch("OMPTARGET_DUMP_OFFLOAD_ENTRIES");
     WATCHERS.log.list_entries(lists_entries);
     set_info(openmp, settings::bit_mask("LIBOMPTARGET_INFO"));
-    let profiler = if is_privileged { None } else { profiler_from_env() };
-    let profiler = profiler.map(|profiler| WATCHERS.profiler.get_or_init(|| profiler));
+    let profiler = profiler_from_env().map(|profiler| WATCHERS.profiler.get_or_init(|| profiler));
     let checker = settings::switch("OFFLOAD_CHECK").then(|| {
         fault::install_handler();
         WATCHERS.checker.get_or_init(Checker::default)
@@ -72,7 +71,7 @@ pub fn start_from_env(openmp: &OpenMp, is_privileged: bool) {
 }
 
 fn profiler_from_env() -> Option<Profiler> {
-    let path = |name| std::path::absolute(std::env::var_os(name)?).ok();
+    let path = |name| std::path::absolute(environment::trusted_value(name)?).ok();
     let shared = path("OFFLOAD_PROFILE").map(|path| Profiler::new(path, true));
     shared.or_else(|| Some(Profiler::new(path("LIBOMPTARGET_PROFILE")?, false)))
 }

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::sync::{Arc, Mutex};
 
-use offload_plugin_api::{DeviceInfo, Error, ErrorKind, Result};
+use offload_plugin_api::{DeviceInfo, Error, ErrorKind, Result, environment};
 
 use crate::driver::api::*;
 use crate::driver::{Driver, call, ensure_not_forked};
@@ -138,7 +138,7 @@ impl Drop for Context {
 impl Current<'_> {
     fn apply_limits(&self) -> Result<()> {
         for (name, limit) in LIMITS {
-            let Some(value) = std::env::var_os(name).filter(|value| !value.is_empty()) else {
+            let Some(value) = environment::value(name) else {
                 continue;
             };
             let bytes = value.to_str().and_then(|text| text.trim().parse().ok());

@@ -19,6 +19,7 @@ pub struct Function {
     handle: Handle,
     server: Option<Arc<Server>>,
     pub max_threads: u32,
+    pub fixed_shared_bytes: u32,
     /// Dynamic shared memory that the driver is known to grant.
     granted_shared_bytes: AtomicU32,
     /// Asked for at the first launch. `None` if the driver is older than CUDA 12.4.
@@ -62,6 +63,7 @@ impl Function {
             handle,
             server: server.clone(),
             max_threads: attribute(driver, handle, CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK)?,
+            fixed_shared_bytes: attribute(driver, handle, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES)?,
             granted_shared_bytes: 0.into(),
             parameters: OnceLock::new(),
         }))
@@ -166,7 +168,7 @@ impl Function {
         let driver = current.driver;
         let mut granted = attribute(driver, self.handle, DYNAMIC)?;
         if wanted > granted {
-            let fixed = attribute(driver, self.handle, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES)?;
+            let fixed = self.fixed_shared_bytes;
             granted = current.context.info.max_shared_bytes.saturating_sub(fixed);
             if wanted > granted {
                 return Err(invalid(format!(

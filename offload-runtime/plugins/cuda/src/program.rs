@@ -58,6 +58,7 @@ impl Program for CudaProgram {
         let function: &Function = functions.entry(name.into()).or_insert(found);
         let mut kernel = Kernel::new(std::ptr::from_ref(function).cast_mut().cast());
         kernel.max_threads_per_group = function.max_threads;
+        kernel.shared_bytes = function.fixed_shared_bytes;
         Ok(kernel)
     }
 

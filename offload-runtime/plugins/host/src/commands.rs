@@ -2,11 +2,23 @@
 
 use std::ffi::c_void;
 
-use offload_plugin_api::{Commands, Direction, Launch, Pattern, Result};
+use offload_plugin_api::{Commands, Direction, Error, ErrorKind, Launch, Pattern, Result};
 
 use crate::call;
 
 pub struct HostDevice;
+
+/// A host function takes each parameter in a register of its kind, and its image does not say which.
+#[inline]
+pub fn refuse_packed(launch: &Launch<'_>) -> Result<()> {
+    match launch.packed_bytes {
+        0 => Ok(()),
+        _ => Err(Error::new(
+            ErrorKind::Unsupported,
+            "the host device takes no packed parameters; give each a slot of its own",
+        )),
+    }
+}
 
 impl Commands for HostDevice {
     #[inline]
@@ -34,6 +46,7 @@ impl Commands for HostDevice {
 
     #[inline]
     unsafe fn launch(&self, kernel: *mut c_void, launch: &Launch<'_>) -> Result<()> {
+        refuse_packed(launch)?;
         // SAFETY: the handle is the function's address, and the caller vouches for the arguments.
         unsafe { call::call(kernel, launch.args(), launch.kinds()) };
         Ok(())

@@ -42,8 +42,15 @@ impl Device for HostDevice {
     }
 
     unsafe fn free(&self, _: MemoryKind, address: *mut u8) -> Result<()> {
-        // SAFETY: it came from posix_memalign.
-        unsafe { libc::free(address.cast()) };
+        // SAFETY: it came from posix_memalign, and its contents no longer matter.
+        unsafe {
+            let bytes = libc::malloc_usable_size(address.cast());
+            if bytes >= 2 * HUGE_PAGE && address.addr().is_multiple_of(HUGE_PAGE) {
+                // The C library may keep even a large block's pages.
+                libc::madvise(address.cast(), bytes & !(HUGE_PAGE - 1), libc::MADV_DONTNEED);
+            }
+            libc::free(address.cast());
+        }
         Ok(())
     }
 

@@ -2,7 +2,9 @@
 
 use std::ffi::CStr;
 
-use offload_plugin_api::{DeviceInfo, DeviceKind, Error, ErrorKind, Image, Plugin, Result};
+use offload_plugin_api::{
+    DeviceInfo, DeviceKind, Error, ErrorKind, Image, Plugin, Result, environment,
+};
 
 use crate::commands::HostDevice;
 use crate::elf::ElfImage;
@@ -20,7 +22,7 @@ impl Plugin for HostPlugin {
     type Device = HostDevice;
 
     fn start() -> Result<Self> {
-        let (compute_units, memory_bytes) = (usable_cores(), physical_memory());
+        let (compute_units, memory_bytes) = (usable_cores(), usable_memory());
         let describe = |index| {
             let mut info = DeviceInfo::new(DeviceKind::Cpu, "Host CPU", index);
             info.triple = format!("{}-unknown-linux-gnu", std::env::consts::ARCH);
@@ -57,7 +59,7 @@ impl Plugin for HostPlugin {
 }
 
 fn device_count() -> Result<usize> {
-    let Some(setting) = std::env::var_os(COUNT_SETTING).filter(|value| !value.is_empty()) else {
+    let Some(setting) = environment::value(COUNT_SETTING) else {
         return Ok(DEFAULT_COUNT);
     };
     let count = setting.to_str().and_then(|text| text.trim().parse().ok());
@@ -78,10 +80,17 @@ fn usable_cores() -> u32 {
     }
 }
 
-fn physical_memory() -> u64 {
+fn usable_memory() -> u64 {
     // SAFETY: sysconf has no preconditions.
     let value = |name| u64::try_from(unsafe { libc::sysconf(name) }).unwrap_or(0);
-    value(libc::_SC_PHYS_PAGES) * value(libc::_SC_PAGESIZE)
+    let limit = |resource| {
+        let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: 0 };
+        // SAFETY: it writes one `rlimit`.
+        unsafe { libc::getrlimit(resource, &mut limit) };
+        limit.rlim_cur
+    };
+    let physical = value(libc::_SC_PHYS_PAGES) * value(libc::_SC_PAGESIZE);
+    physical.min(limit(libc::RLIMIT_AS)).min(limit(libc::RLIMIT_DATA))
 }
 
 /// Code for a named processor may use instructions that this one lacks, so it is the last choice.

@@ -67,6 +67,7 @@ impl Commands for HostQueue {
     }
 
     unsafe fn launch(&self, kernel: *mut c_void, launch: &Launch<'_>) -> Result<()> {
+        crate::commands::refuse_packed(launch)?;
         let (kernel, args, kinds) =
             (kernel as usize, launch.args().to_vec(), launch.kinds().map(<[_]>::to_vec));
         // SAFETY: see above.

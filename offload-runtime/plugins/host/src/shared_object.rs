@@ -6,9 +6,10 @@ use std::io::{self, Write};
 use std::mem::ManuallyDrop;
 use std::os::fd::{AsRawFd, FromRawFd};
 use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use offload_plugin_api::{Error, ErrorKind, Result};
+use offload_plugin_api::{Error, ErrorKind, Result, environment};
 
 use crate::elf::{ElfImage, invalid};
 use crate::intrinsics::Overrides;
@@ -17,8 +18,8 @@ pub struct SharedObject {
     handle: *mut c_void,
     /// The address at which it is loaded.
     pub base: usize,
-    /// Kept open so that debuggers and profilers can read the image.
-    file: ManuallyDrop<File>,
+    /// Kept open only for a debugger or a sanitizer, which reads the image through its path.
+    file: Option<ManuallyDrop<File>>,
     inode: u64,
 }
 
@@ -51,7 +52,7 @@ impl SharedObject {
             }
             (handle, *link_map)
         };
-        Ok(Self { handle, base, file: ManuallyDrop::new(file), inode })
+        Ok(Self { handle, base, file: is_observed().then(|| ManuallyDrop::new(file)), inode })
     }
 }
 
@@ -60,9 +61,36 @@ impl Drop for SharedObject {
         // SAFETY: the handle is ours, and the caller runs no kernel of it any more.
         unsafe { libc::dlclose(self.handle) };
         // A daemon may have closed all descriptors, and opened something else under this number.
-        if self.file.metadata().is_ok_and(|metadata| metadata.ino() == self.inode) {
-            // SAFETY: it is not used again.
-            unsafe { ManuallyDrop::drop(&mut self.file) };
+        let is_ours = |file: &File| file.metadata().is_ok_and(|it| it.ino() == self.inode);
+        drop(self.file.take().filter(|file| is_ours(file)).map(ManuallyDrop::into_inner));
+    }
+}
+
+fn is_observed() -> bool {
+    let is_traced = || {
+        let status = std::fs::read_to_string("/proc/thread-self/status").unwrap_or_default();
+        status
+            .lines()
+            .any(|line| line.strip_prefix("TracerPid:").is_some_and(|it| it.trim() != "0"))
+    };
+    // SAFETY: the name is a C string, and the failure of a search is ours to clear.
+    let has_sanitizer = unsafe {
+        let found = libc::dlsym(libc::RTLD_DEFAULT, c"__sanitizer_symbolize_pc".as_ptr());
+        libc::dlerror();
+        !found.is_null()
+    };
+    has_sanitizer
+        || environment::value("OFFLOAD_KEEP_IMAGES").is_some_and(|it| it != "0")
+        || is_traced()
+}
+
+/// The path outlives the descriptor. With a high number it seldom comes to lead to another file.
+fn renumbered(file: File) -> File {
+    // SAFETY: a new descriptor is ours.
+    unsafe {
+        match libc::fcntl(file.as_raw_fd(), libc::F_DUPFD_CLOEXEC, 1000) {
+            ..0 => file,
+            descriptor => File::from_raw_fd(descriptor),
         }
     }
 }
@@ -81,7 +109,7 @@ fn memory_file(bytes: &[u8], edits: &[(u64, Vec<u8>)]) -> io::Result<File> {
     let mut file = unsafe { File::from_raw_fd(descriptor) };
     file.write_all(bytes)?;
     edits.iter().try_for_each(|(offset, edit)| file.write_all_at(edit, *offset))?;
-    Ok(file)
+    Ok(renumbered(file))
 }
 
 /// A path of `file` that no loaded object has. Given a path that it knows, the loader would
@@ -89,8 +117,12 @@ fn memory_file(bytes: &[u8], edits: &[(u64, Vec<u8>)]) -> io::Result<File> {
 fn unused_path(file: &File) -> io::Result<CString> {
     static NEXT_SPELLING: AtomicUsize = AtomicUsize::new(1);
     // Not "self": a debugger would take that for its own process.
-    let process = std::fs::read_link("/proc/self")
-        .map_err(|error| io::Error::other(format!("/proc/self: {error}")))?;
+    let thread = std::fs::read_link("/proc/thread-self")
+        .map_err(|error| io::Error::other(format!("/proc/thread-self: {error}")))?;
+    // The process's own folder lasts longer, but is empty once the main thread has left.
+    let lists_it =
+        |it: &&Path| Path::new(&format!("/proc/{}/fd/{}", it.display(), file.as_raw_fd())).exists();
+    let process = thread.iter().next().map(Path::new).filter(lists_it).unwrap_or(&thread);
     let mut spelling = 0;
     loop {
         // Each bit picks one of two ways to stay in the same folder.

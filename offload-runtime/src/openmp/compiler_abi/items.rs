@@ -23,10 +23,13 @@ bitflags::bitflags! {
         const PRESENT = 0x1000;
         const HOLD = 0x2000;
         const ATTACH = 0x4000;
+        /// `use_device_ptr(fb_nullify: ...)`
+        const NULL_IF_ABSENT = 0x8000;
     }
 }
 
 const NON_CONTIGUOUS: u64 = 1 << 44;
+const MEMBER_OF: u64 = 0xffff << 48;
 
 /// A user-defined mapper. It pushes each item that it maps to the handle that it gets first.
 pub type Mapper = unsafe extern "C" fn(*mut c_void, usize, usize, usize, u64, Name);
@@ -51,17 +54,28 @@ pub struct Item {
     pub start: usize,
     pub bytes: usize,
     pub map_type: MapType,
-    /// `start` and `bytes` then lead to a descriptor.
-    pub is_strided: bool,
+    /// The bits of its type that `map_type` has no name for. Most items have none.
+    pub other_bits: u64,
     pub name: Name,
 }
 
 impl Item {
     #[inline]
     pub fn new(base: usize, start: usize, size: i64, bits: u64, name: Name) -> Self {
-        let (map_type, is_strided) =
-            (MapType::from_bits_retain(bits as u16), bits & NON_CONTIGUOUS != 0);
-        Self { base, start, bytes: size as usize, map_type, is_strided, name }
+        let map_type = MapType::from_bits_truncate(bits as u16);
+        let other_bits = bits & !(MEMBER_OF | u64::from(MapType::all().bits()));
+        Self { base, start, bytes: size as usize, map_type, other_bits, name }
+    }
+
+    /// Whether `start` and `bytes` lead to a descriptor.
+    #[inline]
+    pub fn is_strided(&self) -> bool {
+        self.other_bits & NON_CONTIGUOUS != 0
+    }
+
+    #[inline]
+    pub fn unknown_bits(&self) -> u64 {
+        self.other_bits & !NON_CONTIGUOUS
     }
 
     /// # Safety
@@ -74,6 +88,14 @@ impl Item {
 }
 
 impl Items {
+    /// # Safety
+    /// It has `count` items.
+    #[inline]
+    pub(crate) unsafe fn has_strided(&self, count: usize) -> bool {
+        // SAFETY: each item has a type.
+        (0..count).any(|index| unsafe { *self.types.add(index) } & NON_CONTIGUOUS != 0)
+    }
+
     /// # Safety
     /// Each array that is not null has this element.
     #[inline]

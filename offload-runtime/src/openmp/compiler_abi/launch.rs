@@ -1,13 +1,37 @@
 //! What the host's code says of a launch.
 
-use offload_plugin_api::Result;
+use offload_plugin_api::{Error, Result};
 
 use super::items::Items;
 use crate::invalid;
 
 /// The number of teams of a construct that has no `teams`.
 const NO_TEAMS: i32 = -1;
-const NOWAIT: u64 = 1;
+const NOWAIT: u64 = 0x1;
+const FALLBACK: u64 = 0xc;
+/// The shape is to be kept exactly. It comes with bare kernels, whose shape always is.
+const STRICT: u64 = 0x40;
+
+/// How a kernel gets its launch environment and its arguments.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Convention {
+    /// Before version 3.
+    NoEnvironment,
+    /// Version 3, of clang 19 to 22.
+    EnvironmentFirst,
+    /// Version 5, of clang 23. An item stands for the environment. On the host, the kernel's one
+    /// parameter is an array of the arguments' addresses.
+    EnvironmentLast,
+}
+
+/// What `dyn_groupprivate` asks for if a team cannot have that much shared memory.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Fallback {
+    #[default]
+    Abort,
+    Null,
+    DeviceMemory,
+}
 
 /// What a construct asks for. Zero is no wish.
 #[derive(Clone, Copy, Debug, Default)]
@@ -37,22 +61,52 @@ pub struct Region {
     /// The host address that stands for it in its library's table.
     pub id: usize,
     pub request: Request,
-    /// The kernel's first parameter is its launch environment.
-    pub takes_environment: bool,
+    pub(crate) convention: Convention,
+    pub(crate) fallback: Fallback,
 }
 
 impl Region {
-    /// What comes before the construct's own arguments, given the launch environment's address.
+    /// As clang 22 describes one.
+    pub fn new(id: usize, request: Request) -> Self {
+        Self { id, request, convention: Convention::EnvironmentFirst, fallback: Fallback::Abort }
+    }
+
+    /// Makes a kernel's arguments from the construct's and the launch environment's address. They are
+    /// the last of `list`, and may point to the others.
     #[inline]
-    pub(crate) fn leading_argument(&self, environment: usize) -> Option<u64> {
-        self.takes_environment.then_some(environment as u64)
+    pub(crate) fn arrange<'a>(
+        &self,
+        list: &'a mut Vec<u64>,
+        arguments: impl Iterator<Item = u64>,
+        environment: usize,
+        is_for_host: bool,
+    ) -> &'a [u64] {
+        list.clear();
+        if self.convention == Convention::EnvironmentFirst {
+            list.push(environment as u64);
+        }
+        list.extend(arguments);
+        if self.convention != Convention::EnvironmentLast {
+            return list;
+        }
+        if let Some(last) = list.last_mut() {
+            *last = environment as u64;
+        }
+        if !is_for_host {
+            return list;
+        }
+        let count = list.len();
+        list.reserve(count + 1);
+        let start = list.as_ptr() as usize;
+        list.extend((0..=count).map(|index| (start + index * size_of::<u64>()) as u64));
+        &list[2 * count..]
     }
 
     /// For the forms from before kernel arguments had a version. Some have no teams and threads.
     pub fn older(id: usize, shape: Option<[i32; 2]>, trip_count: u64) -> Self {
         let [teams, threads] = shape.unwrap_or([NO_TEAMS, 0]);
         let request = Request::new([teams, 0, 0], [threads, 0, 0], trip_count);
-        Self { id, request, takes_environment: false }
+        Self { id, request, convention: Convention::NoEnvironment, fallback: Fallback::Abort }
     }
 }
 
@@ -90,7 +144,7 @@ impl KernelArgs {
             let version = (*args).version;
             let (teams, threads, shared_bytes, flags) = match version {
                 0 | 1 => ([shape[0], 0, 0], [shape[1], 0, 0], 0, 0),
-                2 | 3 => (
+                2 | 3 | 5 => (
                     each(&(*args).teams),
                     each(&(*args).threads),
                     (*args).shared_bytes,
@@ -98,17 +152,34 @@ impl KernelArgs {
                 ),
                 _ => {
                     return Err(invalid(format!(
-                        "the compiler passed kernel arguments of version {}, and only 1 to 3 are known",
+                        "the compiler passed kernel arguments of version {}, and only 1, 2, 3 and 5 are known",
                         { version }
                     )));
                 }
             };
+            let (convention, known_flags) = match version {
+                ..3 => (Convention::NoEnvironment, NOWAIT),
+                3 => (Convention::EnvironmentFirst, NOWAIT | FALLBACK),
+                _ => (Convention::EnvironmentLast, NOWAIT | FALLBACK | STRICT),
+            };
+            let fallback = match flags & !(known_flags & !FALLBACK) {
+                0 => Fallback::Abort,
+                0x4 if version >= 3 => Fallback::Null,
+                0x8 if version >= 3 => Fallback::DeviceMemory,
+                _ => return Err(unknown_flags(flags, known_flags)),
+            };
             let request =
                 Request { shared_bytes, ..Request::new(teams, threads, (*args).trip_count) };
-            let region = Region { id, request, takes_environment: version == 3 };
+            let region = Region { id, request, convention, fallback };
             Ok(run(&(*args).items, (*args).count, &region, flags & NOWAIT != 0))
         }
     }
+}
+
+#[cold]
+fn unknown_flags(flags: u64, known: u64) -> Error {
+    let unknown = if flags & !known == 0 { FALLBACK } else { flags & !known };
+    invalid(format!("the compiler passed kernel arguments with the unknown flags {unknown:#x}"))
 }
 
 /// The parameters of a CUDA-style kernel, laid out as in a C structure.

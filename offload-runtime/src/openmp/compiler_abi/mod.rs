@@ -2,6 +2,7 @@
 //!
 //! Nothing outside this module knows an offset, a bit or a symbol's name of theirs.
 
+mod dialect;
 mod environments;
 mod items;
 mod launch;
@@ -9,13 +10,15 @@ mod registration;
 mod source;
 mod strided;
 
+pub(super) use self::dialect::Dialect;
 pub(super) use self::environments::{
-    DeviceEnvironment, KernelEnvironment, LaunchEnvironment, Mode,
+    DeviceEnvironment, KernelEnvironment, LaunchEnvironment, Mode, Reduction,
 };
 pub(super) use self::items::{Item, read_pointer};
 pub use self::items::{Items, MapType, Mapper};
+pub(super) use self::launch::{Convention, Fallback};
 pub use self::launch::{KernelArgs, PackedParameters, Region, Request};
-pub(super) use self::registration::is_reference;
 pub use self::registration::{Descriptor, Requirements};
+pub(super) use self::registration::{check_entry, is_reference};
 pub use self::source::{Ident, Location, Name, Site, Variable};
 pub(super) use self::strided::read_strided;

@@ -3,6 +3,9 @@
 use std::ffi::CStr;
 
 use offload_format::table::{OpenMpFlags, TableEntry};
+use offload_plugin_api::Result;
+
+use crate::invalid;
 
 bitflags::bitflags! {
     /// The clauses of `requires` directives. Empty where a library has made no statement.
@@ -17,6 +20,13 @@ bitflags::bitflags! {
 }
 
 impl Requirements {
+    pub(crate) fn check(self) -> Result<()> {
+        match self.difference(Self::all()).bits() {
+            0 => Ok(()),
+            bits => Err(invalid(format!("it has the unknown `requires` bits {bits:#x}"))),
+        }
+    }
+
     /// The clause that one has and the other lacks, of those that all must agree on.
     pub(crate) fn conflict(self, other: Self) -> Option<String> {
         let shared = Self::REVERSE_OFFLOAD | Self::UNIFIED_ADDRESS | Self::UNIFIED_SHARED_MEMORY;
@@ -69,4 +79,13 @@ pub fn is_reference(entry: &TableEntry, name: &CStr) -> bool {
     entry.size == size_of::<usize>() as u64
         && (entry.openmp_flags().contains(OpenMpFlags::LINK)
             || name.to_bytes().ends_with(b"_decl_tgt_ref_ptr"))
+}
+
+/// Refuses what a newer compiler may mean something by.
+pub fn check_entry(entry: &TableEntry) -> Result<()> {
+    let named: OpenMpFlags = entry.openmp_flags().iter_names().map(|(_, flag)| flag).collect();
+    match entry.flags & !named.bits() {
+        0 => Ok(()),
+        bits => Err(invalid(format!("an entry of its table has the unknown flags {bits:#x}"))),
+    }
 }

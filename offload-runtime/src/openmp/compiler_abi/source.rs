@@ -86,8 +86,22 @@ impl Name {
     pub fn text(self) -> Option<String> {
         // SAFETY: `new` requires it to be valid while it is used.
         let text = unsafe { text_at(self.0 as _) }?;
-        if text.starts_with(';') { fields(&text).map(|[name, ..]| name.into()) } else { Some(text) }
+        if !text.starts_with(';') {
+            return Some(text);
+        }
+        let [first, second, ..] = fields(&text)?;
+        // C's `s.f` comes before a file, which has a dot. A Fortran name has none.
+        let name = if is_fortran_file(first) && !second.contains('.') { second } else { first };
+        (name != "unknown").then(|| name.into())
     }
+}
+
+/// flang puts the file before the name.
+fn is_fortran_file(text: &str) -> bool {
+    const EXTENSIONS: [&str; 12] =
+        ["f", "for", "ftn", "fpp", "ff", "f77", "f90", "ff90", "f95", "f03", "f08", "f18"];
+    text.rsplit_once('.')
+        .is_some_and(|(_, it)| EXTENSIONS.iter().any(|known| it.eq_ignore_ascii_case(known)))
 }
 
 /// Host memory, as messages describe it.

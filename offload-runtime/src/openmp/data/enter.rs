@@ -211,9 +211,26 @@ fn bind(
         None if section.map_type.contains(MapType::PRESENT) => {
             Err(Obstacle::Illegal(section.not_present()))
         }
+        None if section.bytes == 0 && section.has(MapType::TARGET_PARAM) => {
+            bind_to_end(table, section, touched)
+        }
         None if section.bytes == 0 || section.role != Role::Mapped => Ok(()),
         None => Err(Obstacle::Absent),
     }
+}
+
+/// Such a pointer may as well be the start of other data, so it does not count the mapping.
+#[cold]
+fn bind_to_end(
+    table: &Table,
+    section: &mut Section,
+    touched: &mut TouchedSet,
+) -> Result<(), Obstacle> {
+    let Some((key, entry)) = table.ending_at(section.start) else { return Ok(()) };
+    let mut lookup = Section { role: Role::Lookup, map_type: MapType::empty(), ..*section };
+    let is_bound = touched.bind(&mut lookup, key, entry);
+    section.touched = lookup.touched;
+    if is_bound { Ok(()) } else { Err(Obstacle::Busy) }
 }
 
 #[cold]

@@ -273,6 +273,18 @@ impl Plan {
         }
     }
 
+    /// What `use_device_ptr` or `use_device_addr` gives for a section.
+    pub fn returned_base(&self, index: usize, is_zero_copy: bool) -> usize {
+        let section = &self.sections[index];
+        if section.has(MapType::NULL_IF_ABSENT)
+            && !is_zero_copy
+            && self.touched.of(section).is_none()
+        {
+            return section.base.wrapping_sub(section.start);
+        }
+        self.device_base(index)
+    }
+
     /// The device address of a section's base; its host address if the section has no copy.
     #[inline]
     pub fn device_base(&self, section: usize) -> usize {

@@ -143,6 +143,12 @@ impl Table {
         })
     }
 
+    /// OpenMP counts the address after a mapping's last byte to its range, when a kernel gets a pointer.
+    #[cold]
+    pub fn ending_at(&self, address: usize) -> Option<(Key, &Entry)> {
+        Some(self.found(self.slots.before(address).filter(|item| item.end == address)?.value))
+    }
+
     pub fn all_in(&self, range: Range<usize>) -> impl Iterator<Item = (Key, &Entry)> {
         self.slots.overlapping(range).map(|item| self.found(item.value))
     }

@@ -13,9 +13,10 @@ use offload_format::find::Image;
 
 use super::input::Input;
 use super::inspect::Table;
-use super::output::{Draft, NewFolders, Staged, cannot_write};
 use super::spec::ImageSpec;
-use super::{Dialect, scan, text};
+use super::{Dialect, scan};
+use crate::output::{Draft, NewFolders, Staged, cannot_write};
+use crate::text;
 
 /// The most images that an error lists.
 const MAX_LISTED: usize = 40;

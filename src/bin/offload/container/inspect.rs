@@ -7,7 +7,8 @@ use anyhow::Result;
 use offload_format::find::{Container, Image};
 use serde_json::{Map, Value, json};
 
-use super::{scan, text};
+use super::scan;
+use crate::text;
 
 /// List the device images in files
 #[derive(clap::Args)]

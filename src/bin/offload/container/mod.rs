@@ -4,13 +4,11 @@ mod copy;
 mod extract;
 mod input;
 mod inspect;
-mod output;
 mod pack;
 mod packager;
 mod response;
 mod scan;
 mod spec;
-mod text;
 
 use std::process::ExitCode;
 

@@ -9,9 +9,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use offload_format::{ImageKind, NewEntry, Version, Writer};
 
-use super::output::{Draft, cannot_write};
 use super::spec::ImageSpec;
-use super::{Dialect, copy, input, text};
+use super::{Dialect, copy, input};
+use crate::output::{Draft, cannot_write};
+use crate::text;
 
 /// Wrap device images in an OffloadBinary
 #[derive(clap::Args)]

@@ -12,7 +12,8 @@ use offload_format::Version;
 
 use super::extract::Extraction;
 use super::spec::ImageSpec;
-use super::{Dialect, pack, response, text};
+use super::{Dialect, pack, response};
+use crate::text;
 
 const NAMES: [&str; 2] = ["llvm-offload-binary", "clang-offload-packager"];
 

@@ -7,7 +7,8 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 
-use super::{input, text};
+use super::input;
+use crate::text;
 
 /// Deeper than this, a file is taken to include itself.
 const MAX_DEPTH: usize = 32;

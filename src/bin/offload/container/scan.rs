@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use offload_format::find::{self, Found, Image};
 
 use super::input::{self, Input};
-use super::text;
+use crate::text;
 
 /// The pages that parsing touched are given back after this many bytes of images.
 const RELEASE_EVERY: usize = 2 << 20;

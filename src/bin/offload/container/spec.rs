@@ -8,7 +8,8 @@ use anyhow::{Result, bail};
 use offload_format::OffloadKind;
 use offload_format::find::Image;
 
-use super::{Dialect, text};
+use super::Dialect;
+use crate::text;
 
 #[derive(Default)]
 pub struct ImageSpec {

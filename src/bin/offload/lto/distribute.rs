@@ -58,7 +58,9 @@ impl Args {
         bar.tick();
         let report = distributor.run(&jobs, |event| match event {
             Event::Warning(warning) => bar.suspend(|| super::warn(&[warning])),
-            Event::Messages(messages) => bar.suspend(|| eprintln!("{}", messages.trim_end())),
+            Event::Messages(messages) => {
+                bar.suspend(|| crate::text::note(format_args!("{}", messages.trim_end())))
+            }
             Event::Finished => bar.inc(1),
             _ => {}
         });
@@ -72,7 +74,7 @@ impl Args {
             "bytes_shipped": report.bytes_shipped,
             "stable_names": report.stable_names,
         });
-        super::write_output(path, format!("{stats:#}\n").as_bytes())
+        crate::output::write(path, format!("{stats:#}\n").as_bytes())
     }
 
     fn distributor(&self) -> Result<Distributor> {

@@ -61,7 +61,7 @@ impl Args {
                 self.index.display()
             );
         }
-        super::write_output(&self.output, imported.bitcode())?;
+        crate::output::write(&self.output, imported.bitcode())?;
         if self.stats {
             let stats = imported.stats();
             super::print_stats(&super::taken_rows(stats));

@@ -35,11 +35,14 @@ impl Args {
         }
         let linked = Importer::new().link_needed(&self.module, &members, &mut files)?;
         super::warn(linked.warnings());
-        super::write_output(&self.output, linked.bitcode())?;
+        crate::output::write(&self.output, linked.bitcode())?;
         if self.stats {
             super::print_stats(&super::taken_rows(linked.stats()));
             super::print_stats(&[("bytes written", linked.bitcode().len() as u64)]);
-            linked.undefined().iter().for_each(|name| eprintln!("undefined: {name}"));
+            linked
+                .undefined()
+                .iter()
+                .for_each(|name| crate::text::note(format_args!("undefined: {name}")));
         }
         Ok(())
     }

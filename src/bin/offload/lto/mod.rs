@@ -5,12 +5,11 @@ mod import;
 mod link_needed;
 mod plan;
 
-use std::io::Write;
-use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
+
+use crate::text;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -42,37 +41,16 @@ impl Command {
     }
 }
 
-/// Writes all of `bytes` or nothing. `-` is standard output.
-fn write_output(path: &Path, bytes: &[u8]) -> Result<()> {
-    let write = || {
-        if path == Path::new("-") {
-            let mut stdout = std::io::stdout().lock();
-            return stdout.write_all(bytes).and_then(|()| stdout.flush());
-        }
-        // Renaming would replace a link or a device, such as /dev/null, instead of writing to it.
-        let path = path.canonicalize().unwrap_or_else(|_| path.to_owned());
-        if path.metadata().is_ok_and(|metadata| !metadata.is_file()) {
-            return std::fs::write(path, bytes);
-        }
-        let mut file = tempfile::Builder::new()
-            .permissions(std::fs::Permissions::from_mode(0o666))
-            .tempfile_in(path.parent().unwrap_or(Path::new("")))?;
-        file.write_all(bytes)?;
-        file.persist(path).map(drop).map_err(|error| error.error)
-    };
-    write().with_context(|| format!("{}: cannot write", path.display()))
-}
-
 fn warn(warnings: &[impl std::fmt::Display]) {
     for warning in warnings {
-        eprintln!("offload: warning: {warning}");
+        text::warn(format_args!("{warning}"));
     }
 }
 
 /// Statistics go to standard error, because the module may go to standard output.
 fn print_stats(rows: &[(&str, u64)]) {
     for (what, count) in rows {
-        eprintln!("{count:>10}  {what}");
+        text::note(format_args!("{count:>10}  {what}"));
     }
 }
 

@@ -34,17 +34,8 @@ impl Args {
         };
         let text =
             if self.json { as_json(&self.module, &plan) } else { as_text(&self.module, &plan)? };
-        match super::write_output("-".as_ref(), text.as_bytes()) {
-            Err(error) if is_broken_pipe(&error) => Ok(()),
-            result => result,
-        }
+        crate::text::print(&text)
     }
-}
-
-fn is_broken_pipe(error: &anyhow::Error) -> bool {
-    error
-        .downcast_ref::<std::io::Error>()
-        .is_some_and(|error| error.kind() == std::io::ErrorKind::BrokenPipe)
 }
 
 fn kind_name(kind: SymbolKind) -> &'static str {

@@ -1,5 +1,6 @@
 //! `offload run`.
 
+mod program;
 mod simulate;
 
 use std::ffi::{OsStr, OsString};
@@ -7,11 +8,11 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 
-use anyhow::{Context, Result};
-use object::read::elf::{Dyn, ElfFile64, ProgramHeader};
-use object::{Endianness, ReadCache, elf};
+use anyhow::{Context, Result, ensure};
 
+use self::program::Program;
 use crate::libraries::{OPENMP, SIMULATOR};
+use crate::text;
 
 /// Run an OpenMP offload program on this runtime instead of LLVM's.
 #[derive(clap::Args)]
@@ -46,13 +47,17 @@ impl Args {
         let (mut command, path) = (Command::new(program), find_on_path(program));
         command.args(args);
         // An RPATH is searched first, and may well lead to LLVM's library or the real driver.
-        let preloads = path.as_deref().is_some_and(has_rpath);
+        let elf = path.as_deref().and_then(Program::read);
+        let preloads = elf.as_ref().is_some_and(|it| it.has_rpath);
         for library in [OPENMP].into_iter().chain(self.simulate.then_some(SIMULATOR)) {
             let folder = library.folder()?;
             prepend(&mut command, "LD_LIBRARY_PATH", &folder);
             if preloads {
                 prepend(&mut command, "LD_PRELOAD", &folder.join(library.sonames[0]));
             }
+        }
+        if let Some(elf) = &elf {
+            self.say_if_not_replaced(elf, &command)?;
         }
         if self.simulate {
             simulate::configure(&mut command, path.as_deref());
@@ -77,9 +82,34 @@ impl Args {
             prepend(&mut command, "OFFLOAD_DEVICE_LIBS", list.as_ref());
         }
         let error = command.exec();
-        eprintln!("offload: error: cannot run {}: {error}", program.display());
+        text::note(format_args!(
+            "offload: error: cannot run {}: {error}",
+            text::path(program.as_ref())
+        ));
         // As shells do.
         Ok(ExitCode::from(if error.kind() == std::io::ErrorKind::NotFound { 127 } else { 126 }))
+    }
+
+    fn say_if_not_replaced(&self, program: &Program, command: &Command) -> Result<()> {
+        const PLAIN: &str = "libomptarget.so";
+        let needed = program.needed_libraries(command);
+        let is_other = |name: &&String| {
+            name.starts_with(PLAIN) && (*name == PLAIN || !OPENMP.sonames.contains(&name.as_str()))
+        };
+        let Some(other) = needed.iter().find(is_other) else { return Ok(()) };
+        let fact = format!(
+            "{} needs {}, and this runtime replaces only those of LLVM 19 to 23",
+            text::path(&program.path),
+            text::printable(other)
+        );
+        // That name is there for the linker, and would lead the loader to us.
+        ensure!(other != PLAIN, "{fact}");
+        ensure!(
+            !self.check && self.profile.is_none(),
+            "{fact}, so it cannot be checked or profiled"
+        );
+        text::warn(format_args!("{fact}; it runs on that library"));
+        Ok(())
     }
 }
 
@@ -102,20 +132,4 @@ fn find_on_path(program: &OsStr) -> Option<PathBuf> {
     std::env::split_paths(&std::env::var_os("PATH")?)
         .map(|folder| folder.join(program))
         .find(|path| path.is_file())
-}
-
-fn has_rpath(program: &Path) -> bool {
-    let tags = || {
-        let cache = ReadCache::new(std::fs::File::open(program).ok()?);
-        let file = ElfFile64::<Endianness, _>::parse(&cache).ok()?;
-        let endian = file.endian();
-        let entries = file
-            .elf_program_headers()
-            .iter()
-            .find_map(|header| header.dynamic(endian, &cache).ok()?)?;
-        Some(entries.iter().map(|entry| entry.d_tag(endian)).collect::<Vec<_>>())
-    };
-    program.is_file()
-        && tags()
-            .is_some_and(|tags| tags.contains(&elf::DT_RPATH) && !tags.contains(&elf::DT_RUNPATH))
 }

@@ -5,12 +5,13 @@ use std::process::Command;
 
 use offload_kit::format::find::{self, Found};
 use offload_kit::format::{Error, Target};
+use offload_kit::plugin_api::environment;
 
 const DEFAULT_GPU: Target<'_> = Target::new("nvptx64-nvidia-cuda", "sm_90");
 
 pub fn configure(command: &mut Command, program: Option<&Path>) {
     let mut set_default = |name: &str, value: &str| {
-        if std::env::var_os(name).is_none_or(|given| given.is_empty()) {
+        if environment::value(name).is_none() {
             command.env(name, value);
         }
     };
@@ -32,9 +33,9 @@ pub fn configure(command: &mut Command, program: Option<&Path>) {
     });
     match other_arch {
         Some(arch) if !fits => set_default("OFFLOAD_SIM_DEVICES", &arch),
-        None if has_images => eprintln!(
-            "offload: warning: {program:?} has no image for an NVIDIA GPU, so its own regions are not simulated"
-        ),
+        None if has_images => crate::text::warn(format_args!(
+            "{program:?} has no image for an NVIDIA GPU, so its own regions are not simulated"
+        )),
         _ => {}
     }
 }

@@ -5,13 +5,14 @@
 
 use std::fs::{self, File, Permissions};
 use std::io::{self, Seek, Write};
+use std::os::fd::{FromRawFd, RawFd};
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use tempfile::TempPath;
 
-use super::text;
+use crate::text;
 
 /// Before the umask.
 const NEW_FILE_MODE: u32 = 0o666;
@@ -21,7 +22,8 @@ enum Destination {
     File(PathBuf),
     /// A device or a pipe, which must stay what it is.
     Stream(PathBuf),
-    Stdout,
+    /// One that the command was started with. It keeps its position, and what `>>` has there.
+    Descriptor(File),
 }
 
 pub struct Draft {
@@ -36,19 +38,63 @@ pub fn cannot_write(name: &Path) -> String {
     format!("cannot write {}", text::path(name))
 }
 
+/// Writes all of `bytes` to a path that the user gave, or nothing.
+pub fn write(path: &Path, bytes: &[u8]) -> Result<()> {
+    let draft = Draft::at_given_path(path)?;
+    draft.file().write_all(bytes).with_context(|| cannot_write(path))?;
+    draft.stage()?.commit()
+}
+
+impl Destination {
+    /// Follows links one by one, since a link to a descriptor does not lead to a name. It also returns
+    /// the mode of the file that will be replaced.
+    fn of(given: &Path) -> io::Result<(Self, Option<u32>)> {
+        const MAX_LINKS: usize = 40;
+        let mut path = if given == "-" { return Self::descriptor(1) } else { given.to_owned() };
+        for _ in 0..MAX_LINKS {
+            let folder = folder_of(&path).canonicalize()?;
+            let number = path.file_name().and_then(|name| name.to_str()?.parse().ok());
+            let lists_descriptors = folder.ends_with("fd")
+                && (folder.starts_with("/proc") || folder == Path::new("/dev/fd"));
+            match number.filter(|_| lists_descriptors) {
+                Some(number)
+                    if folder.starts_with(
+                        Path::new("/proc/self").canonicalize().unwrap_or("/dev".into()),
+                    ) =>
+                {
+                    return Self::descriptor(number);
+                }
+                Some(_) => {
+                    return Ok((Self::Descriptor(File::options().append(true).open(path)?), None));
+                }
+                None => {}
+            }
+            match path.symlink_metadata() {
+                Ok(old) if old.is_symlink() => path = folder.join(path.read_link()?),
+                Ok(old) if old.is_file() => {
+                    return Ok((Self::File(path), Some(old.permissions().mode() & 0o777)));
+                }
+                Ok(old) if !old.is_dir() => return Ok((Self::Stream(path), None)),
+                _ => return Ok((Self::File(path), None)),
+            }
+        }
+        Err(io::Error::from_raw_os_error(libc::ELOOP))
+    }
+
+    fn descriptor(number: RawFd) -> io::Result<(Self, Option<u32>)> {
+        // SAFETY: it changes no descriptor, and a new one is ours.
+        match unsafe { libc::fcntl(number, libc::F_DUPFD_CLOEXEC, 3) } {
+            ..0 => Err(io::Error::last_os_error()),
+            // SAFETY: as above.
+            copy => Ok((Self::Descriptor(unsafe { File::from_raw_fd(copy) }), None)),
+        }
+    }
+}
+
 impl Draft {
     /// For a path that the user gave: `-` is standard output, and a link is followed.
     pub fn at_given_path(path: &Path) -> Result<Self> {
-        let existing = fs::metadata(path).ok();
-        let (destination, mode) = match existing {
-            _ if path == "-" || path == "/dev/stdout" => (Destination::Stdout, None),
-            Some(old) if old.is_file() => {
-                let real = path.canonicalize().with_context(|| cannot_write(path))?;
-                (Destination::File(real), Some(old.permissions().mode() & 0o777))
-            }
-            Some(old) if !old.is_dir() => (Destination::Stream(path.into()), None),
-            _ => (Destination::File(path.into()), None),
-        };
+        let (destination, mode) = Destination::of(path).with_context(|| cannot_write(path))?;
         let draft = Self::create(path, destination).with_context(|| cannot_write(path))?;
         if let Some(mode) = mode {
             // Some file systems have no modes.
@@ -98,8 +144,8 @@ impl Draft {
             }
             #[cfg(not(target_os = "linux"))]
             (Destination::File(_), None) => unreachable!("only Linux has unnamed drafts"),
-            (Destination::Stream(path), _) => Contents::Spooled(Some(path), self.file),
-            (Destination::Stdout, _) => Contents::Spooled(None, self.file),
+            (Destination::Stream(path), _) => Contents::ForStream(path, self.file),
+            (Destination::Descriptor(to), _) => Contents::ForDescriptor(to, self.file),
         };
         Ok(Staged { name: self.name, contents })
     }
@@ -135,8 +181,9 @@ pub struct Staged {
 enum Contents {
     /// In the folder of this path, under a temporary name.
     Beside(PathBuf, TempPath),
-    /// To be copied to this path, or to standard output.
-    Spooled(Option<PathBuf>, File),
+    /// To be copied there.
+    ForStream(PathBuf, File),
+    ForDescriptor(File, File),
 }
 
 impl Staged {
@@ -155,13 +202,12 @@ impl Contents {
             Self::Beside(path, temporary) => {
                 temporary.persist(path).map_err(|failure| failure.error)
             }
-            Self::Spooled(path, mut file) => {
+            Self::ForStream(path, file) => {
+                Self::ForDescriptor(File::options().write(true).open(path)?, file).commit()
+            }
+            Self::ForDescriptor(mut to, mut file) => {
                 file.rewind()?;
-                match path {
-                    Some(path) => io::copy(&mut file, &mut File::options().write(true).open(path)?),
-                    None => io::copy(&mut file, &mut io::stdout().lock()),
-                }?;
-                io::stdout().flush()
+                io::copy(&mut file, &mut to).map(drop)
             }
         }
     }

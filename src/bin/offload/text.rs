@@ -52,5 +52,10 @@ pub fn print(text: &str) -> Result<()> {
 }
 
 pub fn warn(message: std::fmt::Arguments<'_>) {
-    let _ = writeln!(io::stderr(), "offload: warning: {message}");
+    note(format_args!("offload: warning: {message}"));
+}
+
+/// Writes a line to standard error. If that is closed, there is nobody to tell.
+pub fn note(line: std::fmt::Arguments<'_>) {
+    let _ = writeln!(io::stderr(), "{line}");
 }

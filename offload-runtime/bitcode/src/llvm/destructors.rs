@@ -1,0 +1,85 @@
+//! Keeping libLLVM's destructors off the list of exit handlers.
+//!
+//! LLVM registers them as it loads, and all through a compile. `exit` would run each at once, under a
+//! thread that still needs it, and no handler of ours can come first. So its calls to `__cxa_atexit`
+//! are sent here, from before its constructors run. LLVM then lasts as long as the process.
+
+use std::cell::Cell;
+use std::ffi::{CStr, CString, c_int, c_void};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
+
+use super::imports;
+use super::opener::opener_of;
+
+unsafe extern "C" {
+    fn __cxa_atexit(handler: *mut c_void, argument: *mut c_void, owner: *mut c_void) -> c_int;
+}
+
+thread_local! {
+    static IS_DROPPING: Cell<bool> = const { Cell::new(false) };
+    /// The library that this thread is loading.
+    static LOADING: Cell<Option<*const CStr>> = const { Cell::new(None) };
+}
+
+/// Some libLLVM was loaded before it could be redirected.
+static ANY_REGISTERED: AtomicBool = AtomicBool::new(false);
+
+/// The program may use the same library, and keeps the destructors that its own calls register.
+pub fn dropping<T>(work: impl FnOnce() -> T) -> T {
+    let outer = IS_DROPPING.replace(true);
+    let result = work();
+    IS_DROPPING.set(outer);
+    result
+}
+
+unsafe extern "C" fn register(
+    handler: *mut c_void,
+    argument: *mut c_void,
+    owner: *mut c_void,
+) -> c_int {
+    // SAFETY: it stands in for that function.
+    if IS_DROPPING.get() { 0 } else { unsafe { __cxa_atexit(handler, argument, owner) } }
+}
+
+/// Also returns whether destructors may be registered all the same, as when the program has it loaded.
+///
+/// # Safety
+/// The file is safe to load.
+pub unsafe fn open_without(path: &Path) -> (Result<Library, libloading::Error>, bool) {
+    extern "C" fn before_constructors() {
+        // SAFETY: the name outlives the load that runs this.
+        let _ = LOADING.take().is_some_and(|name| unsafe { redirect(&*name) });
+    }
+
+    let name = CString::new(path.as_os_str().as_bytes()).unwrap_or_default();
+    // SAFETY: the file is safe to load, and the opener only calls the function above.
+    unsafe {
+        let open = |path: &Path, flags| Library::open(Some(path), RTLD_NOW | RTLD_LOCAL | flags);
+        if open(path, libc::RTLD_NOLOAD).is_err() {
+            LOADING.set(Some(&*name));
+            let opener = opener_of(&name, before_constructors);
+            // It stays, so that the library does. If it fails, the load below says why.
+            let _ =
+                opener.map(|(_file, at)| dropping(|| open(at.as_ref(), 0)).map(Library::into_raw));
+            LOADING.take();
+        }
+        let library = open(path, 0);
+        if library.is_ok() && !redirect(&name) {
+            ANY_REGISTERED.store(true, Ordering::Relaxed);
+        }
+        (library, ANY_REGISTERED.load(Ordering::Relaxed))
+    }
+}
+
+/// Returns whether that was done before.
+///
+/// # Safety
+/// The library is relocated, and stays loaded.
+unsafe fn redirect(library: &CStr) -> bool {
+    // SAFETY: `register` has that function's type.
+    unsafe { imports::redirect(library, c"__cxa_atexit", register as *const () as usize) }
+}
