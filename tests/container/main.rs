@@ -5,5 +5,6 @@ mod bad_input;
 mod commands;
 mod hip;
 mod hosts;
+mod outputs;
 mod packager;
 mod sandbox;

@@ -7,7 +7,9 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use crate::harness::{Compiler, OFFLOAD, OFFLOAD_FLAGS, finish, folder, offload, on_ours, scratch};
+use crate::harness::{
+    Compiler, LIBRARY, OFFLOAD, OFFLOAD_FLAGS, finish, folder, offload, on_ours, scratch,
+};
 
 crate::trials!(
     run_passes_on_arguments_status_and_signals,
@@ -15,15 +17,12 @@ crate::trials!(
     bash_completes_commands_and_options,
     run_wins_over_an_rpath,
     run_works_from_an_unpacked_folder,
-    libraries_of_both_compilers_share_one_runtime,
     disabled_offloading_opens_no_plugin,
     devices_lists_devices_and_skipped_plugins,
     check_plugin_runs_the_kit,
     a_plugin_in_c_passes_the_kit_and_runs_a_program,
     every_export_of_llvm_is_there_and_documented,
 );
-
-const LIBRARY: &str = env!("CARGO_BIN_EXE_libomptarget-offload-kit");
 
 fn run_passes_on_arguments_status_and_signals() {
     let shell = |script| finish(&mut offload(&["run", "--", "sh", "-c", script, "--check", "a b"]));
@@ -54,6 +53,14 @@ fn run_wins_over_an_rpath() {
     let rpath = format!("-Wl,--disable-new-dtags,-rpath,{}", Compiler::Clang22.lib().display());
     finish(&mut on_ours(&[], &Compiler::Clang22.build_support("watched.c", &dir, &[&rpath])))
         .expect_passed_on_ours();
+    // libomp has these routines too, and must find ours behind it.
+    let program = dir.path().join("interop");
+    Compiler::Clang22.build(
+        &folder("programs/interop.c"),
+        &program,
+        OFFLOAD_FLAGS.iter().chain(&[&*rpath, "-fopenmp-version=51"]),
+    );
+    finish(&mut on_ours(&[], &program)).expect_passed_on_ours();
 }
 
 fn run_works_from_an_unpacked_folder() {
@@ -74,19 +81,6 @@ fn run_works_from_an_unpacked_folder() {
     std::os::unix::fs::symlink("libomptarget.so.22.1", lib.join("libomptarget.so.19.1")).unwrap();
     run().expect_passed_on_ours();
     finish(Command::new(&program).env("LD_LIBRARY_PATH", &lib)).expect_passed_on_ours();
-}
-
-fn libraries_of_both_compilers_share_one_runtime() {
-    if let Some(missing) = Compiler::Clang19.missing_part() {
-        assert!(std::env::var_os("CI").is_none(), "{missing} is missing");
-        return eprintln!("skipped: {missing} is missing");
-    }
-    let dir = scratch();
-    let (program, library) = (dir.path().join("program"), dir.path().join("library.so"));
-    let flags = OFFLOAD_FLAGS.into_iter().chain(["-shared", "-fPIC"]);
-    Compiler::Clang19.build(&folder("support/counting_library.c"), &library, flags);
-    Compiler::Clang22.build(&folder("support/shares_mapping.c"), &program, OFFLOAD_FLAGS);
-    finish(on_ours(&[], &program).arg(library)).expect_passed_on_ours();
 }
 
 fn disabled_offloading_opens_no_plugin() {
@@ -203,10 +197,7 @@ fn every_export_of_llvm_is_there_and_documented() {
     };
     let (ours, llvm) =
         (exports(LIBRARY.as_ref()), exports(&Compiler::Clang22.lib().join("libomptarget.so.22.1")));
-    assert_eq!(
-        ours.symmetric_difference(&llvm).collect::<Vec<_>>(),
-        ["__tgt_get_num_devices@@VERS1.0"]
-    );
+    assert_eq!(llvm.difference(&ours).next(), None);
     let page = std::fs::read_to_string(folder("../../docs/libomptarget.md")).unwrap();
     for symbol in ours.iter().map(|symbol| symbol.trim_end_matches("@@VERS1.0")) {
         assert!(page.contains(&format!("`{symbol}`")), "docs/libomptarget.md lacks {symbol}");

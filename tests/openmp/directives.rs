@@ -7,7 +7,7 @@
 //! | `LIBRARY: FILE FLAGS` | An offload library; its path comes before the other arguments |
 //! | `PLAIN-LIBRARY: FILE FLAGS` | The same, without the offload flags |
 //! | `NO-DEVICE-CODE:` | Link the runtime, but compile for no device |
-//! | `NEEDS: clang 22`, `NEEDS: host device` | What the program cannot do without |
+//! | `NEEDS: clang 22`, `NEEDS: lld`, `NEEDS: host device` | The oldest compiler, its linker, or the only device |
 //! | `RUN: VAR=VALUE ARGS` | One run, on both libraries; the default is one without arguments |
 //! | `RUN-22: ...` | A run that LLVM 19 fails |
 //! | `RUN-OURS: ...` | A run that LLVM fails, or that uses what it lacks |
@@ -50,6 +50,12 @@ impl Directives {
 
     pub fn has(&self, key: &str, value: &str) -> bool {
         self.all(&[key]).any(|(_, given)| given == value)
+    }
+
+    pub fn oldest_clang(&self) -> u32 {
+        let needs =
+            self.all(&["NEEDS"]).find_map(|(_, it)| it.strip_prefix("clang ")?.parse().ok());
+        needs.unwrap_or(0)
     }
 
     pub fn runs(&self) -> Vec<Run> {

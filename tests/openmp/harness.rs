@@ -1,4 +1,4 @@
-//! Building programs, and running them on either library.
+//! Running programs, and what to expect of them.
 
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
@@ -6,7 +6,10 @@ use std::process::{Command, ExitStatus};
 
 use tempfile::TempDir;
 
+pub use crate::compiler::Compiler;
+
 pub const OFFLOAD: &str = env!("CARGO_BIN_EXE_offload");
+pub const LIBRARY: &str = env!("CARGO_BIN_EXE_libomptarget-offload-kit");
 pub const OFFLOAD_FLAGS: [&str; 2] = ["-fopenmp", "-fopenmp-targets=x86_64-pc-linux-gnu"];
 pub const JIT_FLAGS: [&str; 2] = ["-foffload-lto", "-fopenmp-target-jit"];
 
@@ -14,84 +17,22 @@ pub fn folder(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/openmp").join(name)
 }
 
+/// What `cargo xtask test --install-tools` has put there.
+pub fn installed(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_TARGET_TMPDIR")).with_file_name("tools").join(name)
+}
+
+/// The words that `offload flags` prints.
+pub fn flags(options: &[&str]) -> Vec<String> {
+    let printed = finish(offload(&["flags"]).args(options));
+    printed.expect_success().stdout.split_whitespace().map(String::from).collect()
+}
+
 pub fn scratch() -> TempDir {
     tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap()
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Compiler {
-    Clang22 = 22,
-    Clang19 = 19,
-}
-
-impl Compiler {
-    /// The folder of its libomp and libomptarget. xtask unpacks those of LLVM 19.
-    pub fn lib(self) -> PathBuf {
-        match self {
-            Self::Clang22 => "/usr/lib/llvm-22/lib".into(),
-            Self::Clang19 => {
-                Path::new(env!("CARGO_TARGET_TMPDIR")).with_file_name("tools/llvm-19/lib")
-            }
-        }
-    }
-
-    pub fn tool(self, name: &str) -> PathBuf {
-        format!("/usr/lib/llvm-{}/bin/{name}", self as u32).into()
-    }
-
-    pub fn missing_part(self) -> Option<String> {
-        let parts = [
-            self.tool("clang"),
-            self.tool("clang-linker-wrapper"),
-            self.lib().join("libomptarget.so"),
-        ];
-        parts.iter().find(|part| !part.exists()).map(|part| part.display().to_string())
-    }
-
-    pub fn build<S: AsRef<OsStr>>(
-        self,
-        source: &Path,
-        output: &Path,
-        flags: impl IntoIterator<Item = S>,
-    ) {
-        let is_cpp = source.extension() == Some("cpp".as_ref());
-        let mut command = Command::new(self.tool(if is_cpp { "clang++" } else { "clang" }));
-        // Debian's valgrind cannot read clang's DWARF 5.
-        command
-            .args(["-O1", "-gdwarf-4", "-Wall", "-Wextra", "-Werror", "-I"])
-            .arg(folder("support"));
-        if self == Self::Clang19 {
-            command
-                .arg("-isystem")
-                .arg(self.lib().join("clang/19/include"))
-                .arg("-L")
-                .arg(self.lib());
-        }
-        command.arg(source).args(flags);
-        let linkers = scratch();
-        if command.get_args().any(|flag| flag == JIT_FLAGS[1]) {
-            // Only lld can write the bitcode, and the device link looks for `ld`.
-            std::os::unix::fs::symlink(self.tool("ld.lld"), linkers.path().join("ld")).unwrap();
-            command.env("COMPILER_PATH", linkers.path());
-        }
-        finish(command.arg("-o").arg(output)).expect_success();
-    }
-
-    /// Builds a file of `support/` as an offload program.
-    pub fn build_support(self, name: &str, dir: &TempDir, flags: &[&str]) -> PathBuf {
-        let program = dir.path().join(name).with_extension("");
-        self.build(&folder("support").join(name), &program, OFFLOAD_FLAGS.iter().chain(flags));
-        program
-    }
-
-    pub fn on_llvm(self, program: &Path) -> Command {
-        let mut command = with_deadline(program.as_ref());
-        command.env("LD_LIBRARY_PATH", self.lib());
-        command
-    }
-}
-
-fn with_deadline(program: &OsStr) -> Command {
+pub fn with_deadline(program: &OsStr) -> Command {
     let mut command = Command::new("timeout");
     command.args(["--signal=KILL", "200"]).arg(program);
     // Idle OpenMP threads would spin, and starve the tests beside them.

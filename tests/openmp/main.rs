@@ -1,19 +1,23 @@
-//! OpenMP programs, built by clang 22 and 19, on our library and on LLVM's.
+//! OpenMP programs, built by several clangs and by flang, on our library and on LLVM's.
 
 mod bitcode;
 mod commands;
+mod compiler;
+mod compilers;
 mod directives;
+mod fortran;
 mod harness;
+mod processes;
 mod suite;
 mod tools;
 
 use libtest_mimic::{Arguments, Trial};
 
-use crate::harness::Compiler;
+use std::path::PathBuf;
 
-/// A test that needs a compiler. Without it, the test fails in CI, and elsewhere is ignored.
-fn trial(name: String, compiler: Compiler, test: impl FnOnce() + Send + 'static) -> Trial {
-    let missing = compiler.missing_part();
+/// A test that needs these files. Without one, the test fails in CI, and elsewhere is ignored.
+fn trial(name: String, needs: Vec<PathBuf>, test: impl FnOnce() + Send + 'static) -> Trial {
+    let missing = needs.iter().find(|file| !file.exists()).map(|file| file.display().to_string());
     let is_skipped = missing.is_some() && std::env::var_os("CI").is_none();
     if let Some(missing) = missing.as_ref().filter(|_| is_skipped) {
         eprintln!("skipped {name}: {missing} is missing; run `cargo xtask test --install-tools`");
@@ -28,19 +32,31 @@ fn trial(name: String, compiler: Compiler, test: impl FnOnce() + Send + 'static)
     .with_ignored_flag(is_skipped)
 }
 
-/// Names each function after its module and itself.
+/// Names each function after its module and itself. Each needs clang 22, and the files after `=>`.
 macro_rules! trials {
-    ($($test:ident),* $(,)?) => {
+    ($($test:ident $(=> $needs:expr)?),* $(,)?) => {
         pub fn trials() -> Vec<libtest_mimic::Trial> {
             let module = module_path!().trim_start_matches("openmp::");
-            let compiler = crate::harness::Compiler::Clang22;
-            vec![$(crate::trial(format!("{module}::{}", stringify!($test)), compiler, $test)),*]
+            let clang = || crate::harness::Compiler::Clang22.parts();
+            vec![$(crate::trial(
+                format!("{module}::{}", stringify!($test)),
+                [clang(), $($needs.to_vec())?].concat(),
+                $test,
+            )),*]
         }
     };
 }
 use trials;
 
 fn main() {
-    let trials = [suite::trials(), bitcode::trials(), commands::trials(), tools::trials()];
+    let trials = [
+        suite::trials(),
+        bitcode::trials(),
+        commands::trials(),
+        compilers::trials(),
+        fortran::trials(),
+        processes::trials(),
+        tools::trials(),
+    ];
     libtest_mimic::run(&Arguments::from_args(), trials.into_iter().flatten().collect()).exit();
 }

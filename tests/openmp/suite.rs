@@ -8,7 +8,7 @@ use libtest_mimic::Trial;
 
 use crate::directives::{Directives, Run};
 use crate::harness::{
-    Compiler, Finished, JIT_FLAGS, OFFLOAD_FLAGS, finish, folder, on_ours, scratch,
+    Compiler, Finished, JIT_FLAGS, OFFLOAD_FLAGS, finish, folder, installed, on_ours, scratch,
 };
 
 type Test = fn(&Path, &Directives, Compiler);
@@ -17,28 +17,56 @@ pub fn trials() -> Vec<Trial> {
     let mut sources: Vec<_> =
         folder("programs").read_dir().unwrap().map(|entry| entry.unwrap().path()).collect();
     sources.sort();
-    let mut trials = Vec::new();
+    let (mut trials, groups) =
+        (Vec::new(), [("suite", ahead_of_time as Test), ("jit", just_in_time)]);
     for source in sources {
-        for compiler in [Compiler::Clang22, Compiler::Clang19] {
+        for compiler in Compiler::of_suite() {
             let directives = Directives::parse(&std::fs::read_to_string(&source).unwrap());
-            if compiler == Compiler::Clang22 || !directives.has("NEEDS", "clang 22") {
+            let has_linker = compiler.is_debians() || !directives.has("NEEDS", "lld");
+            if directives.oldest_clang() <= compiler as u32 && has_linker {
                 let name =
                     format!("{}::clang_{}", source.file_stem().unwrap().display(), compiler as u32);
-                for (group, test) in [("suite", ahead_of_time as Test), ("jit", just_in_time)] {
+                for (group, test) in
+                    groups.into_iter().take(if compiler.is_debians() { 2 } else { 1 })
+                {
                     let (source, directives) = (source.clone(), directives.clone());
-                    trials.push(crate::trial(format!("{group}::{name}"), compiler, move || {
-                        test(&source, &directives, compiler)
-                    }));
+                    trials.push(crate::trial(
+                        format!("{group}::{name}"),
+                        compiler.parts(),
+                        move || test(&source, &directives, compiler),
+                    ));
                 }
             }
         }
     }
     for name in ["mappers.c", "structures.c", "libraries.c", "routines.c"] {
-        trials.push(crate::trial(format!("valgrind::{name}"), Compiler::Clang22, move || {
-            under_valgrind(&folder("programs").join(name))
+        trials.push(crate::trial(
+            format!("valgrind::{name}"),
+            Compiler::Clang22.parts(),
+            move || under_valgrind(&folder("programs").join(name)),
+        ));
+    }
+    let needs = [Compiler::Clang22.parts(), vec![installed("libomp-22/lib/libomp.so")]].concat();
+    for name in
+        ["devices.c", "fork.c", "interop.c", "nowait.c", "routines.c", "teams.c", "threads.c"]
+    {
+        trials.push(crate::trial(format!("libomp_22::{name}"), needs.clone(), move || {
+            with_libomp_22(&folder("programs").join(name))
         }));
     }
     trials
+}
+
+/// Debian's clang 22 comes with libomp 19.
+fn with_libomp_22(source: &Path) {
+    let (dir, directives) =
+        (scratch(), Directives::parse(&std::fs::read_to_string(source).unwrap()));
+    let lib = installed("libomp-22/lib").display().to_string();
+    let mode = ["-L", &lib, "-rpath", &lib];
+    let (program, libraries) = build(source, &directives, Compiler::Clang22, &mode, dir.path());
+    for run in directives.runs() {
+        expect_outcome(&start(on_ours(&[], &program), &libraries, &run, dir.path()), source, &run);
+    }
 }
 
 /// Leaves out the runs that are long by design.
@@ -134,7 +162,7 @@ fn ahead_of_time(source: &Path, directives: &Directives, compiler: Compiler) {
             // The checker finds no error in a correct program.
             start(on_ours(&["--check"], &program)).expect_passed_on_ours();
         }
-        if compiler as u32 >= run.llvm_since {
+        if compiler.is_debians() && compiler as u32 >= run.llvm_since {
             let llvm = start(compiler.on_llvm(&program));
             let passed = llvm.status.success() && llvm.stdout.contains("passed with libLLVM");
             llvm.expect(passed != run.aborts, "the same outcome on LLVM's library");

@@ -10,6 +10,9 @@ pub struct Args {
     /// First install the reference tools that are missing (Debian and Ubuntu).
     #[arg(long)]
     install_tools: bool,
+    /// Also build the OpenMP suite with clang 20 and 21, which it installs.
+    #[arg(long)]
+    all_compilers: bool,
     /// Passed to `cargo test`.
     #[arg(last = true)]
     args: Vec<String>,
@@ -19,10 +22,14 @@ impl Args {
     pub fn run(self, sh: &Shell) -> Result<()> {
         if self.install_tools {
             tools::install(sh)?;
-            // Without them the CUDA tests fail in CI, and elsewhere say that they were skipped.
-            if let Err(error) = gpu_test::install_tools(sh) {
-                eprintln!("warning: {error:#}");
+            // Without them their tests fail in CI, and elsewhere say that they were skipped.
+            for installed in [gpu_test::install_tools(sh), tools::install_compilers(sh, &[23])] {
+                installed.unwrap_or_else(|error| eprintln!("warning: {error:#}"));
             }
+        }
+        if self.all_compilers {
+            tools::install_compilers(sh, &[20, 21])?;
+            sh.set_var("OFFLOAD_TEST_ALL_COMPILERS", "1");
         }
         codegen::Args { check: true }.run(sh)?;
         let args = self.args;

@@ -1,5 +1,8 @@
 //! The reference tools that tests and benchmarks use.
 
+use std::ffi::OsStr;
+use std::path::Path;
+
 use anyhow::{Context, Result};
 use xshell::{Cmd, Shell, cmd};
 
@@ -25,8 +28,12 @@ const PACKAGES: &[&str] = &[
     "xz-utils",
 ];
 
-/// These conflict with LLVM 22's, so they are unpacked into `target/tools/llvm-19`.
-const UNPACKED: &[&str] = &["libomp-19-dev", "libomp5-19"];
+/// Each set's `/usr/lib/llvm-N` is unpacked into a folder of `target/tools`. The first conflicts with
+/// LLVM 22's packages, and the second would bring a gigabyte of others.
+const UNPACKED: [(&str, u32, &[&str]); 2] = [
+    ("llvm-19", 19, &["libomp-19-dev", "libomp5-19"]),
+    ("flang", 22, &["flang-22", "libflang-22-dev", "libmlir-22", "libclang-rt-22-dev"]),
+];
 
 pub fn install(sh: &Shell) -> Result<()> {
     let is_installed = |package: &&str| {
@@ -36,8 +43,9 @@ pub fn install(sh: &Shell) -> Result<()> {
     };
     let missing: Vec<_> =
         PACKAGES.iter().copied().filter(|package| !is_installed(package)).collect();
-    let llvm_19 = target_dir().join("tools/llvm-19");
-    if missing.is_empty() && llvm_19.exists() {
+    let tools = sh.create_dir(target_dir().join("tools"))?;
+    let unpacked: Vec<_> = UNPACKED.iter().filter(|it| !tools.join(it.0).exists()).collect();
+    if missing.is_empty() && unpacked.is_empty() {
         return Ok(());
     }
     apt_get(sh).arg("update").run().context(
@@ -46,16 +54,46 @@ pub fn install(sh: &Shell) -> Result<()> {
     if !missing.is_empty() {
         apt_get(sh).args(["install", "--yes", "--no-install-recommends"]).args(missing).run()?;
     }
-    if !llvm_19.exists() {
-        let staging = tempfile::tempdir_in(sh.create_dir(target_dir().join("tools"))?)?;
+    for (folder, version, packages) in unpacked {
+        let staging = tempfile::tempdir_in(&tools)?;
         let _in_staging = sh.push_dir(staging.path());
-        cmd!(sh, "apt-get download -qq -o APT::Sandbox::User=root {UNPACKED...}").run()?;
+        cmd!(sh, "apt-get download -qq -o APT::Sandbox::User=root").args(*packages).run()?;
         for package in sh.read_dir(".")? {
             cmd!(sh, "dpkg --extract {package} files").run()?;
         }
-        std::fs::rename(staging.path().join("files/usr/lib/llvm-19"), llvm_19)?;
+        let files = staging.path().join(format!("files/usr/lib/llvm-{version}"));
+        std::fs::rename(files, tools.join(folder))?;
     }
     Ok(())
+}
+
+/// What Debian lacks: libomp 22, and these versions of clang.
+pub fn install_compilers(sh: &Shell, versions: &[u32]) -> Result<()> {
+    from_conda_forge(sh, &target_dir().join("tools/libomp-22"), &["llvm-openmp=22"])?;
+    for version in versions {
+        // The linker wrapper is in clang-tools, which ends at 21.
+        let names =
+            ["clang", "llvm-openmp"].into_iter().chain((*version < 22).then_some("clang-tools"));
+        let packages: Vec<_> = names.map(|name| format!("{name}={version}")).collect();
+        from_conda_forge(sh, &target_dir().join(format!("tools/clang-{version}")), &packages)?;
+    }
+    Ok(())
+}
+
+pub fn from_conda_forge(sh: &Shell, prefix: &Path, packages: &[impl AsRef<OsStr>]) -> Result<()> {
+    let mark = prefix.join("installed");
+    if mark.exists() {
+        return Ok(());
+    }
+    cmd!(sh, "micromamba --version").quiet().ignore_stdout().run().context(
+        "some tools are installed from conda-forge with micromamba, which is not on the PATH",
+    )?;
+    sh.remove_path(prefix)?;
+    cmd!(sh, "micromamba create --yes --quiet --prefix {prefix}")
+        .args(["--override-channels", "--channel", "conda-forge"])
+        .args(packages)
+        .run()?;
+    Ok(sh.write_file(mark, "")?)
 }
 
 fn apt_get(sh: &Shell) -> Cmd<'_> {

@@ -62,7 +62,8 @@ struct Span {
 pub struct Spans {
     spans: Vec<Span>,
     unused_ids: Vec<SpanId>,
-    with_room: [Vec<SpanId>; CLASSES],
+    /// Boxed, since an arena is made on the caller's stack, which may be small.
+    with_room: Box<[Vec<SpanId>; CLASSES]>,
 }
 
 impl Spans {

@@ -191,7 +191,7 @@ impl Clauses {
         // SAFETY: the arrays have this item, which is the compiler's.
         unsafe {
             let (item, mapper) = items.get(index);
-            self.add(index, item, mapper);
+            self.add(index, Item { name: items.name_or_parents(index, item.name), ..item }, mapper);
         }
     }
 

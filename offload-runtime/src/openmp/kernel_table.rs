@@ -13,7 +13,7 @@ const SLOTS: usize = 512;
 /// all threads write to one line.
 pub type KernelMap = RangeMap<usize>;
 
-#[derive(Default)]
+#[derive(Debug, Default)]
 struct Slot {
     /// 0 if it is free.
     region: AtomicUsize,
@@ -23,12 +23,14 @@ struct Slot {
 pub struct KernelTable {
     pub map: ReadMostly<KernelMap>,
     /// Read without the lock, and written under it. A kernel keeps its slot until it is withdrawn.
-    slots: [Slot; SLOTS],
+    slots: Box<[Slot; SLOTS]>,
 }
 
 impl KernelTable {
     pub fn new() -> Self {
-        Self { map: ReadMostly::default(), slots: std::array::from_fn(|_| Slot::default()) }
+        // Made on the heap, since the first construct may run on a small stack.
+        let slots: Box<[Slot]> = (0..SLOTS).map(|_| Slot::default()).collect();
+        Self { map: ReadMostly::default(), slots: slots.try_into().expect("there are so many") }
     }
 
     /// # Safety

@@ -30,11 +30,18 @@ fn own_shard() -> usize {
 }
 
 /// Readers must not block, since a writer polls for them.
-#[derive(Default)]
 pub struct ReadMostly<T> {
-    readers: [CachePadded<AtomicU32>; SHARDS],
+    /// On the heap, since the first construct may run on a small stack.
+    readers: Box<[CachePadded<AtomicU32>]>,
     writer: BriefLock<()>,
     value: UnsafeCell<T>,
+}
+
+impl<T: Default> Default for ReadMostly<T> {
+    fn default() -> Self {
+        let readers = (0..SHARDS).map(|_| CachePadded::default()).collect();
+        Self { readers, writer: BriefLock::default(), value: UnsafeCell::default() }
+    }
 }
 
 // SAFETY: the guards give shared access to readers, or exclusive access to one writer.

@@ -26,7 +26,7 @@ pub struct Args {
     /// Keep clang 22's PTX in the program, so that `offload run --simulate` can run it.
     #[arg(long)]
     simulate: bool,
-    /// Let flang 22 build for the host device. It implies --link.
+    /// Let flang 22 link for the host device. It implies --link.
     #[arg(long, conflicts_with = "simulate")]
     fortran: bool,
 }
@@ -48,9 +48,12 @@ impl Args {
                 flags.extend(device.map(|flag| format!("-Xoffload-linker {flag}")));
             }
         }
-        // One list serves both steps, and each step uses only a part of it.
         let flags = flags.join(" ");
-        text::print(&format!("--start-no-unused-arguments {flags} --end-no-unused-arguments\n"))?;
+        // One list serves both steps, and each uses only a part of it. flang lacks this marker.
+        text::print(&match self.fortran {
+            true => format!("{flags}\n"),
+            false => format!("--start-no-unused-arguments {flags} --end-no-unused-arguments\n"),
+        })?;
         Ok(ExitCode::SUCCESS)
     }
 }

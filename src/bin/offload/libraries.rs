@@ -88,7 +88,7 @@ impl Library {
 }
 
 /// The loader's lists have no way to quote their separators.
-fn suits_the_loader(folder: &Path) -> bool {
+pub fn suits_the_loader(folder: &Path) -> bool {
     !folder.as_os_str().as_encoded_bytes().iter().any(|byte| b":; $\t\n".contains(byte))
 }
 

@@ -7,7 +7,13 @@
 // RUN-OURS: huge => @huge: ... cannot map `p[0:huge]` ... cannot allocate
 // RUN-OURS: routine ~> omp_target_alloc: there is no device 99
 // RUN-OURS: OMP_TARGET_OFFLOAD=mandatory routine => omp_target_alloc: there is no device 99
+// RUN-OURS: allocate => omp_target_alloc: the device is `omp_invalid_device`
+// RUN-OURS: free => omp_target_free: the device is `omp_invalid_device`
+// RUN-OURS: copy => omp_target_memcpy: the device is `omp_invalid_device`
+// RUN-OURS: look_up => omp_get_mapped_ptr: the device is `omp_invalid_device`
 #include "check.h"
+
+enum { INVALID = -2 };
 
 int main(int argc, char **argv) {
   int a[8] = {0}, *p = a, length = 1 - argc;
@@ -27,6 +33,14 @@ int main(int argc, char **argv) {
 #pragma omp target enter data map(to : p[0:length]) // @negative
   } else if (is_case(argc, argv, "huge")) {
 #pragma omp target enter data map(alloc : p[0:huge]) // @huge
+  } else if (is_case(argc, argv, "allocate")) {
+    omp_target_alloc(0, INVALID);
+  } else if (is_case(argc, argv, "free")) {
+    omp_target_free(NULL, INVALID);
+  } else if (is_case(argc, argv, "copy")) {
+    omp_target_memcpy(a, a + 1, 4, 0, 0, omp_get_initial_device(), INVALID);
+  } else if (is_case(argc, argv, "look_up")) {
+    omp_get_mapped_ptr(a, INVALID);
   } else {
     CHECK(omp_target_alloc(8, 99) == NULL);
   }

@@ -75,7 +75,8 @@ int main(int argc, char **argv) {
     cycle(argv[1], getenv("OFFLOAD_CHECK") ? 100 : 10000);
     struct footprint after = measure();
     CHECK(after.mappings <= before.mappings + 2 && after.descriptors == before.descriptors);
-    CHECK(after.heap < before.heap + 20000);
+    // malloc's own caches vary. One block lost in each cycle would be 320,000 bytes.
+    CHECK(after.heap < before.heap + 100000);
   } else {
     // This handler runs after the library has unregistered.
     atexit(run_at_exit);

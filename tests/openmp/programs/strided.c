@@ -3,6 +3,7 @@
 // RUN-OURS: partial
 // RUN-OURS: offset
 // RUN-OURS: variable
+// RUN-OURS: bytes
 #include "check.h"
 
 enum { ROWS = 6, COLUMNS = 8 };
@@ -37,7 +38,7 @@ int main(int argc, char **argv) {
     expect(0, 2, 3, 2, 4, 1);
 #pragma omp target update from(m[1 : 2][0 : 4 : 2])
     expect(1, 2, 1, 0, 4, 2);
-#if __clang_major__ > 19 // It takes whole rows for contiguous, whatever their stride.
+#if __clang_major__ > 21 // Older ones take whole rows for contiguous, whatever their stride.
 #pragma omp target update from(m[0 : 3 : 2][0 : 8])
     expect(0, 3, 2, 0, 8, 1);
 #endif
@@ -45,6 +46,20 @@ int main(int argc, char **argv) {
     // LLVM multiplies the first index by the stride.
 #pragma omp target update from(m[2 : 2][1 : 3 : 2])
     expect(2, 2, 1, 1, 3, 2);
+#if __clang_major__ > 22 // Older ones cannot say where these start.
+#pragma omp target update from(m[1 : 2 : 2][1 : 3 : 2])
+    expect(1, 2, 2, 1, 3, 2);
+#endif
+  } else if (is_case(argc, argv, "bytes")) {
+    char b[5][4];
+    memset(b, 1, sizeof b);
+#pragma omp target data map(to : b)
+    {
+      memset(b, 0, sizeof b);
+#pragma omp target update from(b[1 : 3][0 : 1])
+    }
+    for (int i = 0; i < 20; i++)
+      CHECK(b[i / 4][i % 4] == hit(i, 4, 3, 4));
   } else {
     // The compiler passes a size in bytes where the number of dimensions belongs.
     int columns = argc + 3;

@@ -1,6 +1,7 @@
 // A library built for a missing GPU falls back to the host, unless that would give a wrong result.
 // NEEDS: host device
 // NEEDS: clang 22
+// NEEDS: lld
 // PLAIN-LIBRARY: counting_library.c -fopenmp --offload-arch=gfx90a -nogpulib -Xoffload-linker --unresolved-symbols=ignore-all
 // RUN-OURS: fallback
 // RUN-OURS: stale => the host cannot stand in, since `value` ... is on the device ... library0.so

@@ -33,6 +33,17 @@ struct descriptor {
   const void *entries, *entries_end;
 };
 
+struct kernel_arguments {
+  uint32_t version, count;
+  void **bases, **starts;
+  int64_t *sizes, *types;
+  void **names, **mappers;
+  uint64_t trip_count, flags;
+  uint32_t teams[3], threads[3], shared_bytes;
+};
+
+int __tgt_target_kernel(void *, int64_t, int32_t, int32_t, const void *, struct kernel_arguments *);
+
 #define LISTS int32_t, void **, void **, int64_t *, int64_t *
 void __tgt_register_lib(struct descriptor *);
 void __tgt_unregister_lib(struct descriptor *);

@@ -24,14 +24,7 @@ pub fn cuda(sh: &Shell, tools: &Tools) -> Result<()> {
     if tools.nvrtc().exists() {
         return Ok(());
     }
-    cmd!(sh, "micromamba --version").quiet().ignore_stdout().run().context(
-        "the CUDA tools are installed from conda-forge with micromamba, which is not on the PATH",
-    )?;
-    sh.remove_path(prefix)?;
-    cmd!(sh, "micromamba create --yes --quiet --prefix {prefix}")
-        .args(["--override-channels", "--channel", "conda-forge"])
-        .args(PACKAGES)
-        .run()?;
+    crate::tools::from_conda_forge(sh, prefix, PACKAGES)?;
     // clang looks for the layout of NVIDIA's own installer.
     for (link, folder) in [("include", "include"), ("lib64", "lib")] {
         sh.remove_path(prefix.join(link))?;

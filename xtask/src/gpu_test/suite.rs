@@ -36,8 +36,8 @@ pub fn programs(root: &Path) -> Result<Vec<Program>> {
         for source in &sources {
             let text = std::fs::read_to_string(source)?;
             let directives = Directives::parse(&text);
-            let needs = |what| directives.has("NEEDS", what);
-            if needs("host device") || (needs("clang 22") && build == Build::Clang19) {
+            let clang = if build == Build::Clang19 { 19 } else { 22 };
+            if directives.has("NEEDS", "host device") || directives.oldest_clang() > clang {
                 continue;
             }
             let name = source.file_stem().unwrap_or_default().to_string_lossy().into_owned();

@@ -160,3 +160,15 @@ fn a_generic_image_beats_one_for_a_named_processor() {
     assert!(fit(c"generic") > fit(c"znver4") && fit(c"znver4") > 0);
     assert_eq!(start().read_global(Image::new(&image), c"zeroed").unwrap(), [0; 12]);
 }
+
+#[test]
+fn packed_parameters_are_refused() {
+    let (device, program) = load(&compile("void k(int a, int b) {}", FORMS[0]), 0).unwrap();
+    let (queue, mut launch) = (QueueHandle::create(&device).unwrap(), Launch::new(&[0]));
+    launch.packed_bytes = 8;
+    for queue in [None, Some(&queue)] {
+        // SAFETY: the kernel reads no argument.
+        let refused = unsafe { device.launch(queue, program.kernel(c"k").unwrap(), &launch) };
+        assert_eq!(refused.unwrap_err().kind(), ErrorKind::Unsupported);
+    }
+}

@@ -96,6 +96,23 @@ impl Items {
         (0..count).any(|index| unsafe { *self.types.add(index) } & NON_CONTIGUOUS != 0)
     }
 
+    /// flang names an array's descriptor, but not the data that is a member of it.
+    ///
+    /// # Safety
+    /// Each array that is not null has this element.
+    #[inline]
+    pub(crate) unsafe fn name_or_parents(&self, index: usize, own: Name) -> Name {
+        // SAFETY: a parent comes before its members.
+        unsafe {
+            match (*self.types.add(index) >> MEMBER_OF.trailing_zeros()) as usize {
+                parent @ 1.. if parent <= index && own.is_placeholder() => {
+                    *self.names.add(parent - 1)
+                }
+                _ => own,
+            }
+        }
+    }
+
     /// # Safety
     /// Each array that is not null has this element.
     #[inline]

@@ -82,6 +82,14 @@ impl Name {
         memory.contains(&self.0)
     }
 
+    /// Whether it is there, and says `unknown` after a file.
+    #[inline]
+    pub(super) fn is_placeholder(self) -> bool {
+        // SAFETY: `new` requires it to be valid while it is used.
+        let text = (self.0 != 0).then(|| unsafe { CStr::from_ptr(self.0 as _) }.to_bytes());
+        text.and_then(|text| text.split(|&byte| byte == b';').nth(2)) == Some(b"unknown")
+    }
+
     /// The expression in the map clause, or the symbol of a global.
     pub fn text(self) -> Option<String> {
         // SAFETY: `new` requires it to be valid while it is used.

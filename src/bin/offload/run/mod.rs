@@ -10,8 +10,8 @@ use std::process::{Command, ExitCode};
 
 use anyhow::{Context, Result, ensure};
 
-use self::program::Program;
-use crate::libraries::{OPENMP, SIMULATOR};
+use self::program::{Needed, Program};
+use crate::libraries::{OPENMP, SIMULATOR, suits_the_loader};
 use crate::text;
 
 /// Run an OpenMP offload program on this runtime instead of LLVM's.
@@ -46,18 +46,23 @@ impl Args {
         let (program, args) = self.command.split_first().context("no program was given")?;
         let (mut command, path) = (Command::new(program), find_on_path(program));
         command.args(args);
-        // An RPATH is searched first, and may well lead to LLVM's library or the real driver.
-        let elf = path.as_deref().and_then(Program::read);
-        let preloads = elf.as_ref().is_some_and(|it| it.has_rpath);
+        let mut own = Vec::new();
         for library in [OPENMP].into_iter().chain(self.simulate.then_some(SIMULATOR)) {
             let folder = library.folder()?;
             prepend(&mut command, "LD_LIBRARY_PATH", &folder);
-            if preloads {
-                prepend(&mut command, "LD_PRELOAD", &folder.join(library.sonames[0]));
-            }
+            own.push(folder.join(library.sonames[0]));
         }
-        if let Some(elf) = &elf {
-            self.say_if_not_replaced(elf, &command)?;
+        if let Some(program) = path.as_deref().and_then(Program::read) {
+            let needed = program.needed_libraries(&command);
+            self.say_if_not_replaced(&program, &needed)?;
+            // An RPATH is searched first, and may well lead to LLVM's library or the real driver.
+            if program.has_rpath {
+                // libomp passes some routines on to the next library that has them.
+                let is_libomp =
+                    |it: &&Needed| it.name.starts_with("libomp.so") && suits_the_loader(&it.file);
+                let libomp = needed.iter().find(is_libomp).map(|it| &it.file);
+                own.iter().chain(libomp).for_each(|file| prepend(&mut command, "LD_PRELOAD", file));
+            }
         }
         if self.simulate {
             simulate::configure(&mut command, path.as_deref());
@@ -82,6 +87,8 @@ impl Args {
             prepend(&mut command, "OFFLOAD_DEVICE_LIBS", list.as_ref());
         }
         let error = command.exec();
+        // SAFETY: `exec` gave this signal its default action, and no other thread runs.
+        unsafe { libc::signal(libc::SIGPIPE, libc::SIG_IGN) };
         text::note(format_args!(
             "offload: error: cannot run {}: {error}",
             text::path(program.as_ref())
@@ -90,13 +97,12 @@ impl Args {
         Ok(ExitCode::from(if error.kind() == std::io::ErrorKind::NotFound { 127 } else { 126 }))
     }
 
-    fn say_if_not_replaced(&self, program: &Program, command: &Command) -> Result<()> {
+    fn say_if_not_replaced(&self, program: &Program, needed: &[Needed]) -> Result<()> {
         const PLAIN: &str = "libomptarget.so";
-        let needed = program.needed_libraries(command);
-        let is_other = |name: &&String| {
-            name.starts_with(PLAIN) && (*name == PLAIN || !OPENMP.sonames.contains(&name.as_str()))
+        let is_other = |name: &&str| {
+            name.starts_with(PLAIN) && (*name == PLAIN || !OPENMP.sonames.contains(name))
         };
-        let Some(other) = needed.iter().find(is_other) else { return Ok(()) };
+        let Some(other) = needed.iter().map(|it| &*it.name).find(is_other) else { return Ok(()) };
         let fact = format!(
             "{} needs {}, and this runtime replaces only those of LLVM 19 to 23",
             text::path(&program.path),

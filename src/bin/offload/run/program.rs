@@ -32,15 +32,24 @@ impl Program {
         })
     }
 
-    /// The names by which it and its libraries need others, in the environment of `run`. If one is
-    /// missing there are none, and the loader will say so.
-    pub fn needed_libraries(&self, run: &Command) -> Vec<String> {
+    /// What it and its libraries need, in the environment of `run`. If one is missing there are
+    /// none, and the loader will say so.
+    pub fn needed_libraries(&self, run: &Command) -> Vec<Needed> {
         let mut list = Command::new(&self.loader);
         list.envs(run.get_envs().filter_map(|(name, value)| Some((name, value?))));
         let Ok(output) = list.arg("--list").arg(Path::new(".").join(&self.path)).output() else {
             return Vec::new();
         };
-        let name = |line: &str| Some(line.split_whitespace().next()?.rsplit('/').next()?.into());
-        String::from_utf8_lossy(&output.stdout).lines().filter_map(name).collect()
+        let parse = |line: &str| {
+            let (line, _address) = line.trim().rsplit_once(" (")?;
+            let (name, file) = line.split_once(" => ").unwrap_or((line, line));
+            Some(Needed { name: name.rsplit('/').next()?.into(), file: file.into() })
+        };
+        String::from_utf8_lossy(&output.stdout).lines().filter_map(parse).collect()
     }
+}
+
+pub struct Needed {
+    pub name: String,
+    pub file: PathBuf,
 }
