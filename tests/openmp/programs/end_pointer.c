@@ -19,5 +19,10 @@ int main(void) {
     CHECK(count == 8 && PRESENT(begin) && !PRESENT(end));
   }
   CHECK(all[7] == 1 && all[8] == 0 && !PRESENT(begin));
+  // A scalar's neighbour is no end of it.
+  uintptr_t pair[2] = {0}, *next = &pair[1];
+#pragma omp target map(from : pair[0])
+  pair[0] = (uintptr_t)next;
+  CHECK(pair[0] == (uintptr_t)next);
   return passed();
 }

@@ -340,7 +340,7 @@ impl Plan {
                 other => other?,
             }
         }
-        let mut is_pointer_mapped = false;
+        let (mut is_pointer_mapped, mut has_pointers) = (false, false);
         for section in self.sections.iter_mut().filter(|section| !may_create(section)) {
             // A pointee follows its pointer, which is usually a local variable with no mapping.
             if section.role == Role::LookupIfNew && section.bytes == 0 && !is_pointer_mapped {
@@ -348,9 +348,29 @@ impl Plan {
             } else {
                 bind(table, section, &mut self.touched, is_zero_copy)?;
                 is_pointer_mapped = section.touched != Section::UNBOUND;
+                has_pointers |= is_pointer_mapped && section.has(MapType::TARGET_PARAM);
             }
         }
+        if has_pointers {
+            self.unbind_neighbours_of_scalars();
+        }
         Ok(())
+    }
+
+    /// A pointer to just after a scalar that this construct maps is its neighbour on the stack, and
+    /// not the end of a range; unless another pointer has that range's start.
+    fn unbind_neighbours_of_scalars(&mut self) {
+        for index in 0..self.sections.len() {
+            let section = &self.sections[index];
+            let Some(Touched { placement, is_new: true, .. }) = self.touched.of(section) else { continue };
+            let is_start = |it: &Section| it.bytes == 0 && it.start == placement.start;
+            if section.start == placement.end
+                && placement.end - placement.start <= size_of::<u64>()
+                && !self.sections.iter().any(is_start)
+            {
+                self.sections[index].touched = Section::UNBOUND;
+            }
+        }
     }
 
     /// Gives the new mappings their addresses, and ends the flight of those that are not kept.
