@@ -1,4 +1,4 @@
-//! Links the OpenMP library and the simulator's driver, with the sonames and the exports that
+//! Links the OpenMP library, the simulator's driver and the checker's hooks, with the sonames and the exports that
 //! programs ask for.
 //!
 //! rustc gives a `cdylib` a version script of its own, which leaves no room for ours. And
@@ -6,16 +6,22 @@
 
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
-    link_as_library(
-        "libomptarget-offload-kit",
-        "libomptarget.so.22.1",
-        "DEP_OFFLOAD_OMPTARGET_EXPORTS",
-    );
-    link_as_library("libcuda-offload-kit", "libcuda.so.1", "DEP_PTX_SIM_CUDA_EXPORTS");
+    let variable = |name| std::env::var(name).ok();
+    let own = variable("CARGO_MANIFEST_DIR").map(|folder| folder + "/src/bin/libcheck/exports.map");
+    for (program, soname, exports) in [
+        (
+            "libomptarget-offload-kit",
+            "libomptarget.so.22.1",
+            variable("DEP_OFFLOAD_OMPTARGET_EXPORTS"),
+        ),
+        ("libcuda-offload-kit", "libcuda.so.1", variable("DEP_PTX_SIM_CUDA_EXPORTS")),
+        ("libcheck-offload-kit", "liboffload-check.so.1", variable("CARGO_FEATURE_CLI").and(own)),
+    ] {
+        exports.inspect(|exports| link_as_library(program, soname, exports));
+    }
 }
 
-fn link_as_library(program: &str, soname: &str, variable: &str) {
-    let Ok(exports) = std::env::var(variable) else { return };
+fn link_as_library(program: &str, soname: &str, exports: &str) {
     println!("cargo::rerun-if-changed={exports}");
     let link = |arg: &str| println!("cargo::rustc-link-arg-bin={program}={arg}");
     link("-shared");
@@ -25,7 +31,7 @@ fn link_as_library(program: &str, soname: &str, variable: &str) {
     link("-Wl,-z,nodelete");
     // Its calls to its own exports must not end up in libomp's functions of the same names.
     link("-Wl,-Bsymbolic");
-    let script = std::fs::read_to_string(&exports).expect("the export list is readable");
+    let script = std::fs::read_to_string(exports).expect("the export list is readable");
     for symbol in script.lines().filter_map(|line| line.strip_prefix("    ")?.strip_suffix(';')) {
         if symbol != "*" {
             link(&format!("-Wl,-u,{symbol}"));

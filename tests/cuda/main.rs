@@ -7,6 +7,7 @@ mod bitcode;
 #[path = "../../xtask/src/gpu_test/bundle.rs"]
 mod bundle;
 mod clang_23;
+mod diagnostics;
 #[path = "../openmp/directives.rs"]
 #[allow(dead_code)]
 mod directives;

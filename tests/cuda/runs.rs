@@ -5,7 +5,7 @@ use std::path::Path;
 use std::process::Command;
 
 use crate::bundle::{SCRIPT, check_destination};
-use crate::directives::Run;
+use crate::directives::{Run, stale_reads};
 use crate::rig::{Driver, Rig, expect, output_of, rig, root};
 use crate::script::NOTHING_RAN;
 use crate::suite::programs;
@@ -101,9 +101,17 @@ fn the_suite_passes_in_other_orders_of_threads() {
 }
 
 #[test]
-fn no_kernel_of_the_suite_leaves_its_sections() {
+fn no_kernel_of_the_suite_gets_a_false_error() {
     let Some(rig) = rig() else { return };
-    each_run(rig, |_, _, path| Some(rig.simulate(&["--check"], path)));
+    for program in programs(root()).unwrap() {
+        let known =
+            stale_reads(program.source.file_name().unwrap().to_str().unwrap(), &program.text);
+        std::fs::write(rig.folder.join(program.name + ".known"), known).unwrap();
+    }
+    each_run(rig, |_, _, path| {
+        let known = format!("{}.known", path.file_name()?.display());
+        Some(rig.simulate(&["--check", "--suppressions", &known], path))
+    });
 }
 
 #[test]

@@ -14,6 +14,8 @@
 //!
 //! A run may end in `=> TEXT`, an error that aborts it, or in `~> TEXT`, a message that does not.
 //! In the text, ` ... ` skips anything, and `@name` is the line marked `// @name`.
+//!
+//! A line that ends in `// stale` reads an old value on purpose, to show that no copy was made.
 
 pub struct Run {
     /// The first version of LLVM that passes it.
@@ -88,4 +90,12 @@ impl Run {
             message: message.trim().into(),
         }
     }
+}
+
+/// A file of suppressions for the lines that read old values on purpose.
+#[allow(dead_code, reason = "xtask shares this file, and runs no checker")]
+pub fn stale_reads(file_name: &str, source: &str) -> String {
+    let marked = source.lines().zip(1..).filter(|(line, _)| line.ends_with("// stale"));
+    let rules = |(_, line)| format!("stale {file_name}:{line}\noverwritten {file_name}:{line}\n");
+    format!("version 1\n{}", marked.map(rules).collect::<String>())
 }

@@ -107,14 +107,14 @@ impl Finished {
     }
 }
 
-/// Replaces each `@name` with the file, line and column of the directive marked so.
+/// Replaces each `@name` with the file and line that are marked so, and for a directive its column.
 pub fn with_lines(source: &Path, pattern: &str) -> String {
     let text = std::fs::read_to_string(source).unwrap();
-    let marks = text
-        .lines()
-        .zip(1..)
-        .filter_map(|(line, number)| Some((line.strip_prefix('#')?.split_once("// @")?.1, number)));
-    marks.fold(pattern.into(), |pattern: String, (name, line)| {
-        pattern.replace(&format!("@{name}"), &format!("{}:{line}:1", source.display()))
+    let marks = text.lines().zip(1..).filter_map(|(line, number)| {
+        let column = if line.starts_with('#') { ":1" } else { "" };
+        Some((line.split_once("// @")?.1, format!("{}:{number}{column}", source.display())))
+    });
+    marks.fold(pattern.into(), |pattern: String, (name, place)| {
+        pattern.replace(&format!("@{name}"), &place)
     })
 }

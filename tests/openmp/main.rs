@@ -1,6 +1,7 @@
 //! OpenMP programs, built by several clangs and by flang, on our library and on LLVM's.
 
 mod bitcode;
+mod checker;
 mod commands;
 mod compiler;
 mod compilers;
@@ -8,6 +9,7 @@ mod directives;
 mod fortran;
 mod harness;
 mod processes;
+mod profiler;
 mod suite;
 mod tools;
 
@@ -56,6 +58,8 @@ fn main() {
         compilers::trials(),
         fortran::trials(),
         processes::trials(),
+        checker::trials(),
+        profiler::trials(),
         tools::trials(),
     ];
     libtest_mimic::run(&Arguments::from_args(), trials.into_iter().flatten().collect()).exit();

@@ -6,9 +6,10 @@ use std::process::Command;
 
 use libtest_mimic::Trial;
 
-use crate::directives::{Directives, Run};
+use crate::directives::{Directives, Run, stale_reads};
 use crate::harness::{
-    Compiler, Finished, JIT_FLAGS, OFFLOAD_FLAGS, finish, folder, installed, on_ours, scratch,
+    Compiler, Finished, JIT_FLAGS, OFFLOAD_FLAGS, finish, flags, folder, installed, on_ours,
+    scratch,
 };
 
 type Test = fn(&Path, &Directives, Compiler);
@@ -20,8 +21,14 @@ pub fn trials() -> Vec<Trial> {
     let (mut trials, groups) =
         (Vec::new(), [("suite", ahead_of_time as Test), ("jit", just_in_time)]);
     for source in sources {
+        let directives = Directives::parse(&std::fs::read_to_string(&source).unwrap());
+        if directives.oldest_clang() <= 22 {
+            let (source, directives) = (source.clone(), directives.clone());
+            let name = format!("all_accesses::{}", source.file_stem().unwrap().display());
+            let test = move || with_all_accesses_checked(&source, &directives);
+            trials.push(crate::trial(name, Compiler::Clang22.parts(), test));
+        }
         for compiler in Compiler::of_suite() {
-            let directives = Directives::parse(&std::fs::read_to_string(&source).unwrap());
             let has_linker = compiler.is_debians() || !directives.has("NEEDS", "lld");
             if directives.oldest_clang() <= compiler as u32 && has_linker {
                 let name =
@@ -167,6 +174,18 @@ fn ahead_of_time(source: &Path, directives: &Directives, compiler: Compiler) {
             let passed = llvm.status.success() && llvm.stdout.contains("passed with libLLVM");
             llvm.expect(passed != run.aborts, "the same outcome on LLVM's library");
         }
+    }
+}
+
+fn with_all_accesses_checked(source: &Path, directives: &Directives) {
+    let (dir, flags) = (scratch(), flags(&["--check"]));
+    let mode: Vec<_> = flags.iter().map(String::as_str).collect();
+    let (program, libraries) = build(source, directives, Compiler::Clang22, &mode, dir.path());
+    let (known, name) = (dir.path().join("known"), source.file_name().unwrap().to_str().unwrap());
+    std::fs::write(&known, stale_reads(name, &std::fs::read_to_string(source).unwrap())).unwrap();
+    for run in directives.runs().iter().filter(|run| !run.aborts) {
+        let command = on_ours(&["--check", "--suppressions", known.to_str().unwrap()], &program);
+        start(command, &libraries, run, dir.path()).expect_passed_on_ours();
     }
 }
 

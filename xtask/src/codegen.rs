@@ -15,7 +15,8 @@ pub const HEADERS: &[(&str, &str, &str)] = &[
 ];
 
 /// A crate's folder, the folder of its exported functions, and their symbol version.
-const EXPORTS: [(&str, &str, &str); 2] = [
+const EXPORTS: [(&str, &str, &str); 3] = [
+    ("src/bin/libcheck", "abi", ""),
     ("offload-runtime/omptarget", "src/abi", "VERS1.0 "),
     ("offload-runtime/ptx-sim/cuda", "src/api", ""),
 ];

@@ -32,6 +32,11 @@ pub fn build(sh: &Shell) -> Result<PathBuf> {
             lib.join(format!("libomptarget.so{version}")),
         )?;
     }
+    sh.copy_file(
+        offload.with_file_name("libcheck-offload-kit"),
+        lib.join("liboffload-check.so.1"),
+    )?;
+    std::os::unix::fs::symlink("liboffload-check.so.1", lib.join("liboffload-check.so"))?;
     let simulator = sh.create_dir(lib.join("offload-sim"))?;
     sh.copy_file(offload.with_file_name("libcuda-offload-kit"), simulator.join("libcuda.so.1"))?;
     std::os::unix::fs::symlink("libcuda.so.1", simulator.join("libcuda.so"))?;

@@ -35,11 +35,12 @@ pub fn start_for<'a>(openmp: &OpenMp, mut images: impl Iterator<Item = &'a [u8]>
 /// `__attribute__((destructor))` function. For those to offload, a library's constructor must find
 /// the images, and only the program's file says where they are.
 pub fn images_of_program() -> Option<&'static [u8]> {
-    let file = ReadCache::new(File::open(crate::module::PROGRAM_FILE).ok()?);
+    let program = offload_tools::Module::program()?;
+    let file = ReadCache::new(File::open(program.path()).ok()?);
     let header = elf::FileHeader64::<Endianness>::parse(&file).ok()?;
     let endian = header.endian().ok()?;
     let (_, section) =
         header.sections(endian, &file).ok()?.section_by_name(endian, b".llvm.offloading")?;
     let offset = usize::try_from(section.sh_addr(endian)).ok().filter(|&offset| offset != 0)?;
-    crate::module::Module::program()?.bytes_at(offset, section.sh_size(endian) as usize)
+    program.bytes_at(offset, section.sh_size(endian) as usize)
 }

@@ -16,6 +16,11 @@ use crate::settings;
 /// Distributions use the first, and LLVM's own builds the second.
 const SONAMES: [&CStr; 2] = [c"libomp.so.5", c"libomp.so"];
 
+/// An address in libomp, if there is one. It may take the dynamic loader's lock.
+pub fn some_code() -> Option<usize> {
+    THREAD_NUMBER.get().map(|function| function as usize)
+}
+
 pub struct Import<F> {
     name: &'static CStr,
     address: AtomicPtr<c_void>,

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::ffi::c_void;
 
-use crate::module::Module;
+use offload_tools::Module;
 
 type Work<'a> = Option<&'a mut dyn FnMut()>;
 

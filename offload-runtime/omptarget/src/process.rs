@@ -7,7 +7,7 @@ use std::sync::OnceLock;
 use offload_runtime::openmp::{OpenMp, Paused, Settings};
 use offload_runtime::{Runtime, RuntimeBuilder};
 
-use crate::{driver, exit, libomp, loader_lock, module, settings, teams, watch};
+use crate::{driver, exit, libomp, library_file, loader_lock, settings, teams, watch};
 
 static OPENMP: OnceLock<OpenMp> = OnceLock::new();
 
@@ -47,7 +47,7 @@ fn start() -> OpenMp {
     }
     let settings = Settings {
         each_team: teams::run_each,
-        describe_build: module::describe_build,
+        describe_build: library_file::describe_build,
         may_hold_loader_lock: loader_lock::may_be_held,
         with_loader_lock: |work| _ = loader_lock::hold_for(work),
         ..settings::from_env()

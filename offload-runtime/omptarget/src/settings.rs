@@ -42,6 +42,19 @@ pub fn count(name: &str) -> u32 {
         .unwrap_or(0)
 }
 
+/// As Open MPI, MPICH and its kin, Cray's launcher and Slurm tell it.
+pub fn mpi_rank() -> Option<u32> {
+    let names = [
+        "OMPI_COMM_WORLD_RANK",
+        "PMIX_RANK",
+        "PMI_RANK",
+        "MV2_COMM_WORLD_RANK",
+        "PALS_RANKID",
+        "SLURM_PROCID",
+    ];
+    names.into_iter().find_map(|name| read(name, "a rank", |text| text.parse().ok()))
+}
+
 pub fn largest_cached_block() -> Option<usize> {
     read("LIBOMPTARGET_MEMORY_MANAGER_THRESHOLD", "a number of bytes", |text| text.parse().ok())
 }

@@ -121,6 +121,11 @@ impl Device {
         self.0.restrict(live, label)
     }
 
+    /// Only the first watcher is kept.
+    pub fn watch(&self, watcher: crate::watch::Watcher) {
+        self.0.watcher.get_or_init(|| watcher);
+    }
+
     /// Calls `work` with the place where the host sees these bytes, which stays valid meanwhile.
     pub fn with_bytes<T>(
         &self,

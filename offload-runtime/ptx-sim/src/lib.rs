@@ -10,6 +10,9 @@ mod link;
 mod machine;
 mod memory;
 mod syntax;
+#[doc(hidden)]
+#[allow(missing_docs)]
+pub mod watch;
 mod wide;
 
 pub use bytemuck::Pod;

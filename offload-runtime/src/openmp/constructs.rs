@@ -62,7 +62,7 @@ impl OpenMp {
                     data.enter(scope, plan)?;
                     for &(item, section) in &*returns {
                         *construct.items.bases.add(item) =
-                            plan.returned_base(section, scope.is_zero_copy);
+                            plan.returned_base(section, scope.context.is_zero_copy);
                     }
                     let submitted = if scope.defers() {
                         data.publish_arriving(scope, plan, false)
@@ -194,6 +194,7 @@ impl OpenMp {
                 ended => scope.finish(ended.map(drop)).map(|()| None),
             });
             if let Ok(Some(stage)) = left {
+                scope.notify(|| Event::Submitted);
                 let work = (std::mem::take(&mut clauses.plan), std::mem::take(submission));
                 let has_privates = !clauses.privates.is_empty();
                 pending = self.defer(

@@ -256,13 +256,17 @@ impl OpenMp {
         } else {
             device.route()
         };
-        let context = Context { device, site, is_nowait: false, notes, table: &state.data };
-        Scope::new(
-            context,
-            observer,
-            self.is_zero_copy(state),
-            Submission::new(device, route, submission),
-        )
+        let (is_queued, is_zero_copy) = (!matches!(route, Route::Direct), self.is_zero_copy(state));
+        let context = Context {
+            device,
+            site,
+            is_nowait: false,
+            is_queued,
+            is_zero_copy,
+            notes,
+            table: &state.data,
+        };
+        Scope::new(context, observer, Submission::new(device, route, submission))
     }
 
     /// For work outside a construct, which has ended when this returns.

@@ -35,6 +35,10 @@ impl Kernel {
         })
     }
 
+    pub fn handle(&self) -> usize {
+        self.raw.handle as usize
+    }
+
     #[cold]
     pub fn cannot_run(&self, error: Error) -> Error {
         error.context(format_args!("cannot run the kernel `{}`", self.name.to_string_lossy()))

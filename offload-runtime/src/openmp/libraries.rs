@@ -4,6 +4,7 @@
 //! no lock of ours is held while an image is loaded or unloaded. One thread loads for a device, and
 //! the others wait; only one that holds the loader's lock stops waiting, and loads by itself.
 
+use std::ops::Range;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
@@ -13,7 +14,7 @@ use super::compiler_abi::{Dialect, Name, Requirements};
 use super::devices::DeviceState;
 use super::loader::{Job, Loaded};
 use super::mapping::Origin;
-use super::observer::{Event, Symbol};
+use super::observer::{Activity, Event, Symbol};
 use super::registry::{Registration, Registry};
 use super::scope::Scope;
 use super::{OpenMp, Policy};
@@ -41,6 +42,12 @@ impl OpenMp {
         self.is_unified.store(is_unified, Ordering::Relaxed);
         self.generation.store(registry.last_id + 1, Ordering::Release);
         result
+    }
+
+    /// The host memory of a library's `declare target` variables.
+    pub fn variables_of(&self, key: usize) -> Vec<Range<usize>> {
+        let registry = lock(&self.registry);
+        registry.position_of(key).map(|it| registry.libraries[it].variables()).unwrap_or_default()
     }
 
     /// Keeps what a library has loaded, but reads its memory no more.
@@ -115,8 +122,9 @@ impl OpenMp {
         // A load waits for each of its commands, and frees nothing.
         let _ = self.with_scope(state, |scope| {
             // SAFETY: `register` takes only what the compiler built.
-            let outcome =
-                compiled.and_then(|()| unsafe { job.load(scope, &self.settings, device_count) });
+            let load =
+                |scope: &mut Scope<'_>| unsafe { job.load(scope, &self.settings, device_count) };
+            let outcome = compiled.and_then(|()| scope.during(|| Activity::Load, load));
             self.install(state, scope, job, outcome);
             Ok(())
         });
@@ -173,6 +181,11 @@ impl OpenMp {
             return;
         };
         let missing = outcome.as_ref().map(|loaded| loaded.missing.clone()).map_err(Error::clone);
+        let kernel = outcome
+            .as_ref()
+            .ok()
+            .and_then(|it| it.kernels.first())
+            .map(|it| (it.name.clone(), it.handle()));
         if let Ok(loaded) = &outcome {
             state.publish(loaded);
         }
@@ -199,6 +212,7 @@ impl OpenMp {
                         library,
                         image: &job.image,
                         symbols: &symbols,
+                        kernel: kernel.as_ref().map(|(name, handle)| (&**name, *handle)),
                     });
                 }
             }

@@ -194,7 +194,7 @@ fn resolve_global(
             bytes = 1;
         }
         calls.extend((0..bytes).step_by(WORD).map(|offset| [host + offset, address + offset]));
-    } else if let Some(value) = refers_to.filter(|_| scope.is_zero_copy && bytes == WORD) {
+    } else if let Some(value) = refers_to.filter(|_| scope.context.is_zero_copy && bytes == WORD) {
         // SAFETY: it is a word long.
         unsafe { scope.transfer_now(Direction::ToDevice, word(&value)) }?;
     }

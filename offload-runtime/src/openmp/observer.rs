@@ -8,6 +8,7 @@ use offload_plugin_api::{Direction, MemoryKind, Result};
 use super::compiler_abi::Site;
 use super::mapping::{Data, Mapping, Section};
 use crate::Device;
+pub use crate::raw::{Interval, Phase};
 
 /// It is called on the thread that does the work, with none of the runtime's locks held.
 pub trait Observer: Send + Sync {
@@ -19,7 +20,17 @@ pub trait Observer: Send + Sync {
         false
     }
 
-    /// Supplies the device memory of a mapping, in place of the device's own. It is asked only of
+    /// Whether it wants [`Event::Ran`], which costs a few calls to the driver in each construct.
+    fn wants_device_times(&self) -> bool {
+        false
+    }
+
+    /// Whether it wants [`Event::Entered`], [`Event::Exited`] and [`Event::Unmapped`].
+    fn wants_mappings(&self) -> bool {
+        true
+    }
+
+    /// Supplies the device memory of a mapping or a routine, in place of the device's own. It is asked only of
     /// an observer that needs completion.
     fn allocate(&self, _context: &Context<'_>, _bytes: usize, _alignment: usize) -> Option<usize> {
         None
@@ -36,13 +47,17 @@ pub struct Context<'a> {
     /// The construct in progress, if any.
     pub site: Site,
     pub is_nowait: bool,
+    /// Commands may still run after their activities have ended.
+    pub is_queued: bool,
+    /// Kernels use host memory in place, unless a clause says `close`.
+    pub is_zero_copy: bool,
     /// For the observer's own use. They start as zeros, and stay in place until the construct or the
     /// routine has ended.
     pub notes: &'a Notes,
     pub(super) table: &'a dyn MappingList,
 }
 
-pub type Notes = [AtomicU64; 3];
+pub type Notes = [AtomicU64; 4];
 
 pub(super) trait MappingList {
     fn mappings(&self) -> Vec<Mapping>;
@@ -52,6 +67,23 @@ impl Context<'_> {
     /// The device's whole mapping table.
     pub fn mappings(&self) -> Vec<Mapping> {
         self.table.mappings()
+    }
+
+    /// Copies from the device at once, beside any commands that are queued.
+    ///
+    /// # Safety
+    /// The device's range is valid.
+    pub unsafe fn read(&self, address: usize, to: &mut [u8]) -> Result<()> {
+        // SAFETY: both sides are valid, and this copy has ended when it returns.
+        unsafe {
+            self.device.open()?.copy(
+                None,
+                Direction::ToHost,
+                to.as_mut_ptr(),
+                address as _,
+                to.len(),
+            )
+        }
     }
 
     /// Device memory straight from the plugin, of exactly this size.
@@ -75,6 +107,8 @@ pub enum Event<'a> {
         library: &'a str,
         image: &'a [u8],
         symbols: &'a [Symbol<'a>],
+        /// One of its kernels and that one's handle, which on the host is its address.
+        kernel: Option<(&'a CStr, usize)>,
     },
     ImageUnloaded {
         id: u64,
@@ -83,6 +117,10 @@ pub enum Event<'a> {
     /// Follows each `Begin`, also after a failure. Only that of a `nowait` construct may come on
     /// another thread, and not for an observer that needs completion.
     End(Activity<'a>),
+    /// The call of a `nowait` construct or routine returns, and its work goes on.
+    Submitted,
+    /// It comes before the end of the construct or routine.
+    Ran(Interval),
     /// A construct found or made a mapping, and counted it.
     Entered {
         mapping: Mapping,
@@ -111,6 +149,10 @@ pub enum Activity<'a> {
         kind: ConstructKind,
         sections: &'a [Section],
     },
+    /// The copies or the fill of one device routine.
+    Routine,
+    /// Of an image, whose constructors run meanwhile.
+    Load,
     /// `data.address` is known only at the end, and is 0 after a failure.
     Allocate(Data),
     Free(Data),

@@ -135,11 +135,8 @@ impl Pending<'_> {
                 Stage::Ending => {
                     data.end_exit(&mut scope, plan);
                     let outcome = scope.finish(outcome.clone());
-                    if let Some(kind) = kind {
-                        scope.notify(|| {
-                            Event::End(Activity::Construct { kind, sections: &plan.sections })
-                        });
-                    }
+                    let construct = |kind| Activity::Construct { kind, sections: &plan.sections };
+                    scope.notify(|| Event::End(kind.map_or(Activity::Routine, construct)));
                     data.remove_flight(flight);
                     return Some(outcome);
                 }

@@ -219,6 +219,13 @@ impl Library {
         images::describe(self.images())
     }
 
+    pub fn variables(&self) -> Vec<Range<usize>> {
+        let is_variable =
+            |it: &HostSymbol| it.bytes != 0 && it.flags.is_empty() && it.refers_to.is_none();
+        let symbols = self.contents.iter().flat_map(Contents::symbols);
+        symbols.filter(is_variable).map(|it| it.host..it.host + it.bytes).collect()
+    }
+
     pub fn has_symbol(&self, host: usize) -> bool {
         self.contents
             .iter()

@@ -9,10 +9,10 @@ use super::compiler_abi::Site;
 use super::devices::DeviceState;
 use super::lattice::Lattice;
 use super::mapping::{Data, Mapping, Purpose};
-use super::observer::{Activity, MappingList, Notes};
+use super::observer::{Activity, Event, MappingList, Notes};
 use super::pending::{Progress, Stage};
 use super::scope::Scope;
-use crate::raw::SubmissionState;
+use crate::raw::{SubmissionState, alignment_for};
 use crate::{Device, Queue, invalid};
 
 unsafe extern "C" {
@@ -41,18 +41,28 @@ impl OpenMp {
         is_nowait: bool,
         work: impl FnOnce(&mut Scope<'_>) -> Result<()>,
     ) -> Result<Progress<'a>> {
-        let (notes, mut submission) = (Notes::default(), SubmissionState::default());
-        let mut scope = self.scope(state, Site::default(), &notes, &mut submission);
+        let (local, lasting) = (Notes::default(), is_nowait.then(Box::<Notes>::default));
+        let (notes, mut submission) =
+            (lasting.as_deref().unwrap_or(&local), SubmissionState::default());
+        let mut scope = self.scope(state, Site::default(), notes, &mut submission);
         scope.context.is_nowait = is_nowait;
+        scope.notify(|| Event::Begin(Activity::Routine));
         let has_ended = scope.batch(|scope| match work(scope) {
             Ok(()) if scope.defers() => Ok(false),
             submitted => scope.finish(submitted).map(|()| true),
-        })?;
+        });
+        scope.notify(|| {
+            if matches!(has_ended, Ok(false)) {
+                Event::Submitted
+            } else {
+                Event::End(Activity::Routine)
+            }
+        });
         let (origin, work) = ((Site::default(), None), (Default::default(), submission));
-        if has_ended {
+        if has_ended? {
             Ok(Progress::Ended)
         } else {
-            self.defer(state, origin, Box::default(), work, Stage::Ending, false)
+            self.defer(state, origin, lasting.unwrap_or_default(), work, Stage::Ending, false)
                 .map(Progress::from)
         }
     }
@@ -71,7 +81,13 @@ impl OpenMp {
         self.scope(state, Site::default(), &notes, &mut submission).allocate_with(
             data(0, 0, bytes),
             |scope| {
-                if is_cached(scope, kind) {
+                let supplier =
+                    scope.supplier(data(0, 0, bytes)).filter(|_| kind == MemoryKind::Device);
+                if let Some(block) =
+                    supplier.and_then(|it| it.allocate(&scope.context, bytes, alignment_for(bytes)))
+                {
+                    Ok(block)
+                } else if is_cached(scope, kind) {
                     device.allocate_unsized(bytes)
                 } else {
                     device.allocate(kind, bytes)
@@ -90,7 +106,12 @@ impl OpenMp {
         };
         // SAFETY: each arm undoes that of `allocate`.
         let free = |scope: &mut Scope<'_>| unsafe {
-            if is_cached(scope, kind) {
+            if scope
+                .supplier(data(0, address, 0))
+                .is_some_and(|it| it.free(&scope.context, address))
+            {
+                Ok(())
+            } else if is_cached(scope, kind) {
                 device.free_unsized(address)
             } else {
                 device.free(kind, address)

@@ -7,14 +7,12 @@ use super::lattice::Lattice;
 use super::mapping::{Data, Purpose};
 use super::observer::{Activity, Context, Event, Observer};
 use crate::Device;
-use crate::raw::{Span, Submission, alignment_for};
+use crate::raw::{Phase, Span, Submission, alignment_for};
 
 /// Its `unsafe` methods need their memory to stay valid until the next [`wait`](Self::wait).
 pub struct Scope<'a> {
     pub context: Context<'a>,
     pub observer: Option<&'a dyn Observer>,
-    /// Kernels use host memory in place, unless a clause says `close`.
-    pub is_zero_copy: bool,
     submission: Submission<'a>,
 }
 
@@ -23,10 +21,9 @@ impl<'a> Scope<'a> {
     pub fn new(
         context: Context<'a>,
         observer: Option<&'a dyn Observer>,
-        is_zero_copy: bool,
         submission: Submission<'a>,
     ) -> Self {
-        Self { context, observer, is_zero_copy, submission }
+        Self { context, observer, submission }
     }
 
     #[inline]
@@ -34,6 +31,22 @@ impl<'a> Scope<'a> {
         if let Some(observer) = self.observer {
             std::hint::cold_path();
             observer.observe(&self.context, &event());
+        }
+    }
+
+    #[inline]
+    pub fn reports_mappings(&self) -> bool {
+        self.observer.is_some_and(|it| it.wants_mappings())
+    }
+
+    /// Comes before each command.
+    #[inline(always)]
+    fn time_as(&mut self, phase: Phase) -> Result<()> {
+        match self.observer {
+            Some(it) if self.is_queued() && it.wants_device_times() => {
+                self.submission.begin_phase(Some(phase))
+            }
+            _ => Ok(()),
         }
     }
 
@@ -88,7 +101,7 @@ impl<'a> Scope<'a> {
         self.submission.try_to_lease()
     }
 
-    fn supplier(&self, data: Data) -> Option<&'a dyn Observer> {
+    pub fn supplier(&self, data: Data) -> Option<&'a dyn Observer> {
         self.observer.filter(|_| data.purpose != Purpose::Runtime && !self.is_queued())
     }
 
@@ -158,6 +171,7 @@ impl<'a> Scope<'a> {
     #[inline(always)]
     pub unsafe fn transfer(&mut self, way: Direction, data: Data, block: usize) -> Result<()> {
         let span = Span { host: data.host, address: data.address, bytes: data.bytes, block };
+        self.time_as(if way == Direction::ToHost { Phase::ToHost } else { Phase::ToDevice })?;
         self.notify(move || Event::Begin(Activity::Transfer(way, data)));
         // SAFETY: both ranges outlive the next wait.
         let result = unsafe { self.submission.copy(way, span) };
@@ -247,6 +261,7 @@ impl<'a> Scope<'a> {
     /// The word is valid.
     #[inline]
     pub unsafe fn write_word(&mut self, data: Data, block: usize, value: usize) -> Result<()> {
+        self.time_as(Phase::ToDevice)?;
         let word = Data { host: &raw const value as usize, bytes: size_of::<usize>(), ..data };
         self.during(
             || Activity::Transfer(Direction::ToDevice, word),
@@ -289,6 +304,7 @@ impl<'a> Scope<'a> {
     /// # Safety
     /// The device range of `data` is valid.
     pub unsafe fn fill(&mut self, data: Data, value: u8) -> Result<()> {
+        self.time_as(Phase::OnDevice)?;
         // SAFETY: the range outlives the next wait.
         let fill = |it: &mut Self| unsafe {
             it.submission.fill(data.address, Pattern::U8(value), data.bytes)
@@ -306,6 +322,7 @@ impl<'a> Scope<'a> {
         launch: &Launch<'_>,
     ) -> Result<()> {
         let (groups, threads) = (launch.groups, launch.threads);
+        self.time_as(Phase::Kernel)?;
         self.during(
             || Activity::Launch { kernel: name, requested_teams, groups, threads },
             // SAFETY: the kernel and its arguments outlive the next wait.
@@ -351,7 +368,14 @@ impl<'a> Scope<'a> {
     /// Every scope ends with this.
     #[inline]
     pub fn finish(&mut self, so_far: Result<()>) -> Result<()> {
-        self.submission.finish(so_far)
+        let result = self.submission.finish(so_far);
+        if self.observer.is_some() {
+            self.submission
+                .take_intervals()
+                .into_iter()
+                .for_each(|it| self.notify(|| Event::Ran(it)));
+        }
+        result
     }
 }
 

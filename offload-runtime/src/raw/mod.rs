@@ -8,8 +8,10 @@ mod packing;
 mod slabs;
 mod stream;
 mod submission;
+mod timeline;
 
 pub use self::block_cache::alignment_for;
 pub use self::device::{Device, PluginDevices, Resources};
 pub use self::memory::Block;
 pub use self::submission::{Route, Span, Submission, SubmissionState};
+pub use self::timeline::{Interval, Phase};

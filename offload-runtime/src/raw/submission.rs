@@ -15,6 +15,7 @@ use super::device::Device;
 use super::memory::{Frees, MAX_RUN_BYTES};
 use super::packing::Piece;
 use super::stream::Stream;
+use super::timeline::{Interval, Phase, Timeline};
 
 /// Up to this size, a block comes from a slab and a copy is staged. Staging that much takes about as
 /// long as a call to a driver.
@@ -54,6 +55,7 @@ pub struct SubmissionState {
     /// The runs that nothing has been written to.
     unwritten: Vec<Range<usize>>,
     frees: Frees,
+    timeline: Timeline,
 }
 
 /// It must be finished, even after an error.
@@ -316,6 +318,21 @@ impl<'a> Submission<'a> {
         self.command(None, |open, queue| unsafe { open.launch(queue, kernel, launch) })
     }
 
+    /// Has the device time the commands that follow, up to the next phase or wait.
+    pub fn begin_phase(&mut self, phase: Option<Phase>) -> Result<()> {
+        if matches!(self.route, Route::Pooled) && self.state.timeline.phase() != phase {
+            self.pooled_queue(None)?;
+            let SubmissionState { stream, timeline, .. } = self.state;
+            stream.iter().for_each(|stream| timeline.mark(&stream.queue, phase));
+        }
+        Ok(())
+    }
+
+    /// The phases that have been waited for.
+    pub fn take_intervals(&mut self) -> Vec<Interval> {
+        std::mem::take(&mut self.state.timeline.intervals)
+    }
+
     /// Holds back later commands, and the end of the submission, until `event` is reached.
     pub fn wait_for(&mut self, event: &EventHandle) -> Result<()> {
         self.command(None, |_, queue| {
@@ -336,6 +353,7 @@ impl<'a> Submission<'a> {
         if let Some(end) = &self.state.end {
             return end.is_reached();
         }
+        self.begin_phase(None)?;
         self.state.end = self.mark()?;
         Ok(self.state.end.is_none())
     }
@@ -370,10 +388,11 @@ impl<'a> Submission<'a> {
     }
 
     fn wait_for_stream(&mut self, so_far: Result<()>) -> Result<()> {
-        let so_far = so_far.and_then(|()| self.flush());
+        let so_far = so_far.and_then(|()| self.flush()).and_then(|()| self.begin_phase(None));
         let Some(mut stream) = self.state.stream.take() else { return so_far };
         // SAFETY: the contracts of the copies reach to this point.
         let result = unsafe { stream.wait(self.device, so_far) };
+        self.state.timeline.resolve(&raw const *stream as usize);
         self.state.end = None;
         self.state.unwritten.clear();
         self.device.resources().streams.push(stream);

@@ -2,12 +2,12 @@
 
 use offload_runtime::openmp::{Lattice, OpenMp, Settings};
 use offload_runtime::{MemoryKind, Result, Runtime};
-use offload_tools::Profiler;
+use offload_tools::{Profiler, Target};
 
 fn main() -> Result<()> {
     let runtime = Runtime::builder().plugin(offload_plugin_host::plugin()).build();
     let openmp = OpenMp::new(runtime, Settings::default());
-    let profiler = Box::leak(Box::new(Profiler::new("trace.json".into(), true)));
+    let profiler = Box::leak(Box::new(Profiler::new(Target::new("trace.json".into(), None), true)));
     openmp.observe_with(profiler);
     let (values, host) = ([7u8; 4096], openmp.device_count() as i64);
     let block = openmp.allocate(0, MemoryKind::Device, values.len())?;

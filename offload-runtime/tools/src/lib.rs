@@ -1,7 +1,11 @@
 #![doc = include_str!("../README.md")]
 
 mod check;
+mod frames;
 mod log;
+mod module;
+mod output;
+mod perf_map;
 mod profile;
 mod text;
 
@@ -9,9 +13,13 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 #[doc(hidden)]
 pub use self::{
-    check::{Checker, State as CheckerState},
+    check::{Checker, CheckerPaused, Options as CheckerOptions, SimulatorWatcher, Suppressions},
+    frames::caller,
     log::{Log, mapping_table},
-    profile::{Profiler, Record as ProfilerRecord},
+    module::Module,
+    output::Target,
+    perf_map::PerfMap,
+    profile::Profiler,
     text::{print, warn},
 };
 

@@ -94,6 +94,10 @@ impl Log {
         self.flags.store(flags, Ordering::Relaxed);
     }
 
+    pub fn is_on(&self) -> bool {
+        self.flags.load(Ordering::Relaxed) != 0 || self.lists_entries.load(Ordering::Relaxed)
+    }
+
     pub fn list_entries(&self, is_on: bool) {
         self.lists_entries.store(is_on, Ordering::Relaxed);
     }

@@ -9,11 +9,7 @@ use offload_runtime::openmp::observer::Context;
 /// In one write, so that the lines of threads do not mix; and with no lock, which a fork could
 /// leave held.
 pub fn print(text: &str) {
-    // SAFETY: the descriptor is only borrowed.
-    let mut stderr = std::mem::ManuallyDrop::new(unsafe {
-        <std::fs::File as std::os::fd::FromRawFd>::from_raw_fd(2)
-    });
-    let _ = stderr.write_all(text.as_bytes());
+    let _ = crate::output::stderr().write_all(text.as_bytes());
 }
 
 pub fn warn(message: &dyn Display) {
@@ -26,4 +22,19 @@ pub fn name_or_unknown(name: Name) -> String {
 
 pub fn place_or_unknown(context: &Context<'_>) -> String {
     context.site.location().map_or("an unknown place".into(), |place| place.to_string())
+}
+
+/// A program's names and paths must not steer a terminal.
+pub fn printable(text: &str) -> String {
+    text.chars()
+        .map(|c| if c.is_control() { c.escape_default().collect() } else { String::from(c) })
+        .collect()
+}
+
+pub struct Counted<'a>(pub usize, pub &'a str);
+
+impl Display for Counted<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} {}{}", self.0, self.1, if self.0 == 1 { "" } else { "s" })
+    }
 }

@@ -4,12 +4,21 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 
-use crate::libraries::OPENMP;
+use crate::libraries::{CHECK_HOOKS, Library, OPENMP};
 use crate::text;
 
 /// `ptxas` keeps a unit's PTX in the cubin if it is asked for line information. The unit that the
 /// linker compiles gets that only from the linker's own `-g`.
 const SIMULATE: &str = "-Xarch_device -gline-tables-only -Xoffload-linker-nvptx64-nvidia-cuda -g";
+
+/// ThreadSanitizer's calls, without its runtime. It leaves out the read of `a[i] += 1` unless asked,
+/// and any access of more than 16 bytes. A vectorized loop may also load elements that it never uses.
+/// A plain `-mllvm` would also reach the device's linker, which refuses it.
+const CHECK: &str = "-g -fsanitize=thread -fno-sanitize-link-runtime -fno-sanitize-ignorelist \
+    -fno-sanitize-thread-func-entry-exit -fno-sanitize-thread-atomics \
+    -Xclang=-mllvm -Xclang=-tsan-compound-read-before-write \
+    -Xclang=-mllvm -Xclang=-enable-interleaved-mem-accesses=false \
+    -fno-vectorize -fno-slp-vectorize -mprefer-vector-width=128";
 
 /// libomp does not know the teams that the OpenMP library makes for flang's kernels.
 const TEAM_ROUTINES: [&str; 4] =
@@ -26,8 +35,11 @@ pub struct Args {
     /// Keep clang 22's PTX in the program, so that `offload run --simulate` can run it.
     #[arg(long)]
     simulate: bool,
+    /// Make clang show each load and store to `offload run --check`.
+    #[arg(long)]
+    check: bool,
     /// Let flang 22 link for the host device. It implies --link.
-    #[arg(long, conflicts_with = "simulate")]
+    #[arg(long, conflicts_with_all = ["simulate", "check"])]
     fortran: bool,
 }
 
@@ -37,10 +49,15 @@ impl Args {
         if self.simulate {
             flags.push(SIMULATE.to_owned());
         }
-        if self.link || !self.simulate {
-            let folder = OPENMP.folder()?;
-            let folder =
-                folder.to_str().context("the library's folder has a name that is not UTF-8")?;
+        if self.check {
+            let folder = folder_of(&CHECK_HOOKS)?;
+            let library = "-Wl,--push-state,--no-as-needed -loffload-check -Wl,--pop-state";
+            flags.push(format!(
+                "{CHECK} -Wno-option-ignored -Wno-pass-failed -L{folder} -rpath {folder} {library}"
+            ));
+        }
+        if self.link || flags.is_empty() {
+            let folder = folder_of(&OPENMP)?;
             flags.push(format!("-L{folder} -rpath {folder}"));
             if self.fortran {
                 let wraps = TEAM_ROUTINES.map(|name| format!("--wrap={name}"));
@@ -56,4 +73,9 @@ impl Args {
         })?;
         Ok(ExitCode::SUCCESS)
     }
+}
+
+fn folder_of(library: &Library) -> Result<String> {
+    let folder = library.folder()?.into_os_string().into_string();
+    folder.ok().context("the library's folder has a name that is not UTF-8")
 }

@@ -33,6 +33,13 @@ pub const OPENMP: Library = Library {
     unpacked_in: "lib",
 };
 
+pub const CHECK_HOOKS: Library = Library {
+    title: "the checker's library",
+    sonames: &["liboffload-check.so.1", "liboffload-check.so"],
+    cargo_name: "libcheck-offload-kit",
+    unpacked_in: "lib",
+};
+
 /// It lies apart, so that it hides the real driver only when it is asked for.
 pub const SIMULATOR: Library = Library {
     title: "the simulator's driver",

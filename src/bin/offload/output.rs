@@ -127,6 +127,10 @@ impl Draft {
         &self.name
     }
 
+    pub fn is_for_stream(&self) -> bool {
+        !matches!(self.destination, Destination::File(_))
+    }
+
     pub fn file(&self) -> &File {
         &self.file
     }

@@ -23,7 +23,7 @@ int main(int argc, char **argv) {
 #pragma omp target map(tofrom : value) device(device)
       {
         ON_DEVICE();
-        value += 10;
+        value += 10; // stale
       }
 #pragma omp target exit data map(from : value) device(device)
       CHECK(value == device + 10);

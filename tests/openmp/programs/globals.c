@@ -16,7 +16,7 @@ static int count_on(int device) {
 #pragma omp target device(device) map(from : result)
   {
     ON_DEVICE();
-    result = counter += table[2] + hidden;
+    result = counter += table[2] + hidden; // stale
     hidden = 0;
   }
   return result;

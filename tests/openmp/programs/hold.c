@@ -15,7 +15,7 @@ int main(void) {
       ON_DEVICE();
       a[0] = 2;
     }
-    CHECK(a[0] == 1);
+    CHECK(a[0] == 1); // stale
 #pragma omp target enter data map(to : a)
   }
   CHECK(a[0] == 1 && PRESENT(a));

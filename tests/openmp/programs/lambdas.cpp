@@ -29,9 +29,9 @@ int main() {
 #pragma omp target data map(tofrom : a) map(to : offset)
   {
     offset = -1;
-    for_each(4, [&](int i) { a[i] += offset; });
+    for_each(4, [&](int i) { a[i] += offset; }); // stale
     for_each(4, [=](int i) { p[i] += 100; });
-    CHECK(a[0] == 1);
+    CHECK(a[0] == 1); // stale
   }
   CHECK(a[0] == 111 && a[3] == 114);
 

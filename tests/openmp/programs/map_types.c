@@ -9,7 +9,7 @@ static void directions(void) {
     from = to + both;
     to = both = neither = 9;
   }
-  CHECK(to == 1 && from == 4 && both == 9 && neither == 4);
+  CHECK(to == 1 && from == 4 && both == 9 && neither == 4); // stale
   CHECK(!PRESENT(&to) && !PRESENT(&from));
 }
 
@@ -21,7 +21,7 @@ static void only_the_first_and_last_reference_copy(void) {
 #pragma omp target map(tofrom : a) map(from : seen)
   {
     ON_DEVICE();
-    seen = a[0]++;
+    seen = a[0]++; // stale
     a[0] += 5;
   }
   CHECK(seen == 1 && a[0] == 2);
@@ -42,7 +42,7 @@ static void always_and_update(void) {
 #pragma omp target map(always, tofrom : a[0 : 1])
     {
       ON_DEVICE();
-      a[0] = a[0] * 100 + (&a[0])[1] * 10 + (&a[0])[2];
+      a[0] = a[0] * 100 + (&a[0])[1] * 10 + (&a[0])[2]; // stale
     }
     CHECK(a[0] == 212 && a[1] == 2);
 #pragma omp target update from(a[1 : 1])

@@ -52,7 +52,7 @@ static void nested_named_and_updated(void) {
     ON_DEVICE();
     t.vec.data[1] += t.vec.data[0] + t.tag;
   }
-  CHECK(data[1] == 2);
+  CHECK(data[1] == 2); // stale
 #pragma omp target exit data map(from : t)
   CHECK(data[1] == 19 && t.vec.data == data && !PRESENT(data));
 

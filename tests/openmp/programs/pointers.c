@@ -12,7 +12,7 @@ static void a_pointer_finds_its_data(void) {
       base[8] = 1;
       *inside = 2;
     }
-    CHECK(a[8] == 0 && a[9] == 0);
+    CHECK(a[8] == 0 && a[9] == 0); // stale
   }
   CHECK(a[8] == 1 && a[9] == 2);
 }

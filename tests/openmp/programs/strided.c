@@ -16,7 +16,7 @@ static int hit(int index, int first, int count, int step) {
 static void expect(int r0, int rows, int r_step, int c0, int columns, int c_step) {
   for (int r = 0; r < ROWS; r++)
     for (int c = 0; c < COLUMNS; c++)
-      CHECK(m[r][c] == (hit(r, r0, rows, r_step) && hit(c, c0, columns, c_step) ? 1 + r + c : 0));
+      CHECK(m[r][c] == (hit(r, r0, rows, r_step) && hit(c, c0, columns, c_step) ? 1 + r + c : 0)); // stale
   memset(m, 0, sizeof m);
 }
 

@@ -35,7 +35,7 @@ static void members_have_their_own_directions(void) {
     s.out = s.in + 10;
     s.in = 0;
   }
-  CHECK(s.in == 1 && s.between == 2 && s.out == 11);
+  CHECK(s.in == 1 && s.between == 2 && s.out == 11); // stale
 }
 
 static void copies_leave_attached_pointers_alone(void) {
@@ -50,7 +50,7 @@ static void copies_leave_attached_pointers_alone(void) {
     ON_DEVICE();
     s.values[3] += s.count++;
   }
-  CHECK(values[3] == 3);
+  CHECK(values[3] == 3); // stale
 #pragma omp target update from(s)
   CHECK(s.values == values && s.count == 11);
 #pragma omp target exit data map(from : s.values[2 : 3])
@@ -70,7 +70,7 @@ static void chains_of_pointers(void) {
       ON_DEVICE();
       s.inner->values[1] += 40;
     }
-    CHECK(values[1] == 2);
+    CHECK(values[1] == 2); // stale
   }
   CHECK(values[1] == 42 && inner.values == values && s.inner == &inner);
 }
@@ -101,7 +101,7 @@ static void an_array_of_rows(void) {
     ON_DEVICE();
     rows[1][1] += rows[0][1];
   }
-  CHECK(second[1] == 4);
+  CHECK(second[1] == 4); // stale
   for (int i = 0; i < 2; i++) {
 #pragma omp target exit data map(from : rows[i][0 : 2])
   }

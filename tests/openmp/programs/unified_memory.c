@@ -17,12 +17,12 @@ int main(void) {
     ON_DEVICE();
     in_place += global++ + linked++ + copied++;
   }
-  CHECK(in_place == 19 && global == 11 && linked == 3 && copied == 4);
+  CHECK(in_place == 19 && global == 11 && linked == 3 && copied == 4); // stale
 #pragma omp target data map(close, tofrom : copied)
   {
 #pragma omp target map(tofrom : copied)
     copied = 5;
-    CHECK(copied == 4);
+    CHECK(copied == 4); // stale
   }
   CHECK(copied == 5);
   return passed();

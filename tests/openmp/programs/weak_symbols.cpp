@@ -12,7 +12,7 @@ struct Constructed {
 #pragma omp end declare target
 
 int main() {
-  CHECK(bump(1) == 1 && bump_elsewhere(10) == 11 && bump(100L) == 111 && shared_count == 0);
+  CHECK(bump(1) == 1 && bump_elsewhere(10) == 11 && bump(100L) == 111 && shared_count == 0); // stale
   int value = 0;
 #pragma omp target map(from : value)
   {

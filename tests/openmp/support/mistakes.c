@@ -1,5 +1,6 @@
 // One mapping mistake for each argument, for `offload run --check`.
 #include "check.h"
+#include <sys/mman.h>
 
 int main(int argc, char **argv) {
   int *a = calloc(2048, sizeof *a), n = 50 * argc;
@@ -25,6 +26,15 @@ int main(int argc, char **argv) {
   } else if (is_case(argc, argv, "dropped")) {
 #pragma omp target map(to : a[0:n]) // @dropped
     a[3] = 1;
+  } else if (is_case(argc, argv, "pointer")) {
+#pragma omp target // @pointer
+    if (n < 0)
+      a[0] = 1;
+  } else if (is_case(argc, argv, "long")) {
+    char *edge = mmap(0, 2 << 16, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    mprotect(edge, 1 << 16, PROT_READ);
+    edge += (1 << 16) - 10;
+#pragma omp target enter data map(to : edge[0:n]) // @long
   } else if (is_case(argc, argv, "live")) {
 #pragma omp target enter data map(to : a[0:n]) // @live
   } else if (is_case(argc, argv, "crash")) {

@@ -22,6 +22,11 @@ int main(int argc, char **argv) {
   void *block = omp_target_alloc(16, 1);
   omp_target_memcpy(block, input, 16, 0, 0, 1, host);
   omp_target_free(block, 1);
+  if (is_case(argc, argv, "later")) {
+    block = omp_target_alloc(1024, 1);
+    omp_target_memcpy_async(block, input, 777, 0, 0, 1, host, 0, NULL);
+#pragma omp taskwait
+  }
   CHECK(output[0] == 3);
   return passed();
 }

@@ -9,6 +9,7 @@ mod lto_cache;
 pub mod plain_distributor;
 mod runtime;
 mod simulator;
+mod tools;
 
 use anyhow::Result;
 use xshell::Shell;
@@ -18,6 +19,7 @@ pub enum Suite {
     Runtime(runtime::Args),
     DriverCalls(driver_calls::Args),
     Simulator(simulator::Args),
+    Tools(tools::Args),
     Bitcode(bitcode::Args),
     Format(format::Args),
     Jit(jit::Args),
@@ -31,6 +33,7 @@ impl Suite {
             Self::Runtime(args) => args.run(sh),
             Self::DriverCalls(args) => args.run(sh),
             Self::Simulator(args) => args.run(sh),
+            Self::Tools(args) => args.run(sh),
             Self::Bitcode(args) => args.run(sh),
             Self::Format(args) => args.run(sh),
             Self::Jit(args) => args.run(sh),

@@ -1,9 +1,10 @@
 //! Registration, which runs in a library's constructor.
 
 use offload_runtime::openmp::{Descriptor, Registration, Requirements};
+use offload_tools::Module;
 
 use crate::exit::{self, Departure};
-use crate::module::Module;
+use crate::library_file::container_of;
 use crate::process::openmp;
 use crate::report::fatal;
 use crate::{driver, libomp, watch};
@@ -18,7 +19,7 @@ unsafe extern "C" fn __tgt_register_lib(descriptor: *const Descriptor) {
     let generated = || Module::generated(format!("the code registered at {key:#x}"));
     let module = Module::holding(key).unwrap_or_else(generated);
     // SAFETY: the library stays loaded until it unregisters.
-    let contained = |image| unsafe { module.container_of(image) }.unwrap_or(image);
+    let contained = |image| unsafe { container_of(&module, image) }.unwrap_or(image);
     let images: Vec<_> = images.into_iter().map(contained).collect();
     driver::start_for(openmp(), images.iter().copied());
     let (name, memory) = (module.name.clone(), module.memory());
@@ -30,15 +31,22 @@ unsafe extern "C" fn __tgt_register_lib(descriptor: *const Descriptor) {
     // could deadlock with a constructor that offloads.
     libomp::default_device();
     watch::connect_tool(openmp());
-    exit::add_library(key, module.is_program);
+    let is_program = module.is_program;
+    // SAFETY: it has just registered.
+    unsafe { watch::add_library(openmp(), key, module) };
+    // It comes last, since the next use of the runtime counts as the library's first.
+    exit::add_library(key, is_program);
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn __tgt_unregister_lib(descriptor: *const Descriptor) {
     let key = descriptor as usize;
     match exit::remove_library(key) {
-        // SAFETY: a program does not close a library whose kernels are running.
-        Departure::Closed => return unsafe { openmp().unregister(key) },
+        Departure::Closed => {
+            // SAFETY: a program does not close a library whose kernels are running.
+            unsafe { openmp().unregister(key) };
+            return watch::remove_library(key);
+        }
         Departure::Exiting => openmp().retire(key),
         Departure::Stays => {}
     }

@@ -7,6 +7,7 @@ use crate::libomp::{self, Dependence};
 use crate::process::openmp;
 use crate::report::{refuse_invalid_device, routine};
 use crate::tasks::Caller;
+use crate::watch;
 
 pub const FAILURE: i32 = -1;
 
@@ -59,8 +60,10 @@ unsafe fn defer(
     objects: *const *const Dependence,
     submit: impl FnOnce() -> Result<Progress<'static>> + Send + 'static,
 ) {
+    let origin = watch::origin_for_tool();
+    let work = move || _ = Caller::Routine(name).conclude(watch::on_behalf_of(origin, submit));
     // SAFETY: both functions have the same contract.
-    unsafe { libomp::defer(count, objects, move || _ = Caller::Routine(name).conclude(submit())) }
+    unsafe { libomp::defer(count, objects, work) }
 }
 
 /// Programs test for null to learn that memory has run out, so that gets no message.

@@ -1,14 +1,18 @@
 //! The observers that a user can turn on. Until one is on, the runtime has none.
 
-mod fault;
+mod hooks;
 mod ompt;
+mod signals;
 
-use std::sync::{MutexGuard, OnceLock};
+use std::path::PathBuf;
+use std::sync::OnceLock;
 
 use offload_plugin_api::environment;
 use offload_runtime::openmp::observer::{Activity, Context, Event, Observer};
 use offload_runtime::openmp::{OpenMp, Purpose};
-use offload_tools::{Checker, CheckerState, Log, Profiler, ProfilerRecord};
+use offload_tools::{
+    Checker, CheckerOptions, CheckerPaused, Log, Module, PerfMap, Profiler, Suppressions, Target,
+};
 
 use self::ompt::Tool;
 use crate::settings;
@@ -18,6 +22,7 @@ struct Watchers {
     tool: OnceLock<Tool>,
     profiler: OnceLock<Profiler>,
     checker: OnceLock<Checker>,
+    perf_map: OnceLock<PerfMap>,
 }
 
 static WATCHERS: Watchers = Watchers {
@@ -25,6 +30,7 @@ static WATCHERS: Watchers = Watchers {
     tool: OnceLock::new(),
     profiler: OnceLock::new(),
     checker: OnceLock::new(),
+    perf_map: OnceLock::new(),
 };
 
 impl Observer for Watchers {
@@ -37,14 +43,26 @@ impl Observer for Watchers {
         {
             return;
         }
-        self.log.observe(context, event);
-        self.tool.get().inspect(|tool| tool.observe(context, event));
-        self.profiler.get().inspect(|profiler| profiler.observe(context, event));
+        // A copy that would fault is the checker's to report, so that comes before the profiler reads it.
         self.checker.get().inspect(|checker| checker.observe(context, event));
+        if self.log.is_on() {
+            self.log.observe(context, event);
+        }
+        self.tool.get().inspect(|tool| tool.observe(context, event));
+        self.perf_map.get().inspect(|map| map.observe(context, event));
+        self.profiler.get().inspect(|profiler| profiler.observe(context, event));
     }
 
     fn needs_completion(&self) -> bool {
-        self.profiler.get().is_some() || self.checker.get().is_some()
+        self.checker.get().is_some()
+    }
+
+    fn wants_device_times(&self) -> bool {
+        self.profiler.get().is_some()
+    }
+
+    fn wants_mappings(&self) -> bool {
+        self.checker.get().is_some() || self.log.is_on()
     }
 
     fn allocate(&self, context: &Context<'_>, bytes: usize, alignment: usize) -> Option<usize> {
@@ -62,18 +80,72 @@ pub fn start_from_env(openmp: &OpenMp) {
     set_info(openmp, settings::bit_mask("LIBOMPTARGET_INFO"));
     let profiler = profiler_from_env().map(|profiler| WATCHERS.profiler.get_or_init(|| profiler));
     let checker = settings::switch("OFFLOAD_CHECK").then(|| {
-        fault::install_handler();
-        WATCHERS.checker.get_or_init(Checker::default)
+        signals::catch_faults();
+        WATCHERS.checker.get_or_init(|| {
+            Checker::new(checker_options(), hooks::on_simulated_access, finish_profile)
+        })
     });
-    if lists_entries || profiler.is_some() || checker.is_some() {
+    let perf_map = settings::switch("OFFLOAD_PERF_MAP") && !environment::is_privileged();
+    perf_map.then(|| WATCHERS.perf_map.get_or_init(|| PerfMap));
+    if profiler.is_some() || checker.is_some() {
+        signals::catch_endings();
+    }
+    if lists_entries || profiler.is_some() || checker.is_some() || perf_map {
         openmp.observe_with(&WATCHERS);
     }
 }
 
+/// The program may change its directory.
+fn path(name: &str) -> Option<PathBuf> {
+    std::path::absolute(environment::trusted_value(name)?).ok()
+}
+
 fn profiler_from_env() -> Option<Profiler> {
-    let path = |name| std::path::absolute(environment::trusted_value(name)?).ok();
-    let shared = path("OFFLOAD_PROFILE").map(|path| Profiler::new(path, true));
-    shared.or_else(|| Some(Profiler::new(path("LIBOMPTARGET_PROFILE")?, false)))
+    let shared = path("OFFLOAD_PROFILE").map(|path| (path, true));
+    let (path, is_shared) = shared.or_else(|| Some((path("LIBOMPTARGET_PROFILE")?, false)))?;
+    Some(Profiler::new(Target::new(path, settings::mpi_rank()), is_shared))
+}
+
+fn checker_options() -> CheckerOptions {
+    let suppressions =
+        path("OFFLOAD_CHECK_SUPPRESSIONS").map(|path| Suppressions::read(&path)).transpose();
+    CheckerOptions {
+        suppressions: suppressions
+            .unwrap_or_else(|error| {
+                offload_tools::print(&format!("offload: error: {error}\n"));
+                // SAFETY: it has no preconditions. Exit handlers would wait for this runtime to start.
+                unsafe { libc::_exit(1) }
+            })
+            .unwrap_or_default(),
+        has_fatal_warnings: settings::switch("OFFLOAD_CHECK_FATAL_WARNINGS"),
+        report: path("OFFLOAD_CHECK_REPORT").map(|path| Target::new(path, settings::mpi_rank())),
+    }
+}
+
+/// It may take the dynamic loader's lock.
+///
+/// # Safety
+/// The module has just registered under this key.
+pub unsafe fn add_library(openmp: &OpenMp, key: usize, module: Module) {
+    if let Some(checker) = WATCHERS.checker.get() {
+        hooks::connect(checker);
+        // SAFETY: it stays loaded until it unregisters.
+        unsafe { checker.add_library(key, module, openmp.variables_of(key)) };
+    }
+}
+
+pub fn remove_library(key: usize) {
+    WATCHERS.checker.get().inspect(|checker| checker.remove_library(key));
+}
+
+/// Where the program has called a routine whose work is deferred. Only a tool needs that.
+pub fn origin_for_tool() -> usize {
+    WATCHERS.tool.get().map_or(0, |_| offload_tools::caller())
+}
+
+pub fn on_behalf_of<T>(origin: usize, work: impl FnOnce() -> T) -> T {
+    let outer = ompt::ORIGIN.replace(origin);
+    (work(), ompt::ORIGIN.set(outer)).0
 }
 
 pub fn set_info(openmp: &OpenMp, flags: u32) {
@@ -91,9 +163,14 @@ pub fn connect_tool(openmp: &'static OpenMp) {
     }
 }
 
-/// The trace up to a fatal error is the one that a user most wants.
+fn finish_profile() {
+    WATCHERS.profiler.get().inspect(|profiler| signals::without_interruption(|| profiler.finish()));
+}
+
+/// What the tools have up to a fatal error is what a user most wants. A signal handler may call it.
 pub fn finish_before_abort() {
-    WATCHERS.profiler.get().inspect(|profiler| profiler.finish());
+    finish_profile();
+    WATCHERS.checker.get().inspect(|checker| _ = checker.conclude());
 }
 
 /// Runs after the destructors of everything that links this library.
@@ -101,33 +178,23 @@ pub fn finish_before_abort() {
 #[unsafe(link_section = ".fini_array")]
 static FINISH: extern "C" fn() = {
     extern "C" fn finish() {
-        finish_before_abort();
+        finish_profile();
         WATCHERS.checker.get().inspect(|checker| checker.finish());
     }
     finish
 };
 
 /// The observers' locks, held across a fork.
-pub struct Paused(
-    Option<MutexGuard<'static, ProfilerRecord>>,
-    Option<MutexGuard<'static, CheckerState>>,
-);
+pub struct Paused(Option<CheckerPaused<'static>>);
 
 pub fn pause() -> Paused {
-    Paused(
-        WATCHERS.profiler.get().map(Profiler::record),
-        WATCHERS.checker.get().map(Checker::state),
-    )
+    Paused(WATCHERS.checker.get().map(Checker::pause))
 }
 
 impl Paused {
     /// The parent reports what happened before the fork.
     pub fn resume_in_child(self) {
-        if let Some(mut record) = self.0 {
-            *record = ProfilerRecord::default();
-        }
-        if let Some(mut state) = self.1 {
-            state.disown();
-        }
+        self.0.into_iter().for_each(CheckerPaused::resume_in_child);
+        WATCHERS.profiler.get().inspect(|profiler| profiler.restart_in_child());
     }
 }

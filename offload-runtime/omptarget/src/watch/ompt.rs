@@ -1,5 +1,6 @@
 //! OMPT's device callbacks. libomp finds the tool, and hands over the callbacks that it set.
 
+use std::cell::Cell;
 use std::ffi::{CStr, CString, c_char, c_void};
 use std::ptr::{null, null_mut};
 use std::sync::OnceLock;
@@ -10,7 +11,6 @@ use offload_runtime::openmp::{Direction, MAX_DEVICES, OpenMp};
 
 use super::WATCHERS;
 use crate::libomp::Import;
-use crate::module::Module;
 
 const BEGIN: i32 = 1;
 const END: i32 = 2;
@@ -111,22 +111,14 @@ extern "C" fn no_device_entry_points(_: *const c_char) -> *mut c_void {
     null_mut()
 }
 
+thread_local! {
+    /// Where the program called the routine that this thread's task is doing, or 0.
+    pub static ORIGIN: Cell<usize> = const { Cell::new(0) };
+}
+
 /// Where the program called into this library. Unwinding spares the entry points that cost.
 fn return_address() -> usize {
-    static OWN: OnceLock<std::ops::Range<usize>> = OnceLock::new();
-    let own = OWN.get().unwrap_or_else(|| {
-        let own = Module::holding(&raw const OWN as usize).map_or(0..0, |module| module.memory());
-        OWN.get_or_init(|| own)
-    });
-    let mut frames = [null_mut(); 64];
-    // SAFETY: there is room for this many frames.
-    let count = unsafe { libc::backtrace(frames.as_mut_ptr(), frames.len() as i32) };
-    frames
-        .iter()
-        .take(count as usize)
-        .map(|&frame| frame as usize)
-        .find(|frame| !own.contains(frame))
-        .unwrap_or(0)
+    if ORIGIN.get() == 0 { offload_tools::caller() } else { ORIGIN.get() }
 }
 
 impl Tool {
@@ -200,7 +192,7 @@ impl Tool {
             return;
         }
         let number = context.device.number() as i32;
-        let [target_data, operation_id, return_address] = context.notes;
+        let [target_data, operation_id, return_address, _] = context.notes;
         let region =
             &Region { target_data, operation_id, return_address, is_nowait: context.is_nowait };
         match (event, self.initialize, self.load, self.unload) {
@@ -234,7 +226,7 @@ impl Tool {
         let host = self.openmp.device_count() as i32;
         match activity {
             Activity::Construct { kind, .. } => self.construct(region, endpoint, number, kind),
-            Activity::Fill(_) => {}
+            Activity::Fill(_) | Activity::Routine | Activity::Load => {}
             // SAFETY: the notes stay in place until the construct ends.
             Activity::Launch { requested_teams, .. } => unsafe {
                 if let Some(submit) = self.submit_emi {

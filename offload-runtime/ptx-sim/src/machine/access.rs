@@ -3,12 +3,13 @@
 use std::array::from_fn;
 use std::ops::Range;
 
-use super::code::Slot;
+use super::code::{Place, Slot};
 use super::cpu::{Block, Cpu, Grid, operand};
 use super::stack::{extract, insert};
 use super::{Lanes, WARP_SIZE, lanes_of};
 use crate::error::{Error, ErrorKind, Result};
 use crate::memory::{Allocation, Kind, Memory, View, Word};
+use crate::watch;
 use crate::wide::widely;
 
 /// Where the generic address space shows the others. Each has 32 bits.
@@ -259,6 +260,35 @@ impl Cpu<'_> {
         Ok(())
     }
 
+    #[inline(always)]
+    fn show(&mut self, (base, form): (Slot, Address), bytes: u64, [reads, writes]: [bool; 2]) {
+        if self.grid.is_watched && !form.is_in_frame {
+            self.show_to_watcher((base, form), bytes, [reads, writes]);
+        }
+    }
+
+    #[cold]
+    fn show_to_watcher(
+        &mut self,
+        (base, form): (Slot, Address),
+        bytes: u64,
+        [reads, writes]: [bool; 2],
+    ) {
+        let Place { file, line, .. } = self.code.ops[self.pc as usize].place;
+        let file =
+            self.code.files.get(file as usize).filter(|_| line != 0).map_or("", String::as_str);
+        for lane in self.lanes_in_turn() {
+            let address = form.from(self.read(base)[lane]);
+            if !(SHARED_WINDOW..=PARAM_WINDOW).contains(&window_of(address)) {
+                let Grid { lookups, memory, .. } = &mut *self.grid;
+                let is_live =
+                    lookups.find(memory, address).is_some_and(|it| it.view().holds(address, bytes));
+                let access = watch::Access { address, bytes, reads, writes, is_live, file, line };
+                memory.watcher.get().inspect(|watcher| watcher(access));
+            }
+        }
+    }
+
     /// The place in the frames of an access that all lanes make there.
     #[inline]
     fn in_frames(&self, address: u64, form: Address, bytes: u64) -> Option<u64> {
@@ -275,6 +305,7 @@ impl Cpu<'_> {
         base: Slot,
         form: Address,
     ) -> Result<u64> {
+        self.show((base, form), W::BYTES * N as u64, [true, false]);
         let ((address, is_uniform), mask) = (self.first_address(base, form), self.mask);
         if is_uniform && let Some(start) = self.in_frames(address, form, W::BYTES * N as u64) {
             for (at, output) in (start..).step_by(W::BYTES as usize).zip(outputs) {
@@ -375,6 +406,7 @@ impl Cpu<'_> {
         base: Slot,
         form: Address,
     ) -> Result<()> {
+        self.show((base, form), W::BYTES * N as u64, [false, true]);
         let ((address, is_uniform), constants) = (self.first_address(base, form), self.constants);
         if is_uniform && let Some(start) = self.in_frames(address, form, W::BYTES * N as u64) {
             for (at, input) in (start..).step_by(W::BYTES as usize).zip(inputs) {
@@ -410,6 +442,9 @@ impl Cpu<'_> {
         (base, form): (Slot, Address),
         change: &dyn Fn(u64, [u64; 2]) -> u64,
     ) -> Result<()> {
+        // An exchange is how a store is made atomic.
+        let is_exchange = || [0, 1 << 62 | 1 << 30, !0].map(|old| change(old, [5, 9])) == [5; 3];
+        self.show((base, form), W::BYTES, [self.grid.is_watched && !is_exchange(), true]);
         let (address, constants) = (self.first_address(base, form).0, self.constants);
         let mut has_changed = false;
         self.visit::<W, 1>((base, form), true, |registers, lane, _, at, target| {

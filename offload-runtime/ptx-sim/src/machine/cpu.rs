@@ -4,7 +4,7 @@ use std::array::from_fn;
 use std::sync::Arc;
 
 use super::access::{Lookups, SharedLayout};
-use super::code::Slot;
+use super::code::{Code, Slot};
 use super::collective::Exchange;
 use super::stack::Stack;
 use super::{Lanes, WARP_SIZE, blend, first_lane, lanes_of, lanes_where};
@@ -31,6 +31,7 @@ pub struct Grid {
     pub(super) lookups: Lookups,
     /// Some thread waits for memory that the host can write.
     pub(super) awaits_host: bool,
+    pub(super) is_watched: bool,
 }
 
 impl Grid {
@@ -42,6 +43,7 @@ impl Grid {
     ) -> Self {
         let (output, clock, first_in_turn, lookups, awaits_host) = Default::default();
         Self {
+            is_watched: memory.watcher.get().is_some(),
             memory,
             blocks,
             threads,
@@ -92,6 +94,7 @@ pub struct Cpu<'a> {
     /// A bit for each lane.
     pub(super) predicates: &'a mut [u32],
     pub(super) constants: &'a [Lanes],
+    pub(super) code: &'a Code,
     /// The lanes that do the current operation.
     pub mask: u32,
     pub(super) pc: u32,

@@ -171,6 +171,7 @@ impl Warp {
             predicates: &mut self.predicates[split.frame.first_predicate..],
             constants: &code.constants,
             mask: split.mask,
+            code,
             pc: split.pc,
             stop_at,
             frame: split.frame.stack.clone(),

@@ -8,10 +8,11 @@ mod storage;
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
+use std::sync::{Arc, OnceLock, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 pub use self::storage::{Storage, UNINITIALIZED, View, Word};
 use crate::error::{Error, ErrorKind, Result};
+use crate::watch::Watcher;
 
 const FIRST_ADDRESS: u64 = 0x4000_0000_0000;
 const ADDRESSES_OF_A_DEVICE: u64 = 1 << 40;
@@ -76,6 +77,7 @@ pub struct Memory {
     table: RwLock<Table>,
     /// It changes when an address stops being live, so that kernels drop what they have looked up.
     epoch: AtomicU64,
+    pub watcher: OnceLock<Watcher>,
 }
 
 fn illegal(message: impl std::fmt::Display) -> Error {
@@ -94,7 +96,7 @@ impl Memory {
             heap: Budget { used: 0, limit: 8 << 20 },
         };
         let addresses = first..first + ADDRESSES_OF_A_DEVICE;
-        Self { addresses, table: table.into(), epoch: 0.into() }
+        Self { addresses, table: table.into(), epoch: 0.into(), watcher: OnceLock::new() }
     }
 
     fn table(&self) -> RwLockReadGuard<'_, Table> {

@@ -40,7 +40,7 @@ impl DataEnvironment {
         }
         let is_resident = !plan.any.contains(MapType::ALWAYS)
             && plan.construct != plan.last_to_map
-            && plan.enter_resident(&self.table.read(), scope.is_zero_copy);
+            && plan.enter_resident(&self.table.read(), scope.context.is_zero_copy);
         // SAFETY: all three functions have the same contract.
         unsafe {
             let entered = match is_resident {
@@ -52,7 +52,7 @@ impl DataEnvironment {
                 return self.leave(scope, plan, failure);
             }
         }
-        if scope.observer.is_some() {
+        if scope.reports_mappings() {
             self.report_entry(scope, plan);
         }
         Ok(())
@@ -64,7 +64,7 @@ impl DataEnvironment {
     /// As for `enter`.
     unsafe fn enter_changing(&self, scope: &mut Scope<'_>, plan: &mut Plan) -> Result<Result<()>> {
         let (waiter, mut table) = (Waiter::default(), self.table.write());
-        while !plan.reserve(&mut table, scope.is_zero_copy)? {
+        while !plan.reserve(&mut table, scope.context.is_zero_copy)? {
             drop(table);
             self.make_way(&waiter);
             table = self.table.write();
@@ -362,7 +362,9 @@ impl Plan {
     fn unbind_neighbours_of_scalars(&mut self) {
         for index in 0..self.sections.len() {
             let section = &self.sections[index];
-            let Some(Touched { placement, is_new: true, .. }) = self.touched.of(section) else { continue };
+            let Some(Touched { placement, is_new: true, .. }) = self.touched.of(section) else {
+                continue;
+            };
             let is_start = |it: &Section| it.bytes == 0 && it.start == placement.start;
             if section.start == placement.end
                 && placement.end - placement.start <= size_of::<u64>()

@@ -41,7 +41,7 @@ impl DataEnvironment {
         // What it made, it will most likely remove.
         let may_share = !plan.must_land && plan.last_to_map != plan.construct;
         if may_share && plan.release_shared(&self.table.read()) {
-            if scope.observer.is_some() {
+            if scope.reports_mappings() {
                 self.report_exit(scope, plan);
             }
             return so_far;
@@ -122,7 +122,7 @@ impl DataEnvironment {
     /// Frees the mappings that the plan has removed.
     #[inline]
     pub fn end_exit(&self, scope: &mut Scope<'_>, plan: &Plan) {
-        if scope.observer.is_some() {
+        if scope.reports_mappings() {
             self.report_exit(scope, plan);
         }
         for Touched { placement, grip, .. } in plan.touched.list.iter().rev() {
@@ -145,7 +145,7 @@ impl DataEnvironment {
         let waiter = Waiter::default();
         loop {
             let table = self.table.read();
-            if plan.bind_present(&table, scope.is_zero_copy)? {
+            if plan.bind_present(&table, scope.context.is_zero_copy)? {
                 plan.note_arrivals(&table);
                 return Ok(then(plan, &table));
             }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 /// A NaN as a `double` and as two `float`s, and no valid address.
-const PATTERN: [u8; 8] = 0x7FF4_C3D9_7FA5_B6E7_u64.to_le_bytes();
+pub const PATTERN: [u8; 8] = 0x7FF4_C3D9_7FA5_B6E7_u64.to_le_bytes();
 /// Filled bytes on each side, which catch what alignment keeps away from the guard pages.
 const MARGIN: usize = 256;
 /// A multiple of any page size.
@@ -22,15 +22,35 @@ fn pattern_at(address: usize) -> u8 {
     PATTERN[address % PATTERN.len()]
 }
 
+/// Sets each byte to the element for its address modulo 8. The first has the address `start`.
+pub fn repeat(bytes: &mut [u8], start: usize, mut word: [u8; 8]) {
+    word.rotate_left(start % 8);
+    let (words, rest) = bytes.as_chunks_mut();
+    words.fill(word);
+    rest.copy_from_slice(&word[..rest.len()]);
+}
+
+/// The runs of at least four bytes that still hold the pattern. The first byte has the address `start`.
+pub fn unwritten(bytes: &[u8], mut start: usize) -> Vec<Range<usize>> {
+    let (mut runs, last) = (Vec::new(), start + bytes.len());
+    let written = (start..).zip(bytes).filter(|&(address, &byte)| byte != pattern_at(address));
+    for end in written.map(|(address, _)| address).chain([last]) {
+        if end - start >= 4 {
+            runs.push(start..end);
+        }
+        start = end + 1;
+    }
+    runs
+}
+
 impl Block {
     pub fn new(bytes: usize, alignment: usize, wants_guards: bool) -> Option<Self> {
         let bytes = bytes.max(1).checked_next_multiple_of(alignment)?;
         let block =
             wants_guards.then(|| Self::guarded(bytes)).flatten().or_else(|| Self::plain(bytes))?;
-        for address in block.filled.clone() {
-            // SAFETY: the range is ours and writable.
-            unsafe { (address as *mut u8).write(pattern_at(address)) };
-        }
+        let Range { start, end } = block.filled;
+        // SAFETY: the range is ours and writable.
+        repeat(unsafe { std::slice::from_raw_parts_mut(start as _, end - start) }, start, PATTERN);
         Some(block)
     }
 
@@ -80,7 +100,12 @@ impl Block {
         &self.extent
     }
 
-    pub fn read(&self, range: Range<usize>) -> &[u8] {
+    /// Whether an access there goes on without a fault, and harms nothing.
+    pub fn absorbs(&self, range: &Range<usize>) -> bool {
+        self.filled.start <= range.start && range.end <= self.filled.end
+    }
+
+    fn read(&self, range: Range<usize>) -> &[u8] {
         assert!(self.filled.start <= range.start && range.end <= self.filled.end);
         // SAFETY: the range is ours and initialized.
         unsafe { std::slice::from_raw_parts(range.start as _, range.len()) }
@@ -95,22 +120,6 @@ impl Block {
                 .find(|&(address, &byte)| byte != pattern_at(address))
                 .map(|(address, _)| address)
         })
-    }
-
-    /// The runs of at least four bytes in `range` that still hold the pattern.
-    pub fn unwritten(&self, range: Range<usize>) -> Vec<Range<usize>> {
-        let (mut runs, mut start) = (Vec::new(), range.start);
-        let written = range
-            .clone()
-            .zip(self.read(range.clone()))
-            .filter(|&(address, &byte)| byte != pattern_at(address));
-        for end in written.map(|(address, _)| address).chain([range.end]) {
-            if end - start >= 4 {
-                runs.push(start..end);
-            }
-            start = end + 1;
-        }
-        runs
     }
 }
 

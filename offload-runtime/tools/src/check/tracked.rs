@@ -1,145 +1,192 @@
-//! What the checker knows of one mapping, and the mistakes that it can tell from that.
+//! What the checker knows of one block of device memory.
 
 use std::ops::Range;
 
-use offload_runtime::openmp::{Data, Purpose};
+use offload_runtime::openmp::Site;
 
 use super::block::Block;
-use super::findings::{Findings, Mistake};
+use super::findings::{Finding, Findings, Mistake, quoted};
+use super::guesses::History;
+use super::lines::Place;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    Mapping,
+    Private,
+    /// From `omp_target_alloc`.
+    Routine,
+    /// A `declare target` variable of the library with this ID.
+    Variable(u64),
+}
+
+/// How reports speak of it.
+#[derive(Clone)]
+pub struct Label {
+    pub kind: Kind,
+    pub name: Option<String>,
+    pub mapped_at: Place,
+    /// From the array's base to the section.
+    pub offset: isize,
+}
 
 pub struct Tracked {
-    pub block: Block,
+    pub label: Label,
+    pub device: usize,
+    /// Only on the host device does the checker make the memory itself.
+    pub block: Option<Block>,
+    /// The addresses at which a stray access is taken to have meant this one.
+    pub extent: Range<usize>,
     /// The device addresses of the variable.
-    data: Range<usize>,
-    variable: String,
-    is_private: bool,
-    mapped_at: String,
+    pub data: Range<usize>,
+    /// Where the checker can read those.
+    pub view: usize,
+    /// Where its host side starts, while that is followed.
+    pub host: Option<usize>,
     /// The last construct that counted it.
-    pub used_at: String,
-    /// Its contents as of the last transfer of each byte, or the pattern before any.
-    synced: Vec<u8>,
-    was_transferred: bool,
-    has_overrun: bool,
+    pub used_at: (Site, Place),
+    pub copied_back_at: Option<Place>,
+    /// Where an earlier mapping of the same memory ended, and left the host with old values.
+    pub lost_at: Option<Place>,
+    /// Only where accesses are not all seen.
+    pub history: Option<History>,
+    pub has_overrun: bool,
     pub is_inherited: bool,
 }
 
-pub fn quoted_name(data: &Data) -> String {
-    data.name.text().map_or("an unnamed variable (compile with -g for names)".into(), |name| {
-        format!("`{name}`")
-    })
+impl Label {
+    pub fn variable(&self) -> String {
+        match self.kind {
+            Kind::Routine => "a block from `omp_target_alloc`".into(),
+            _ => quoted(self.name.as_deref()),
+        }
+    }
+
+    /// How a clause would list it.
+    pub fn item(&self) -> &str {
+        self.name.as_deref().unwrap_or("...")
+    }
+
+    pub fn origin(&self, findings: &mut Findings) -> String {
+        let place = findings.lines.name(&self.mapped_at);
+        match self.kind {
+            Kind::Mapping | Kind::Private => format!("mapped at {place}"),
+            Kind::Routine => format!("allocated at {place}"),
+            Kind::Variable(_) => format!("declared `target` in {place}"),
+        }
+    }
+
+    /// The index in its array of an access at this offset in the section, and words for that.
+    pub fn element(&self, offset: isize, bytes: Option<usize>) -> (Option<isize>, String) {
+        let index = bytes.map(|bytes| (offset + self.offset).div_euclid(bytes as isize));
+        let part = index.map_or(format!("byte {offset}"), |index| format!("element {index}"));
+        (index, format!("{part} of {}", self.variable()))
+    }
+
+    pub fn finding<'a>(
+        &'a self,
+        mistake: Mistake,
+        place: &'a Place,
+        message: String,
+    ) -> Finding<'a> {
+        Finding {
+            mapped_at: Some(&self.mapped_at),
+            ..Finding::new(mistake, place, self.name.as_deref(), message)
+        }
+    }
 }
 
 impl Tracked {
-    pub fn new(block: Block) -> Self {
+    pub fn new(label: Label, device: usize, data: Range<usize>, view: usize) -> Self {
         Self {
-            data: block.start..block.start,
-            block,
-            variable: String::new(),
-            is_private: false,
-            mapped_at: String::new(),
-            used_at: String::new(),
-            synced: Vec::new(),
-            was_transferred: false,
+            used_at: (Site::default(), label.mapped_at.clone()),
+            label,
+            device,
+            block: None,
+            extent: data.clone(),
+            data,
+            view,
+            host: None,
+            copied_back_at: None,
+            lost_at: None,
+            history: None,
             has_overrun: false,
             is_inherited: false,
         }
     }
 
-    pub fn describe(&mut self, data: &Data, place: String) {
-        self.data = data.address..data.address + data.bytes;
-        self.variable = quoted_name(data);
-        self.is_private = data.purpose == Purpose::Private;
-        self.synced = self.block.read(self.data.clone()).to_vec();
-        (self.mapped_at, self.used_at) = (place.clone(), place);
+    /// What lies at these device addresses, which are the variable's.
+    pub fn bytes(&self, part: Range<usize>) -> &[u8] {
+        assert!(self.data.start <= part.start && part.end <= self.data.end);
+        // SAFETY: the view has the whole variable, for as long as it is tracked.
+        unsafe {
+            std::slice::from_raw_parts(
+                (self.view + (part.start - self.data.start)) as _,
+                part.len(),
+            )
+        }
+    }
+
+    pub fn host_range(&self) -> Option<Range<usize>> {
+        self.host.map(|host| host..host + self.data.len())
     }
 
     /// A routine may copy beyond the variable.
-    fn part(&self, data: &Data) -> Range<usize> {
+    pub fn part(&self, address: usize, bytes: usize) -> Range<usize> {
         let inside = |address: usize| address.clamp(self.data.start, self.data.end);
-        inside(data.address)..inside(data.address.saturating_add(data.bytes))
+        inside(address)..inside(address.saturating_add(bytes))
     }
 
-    pub fn note_transfer(&mut self, data: &Data) {
-        let part = self.part(data);
-        self.synced[part.start - self.data.start..][..part.len()]
-            .copy_from_slice(self.block.read(part));
-        self.was_transferred = true;
-    }
-
-    pub fn check_copy_back(&self, data: &Data, place: &str, findings: &mut Findings) {
-        let (part, variable) = (self.part(data), quoted_name(data));
-        let runs = self.block.unwritten(part.clone());
-        let unwritten: usize = runs.iter().map(Range::len).sum();
-        // Short runs are the padding of structures, unless one is the last or first element.
-        let is_suspect = |run: &&Range<usize>| {
-            run.len() >= 8
-                || (runs.len() == 1
-                    && part.len() >= 32
-                    && (run.start == part.start || run.end == part.end))
-        };
-        if unwritten == part.len() && unwritten != 0 {
-            let message = format_args!(
-                "{variable} is copied back uninitialized: nothing was copied to the device or written there"
-            );
-            findings.report(Mistake::NeverWritten, place, &variable, message);
-        } else if let Some(run) = runs.iter().find(is_suspect) {
-            let (total, first) = (part.len(), run.start - part.start);
-            let message = format_args!(
-                "{variable} is copied back partly uninitialized: {unwritten} of {total} bytes, from byte {first} on"
-            );
-            findings.report(Mistake::PartlyWritten, place, &variable, message);
+    /// Looks for writes beside the variable that nobody saw.
+    pub fn check_margins(&mut self, findings: &mut Findings) {
+        let overrun =
+            self.block.as_ref().filter(|_| !self.has_overrun).and_then(|it| it.overrun(&self.data));
+        if let Some(address) = overrun {
+            self.report_out_of_bounds("a kernel wrote", (address, None), None, findings);
         }
     }
 
-    pub fn check_bounds(&mut self, findings: &mut Findings) {
-        if !self.has_overrun
-            && let Some(address) = self.block.overrun(&self.data)
-        {
-            self.report_out_of_bounds("wrote", address, findings);
-        }
-    }
-
-    pub fn report_out_of_bounds(&mut self, verb: &str, address: usize, findings: &mut Findings) {
+    /// Without the place of the access, it names the last construct.
+    pub fn report_out_of_bounds(
+        &mut self,
+        deed: &str,
+        (address, bytes): (usize, Option<usize>),
+        place: Option<&Place>,
+        findings: &mut Findings,
+    ) {
         self.has_overrun = true;
-        let Self { variable, mapped_at, used_at, data, .. } = self;
-        let (offset, side) = (
-            address.wrapping_sub(data.start) as isize,
-            if address < data.start { "before the start" } else { "past the end" },
-        );
-        let message = format_args!(
-            "a kernel {verb} {side} of {variable}: byte {offset} of the {} mapped at {mapped_at}",
+        let Self { label, data, used_at, .. } = self;
+        let side = if address < data.start { "before the start" } else { "past the end" };
+        let offset = address.wrapping_sub(data.start) as isize;
+        let (element, _) = label.element(offset, bytes);
+        let index = element.map(|index| format!("element {index}, at ")).unwrap_or_default();
+        let (variable, origin) = (label.variable(), label.origin(findings));
+        let message = format!(
+            "{deed} {side} of {variable}: {index}byte {offset} of the {} {origin}",
             data.len()
         );
-        findings.report(Mistake::OutOfBounds, used_at, variable, message);
-    }
-
-    pub fn check_dropped(&self, place: &str, findings: &mut Findings) {
-        // What one construct allocates and frees with no transfer can only be scratch space.
-        let is_scratch = !self.was_transferred && self.used_at == self.mapped_at;
-        let changed = self
-            .block
-            .read(self.data.clone())
-            .iter()
-            .zip(&self.synced)
-            .filter(|(now, then)| now != then)
-            .count();
-        if changed != 0 && !is_scratch {
-            let Self { variable, mapped_at, .. } = self;
-            let message = format_args!(
-                "{variable} is unmapped without a copy back, though the device changed {changed} of its bytes; it was mapped at {mapped_at}"
-            );
-            findings.report(Mistake::Dropped, place, variable, message);
-        }
+        let remedy = match label.kind {
+            Kind::Routine => "allocate enough for it, or keep the access inside".into(),
+            _ => format!(
+                "widen the section in `map({})` to hold it, or keep the access inside",
+                label.item()
+            ),
+        };
+        let finding = label.finding(Mistake::OutOfBounds, place.unwrap_or(&used_at.1), message);
+        findings.report(Finding { element, remedy: Some(remedy), ..finding });
     }
 
     pub fn report_still_mapped(&self, findings: &mut Findings) {
-        if !self.is_private {
-            let message = format_args!(
+        if self.label.kind == Kind::Mapping {
+            let message = format!(
                 "{} is still mapped at exit ({} bytes)",
-                self.variable,
+                self.label.variable(),
                 self.data.len()
             );
-            findings.report(Mistake::StillMapped, &self.mapped_at, &self.variable, message);
+            findings.report(self.label.finding(
+                Mistake::StillMapped,
+                &self.label.mapped_at,
+                message,
+            ));
         }
     }
 }

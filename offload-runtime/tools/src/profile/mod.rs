@@ -1,48 +1,103 @@
 //! The profiler: `offload run --profile` and `LIBOMPTARGET_PROFILE`.
+//!
+//! While a construct runs, its steps are only timed. They are named and added up when it has ended, and
+//! become text when the process does.
 
 mod summary;
+mod totals;
 mod trace;
+mod waste;
+mod work;
 
-use std::collections::HashMap;
-use std::path::PathBuf;
-use std::sync::{Mutex, MutexGuard};
+use std::cell::Cell;
+use std::io::Write;
+use std::sync::Mutex;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, AtomicUsize};
+use std::time::{Duration, Instant};
 
 use offload_runtime::openmp::observer::{Activity, Context, Event, Observer};
-use offload_runtime::openmp::{Data, Direction, Purpose};
+use offload_runtime::openmp::{Data, MAX_DEVICES, Name, Purpose};
 
-use self::summary::{Cost, Summary};
-use self::trace::{Span, Trace};
+use self::totals::Totals;
+use self::trace::MAX_SPANS;
+use self::waste::Analysis;
+use self::work::{Lookups, Work};
 use crate::lock;
-use crate::text::{name_or_unknown, print, warn};
+use crate::output::{self, Buffered, Target};
 
 pub struct Profiler {
-    path: PathBuf,
-    /// Under `offload run`, all processes add to one trace, and each prints its summary.
+    target: Target,
+    /// Under `offload run`, each process prints its summary, and adds to the trace.
     is_shared: bool,
-    record: Mutex<Record>,
+    /// Leaked. A forked child starts another.
+    session: AtomicPtr<Session>,
+}
+
+struct Session {
+    totals: Totals,
+    devices: Vec<Device>,
+    /// One moment, on both clocks.
+    origin: (Instant, u64),
+    /// What the profiler adds to each step, in nanoseconds. 0 until it is measured.
+    step_cost: AtomicU64,
+    /// It changes when a library comes or goes.
+    libraries: AtomicUsize,
+    /// The thread that writes the trace holds it, and leaves it empty.
+    room: Mutex<Option<Vec<u8>>>,
 }
 
 #[derive(Default)]
-pub struct Record {
-    trace: Trace,
-    summary: Summary,
-    threads: HashMap<i32, Thread>,
-    /// What each side last got from the other, by device, host address and size.
-    digests: HashMap<(usize, usize, usize), u128>,
+struct Device {
+    launches: AtomicU64,
+    has_suspects: AtomicBool,
+    analysis: Mutex<Analysis>,
 }
 
-#[derive(Default)]
+impl Device {
+    fn analyze<T>(&self, work: impl FnOnce(&mut Analysis) -> T) -> T {
+        let mut analysis = lock(&self.analysis);
+        let result = work(&mut analysis);
+        self.has_suspects.store(analysis.suspects != 0, Relaxed);
+        result
+    }
+}
+
+impl Session {
+    fn start(rank: Option<u32>) -> *mut Self {
+        Box::into_raw(Box::new(Self {
+            totals: Totals::new(rank),
+            devices: (0..MAX_DEVICES).map(|_| Device::default()).collect(),
+            origin: (Instant::now(), now()),
+            step_cost: 0.into(),
+            libraries: 0.into(),
+            room: Mutex::new(Some(vec![0; 256 << 10])),
+        }))
+    }
+
+    #[inline]
+    fn device(&self, context: &Context<'_>) -> &Device {
+        &self.devices[context.device.number()]
+    }
+}
+
 struct Thread {
-    /// When each unfinished activity began.
-    starts: Vec<u64>,
-    /// Of the construct in progress.
-    cost: Cost,
-    /// Time that the profiler took from it.
-    overhead: u64,
-    kernel: Option<String>,
+    session: *const Session,
+    libraries: usize,
+    lookups: Lookups,
+    spare: Option<Box<Work>>,
 }
+
+thread_local! {
+    /// Leaked, so that it also serves the thread's destructors. It is null while it is in use.
+    static THREAD: Cell<*mut Thread> = const { Cell::new(std::ptr::null_mut()) };
+}
+
+/// The word of a construct's notes that holds its `Work`.
+const NOTE: usize = 3;
 
 /// Nanoseconds on a clock that all processes share.
+#[inline]
 fn now() -> u64 {
     let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
     // SAFETY: the pointer is valid.
@@ -51,121 +106,169 @@ fn now() -> u64 {
 }
 
 impl Observer for Profiler {
-    fn needs_completion(&self) -> bool {
+    fn wants_device_times(&self) -> bool {
         true
     }
 
+    fn wants_mappings(&self) -> bool {
+        false
+    }
+
+    #[inline]
     fn observe(&self, context: &Context<'_>, event: &Event<'_>) {
-        // SAFETY: gettid has no preconditions.
-        let thread = || unsafe { libc::gettid() };
-        match *event {
-            Event::Begin(_) => {
-                self.record().threads.entry(thread()).or_default().starts.push(now())
+        let (session, note) = (self.session(), &context.notes[NOTE]);
+        // SAFETY: only `begin` sets the word, and one thread at a time has a construct's notes.
+        match (event, unsafe { (note.load(Relaxed) as *mut Work).as_mut() }) {
+            (Event::ImageLoaded { .. } | Event::ImageUnloaded { .. }, _) => {
+                _ = session.libraries.fetch_add(1, Relaxed)
             }
-            Event::End(activity) => {
-                let end = now();
-                let digest = match activity {
-                    Activity::Transfer(_, data)
-                        if data.purpose != Purpose::Attachment && data.bytes != 0 =>
-                    {
-                        // SAFETY: the transfer has just read or written this host memory.
-                        Some(xxhash_rust::xxh3::xxh3_128(unsafe {
-                            std::slice::from_raw_parts(data.host as _, data.bytes)
-                        }))
-                    }
-                    _ => None,
-                };
-                self.record().end(context, activity, thread(), end, digest);
+            (Event::Begin(Activity::Load) | Event::End(Activity::Load), _) => {}
+            (Event::Begin(activity), None) => self.begin(context, activity),
+            (Event::Begin(activity), Some(work)) => {
+                self.with_thread(|thread| {
+                    work.begin_step(session, &mut thread.lookups, context, activity)
+                });
             }
+            (Event::End(activity), Some(work)) => {
+                let (end, is_whole) =
+                    (now(), matches!(activity, Activity::Construct { .. } | Activity::Routine));
+                if !is_whole {
+                    work.end_step(activity, end);
+                }
+                if is_whole || work.is_bare {
+                    // SAFETY: `begin` boxed it, and the word no longer refers to it.
+                    self.end(context, unsafe { Box::from_raw(note.swap(0, Relaxed) as _) }, end);
+                }
+            }
+            (Event::Submitted, Some(work)) => {
+                work.submitted = Some((now(), work.overhead_with(session.step_cost.load(Relaxed))));
+            }
+            (Event::Ran(interval), Some(work)) => work.ran(*interval),
             _ => {}
         }
     }
 }
 
 impl Profiler {
-    pub fn new(path: PathBuf, is_shared: bool) -> Self {
-        Self { path, is_shared, record: Mutex::default() }
+    pub fn new(target: Target, is_shared: bool) -> Self {
+        Self { session: Session::start(target.rank).into(), target, is_shared }
     }
 
-    pub fn record(&self) -> MutexGuard<'_, Record> {
-        lock(&self.record)
+    #[inline]
+    fn session(&self) -> &'static Session {
+        // SAFETY: sessions are leaked.
+        unsafe { &*self.session.load(Acquire) }
     }
 
-    pub fn finish(&self) {
-        let Record { trace, summary, .. } = std::mem::take(&mut *self.record());
-        if self.is_shared {
-            print(&summary.to_string());
-        }
-        if let Err(error) = trace.write(&self.path, self.is_shared) {
-            let setting = if self.is_shared { "--profile" } else { "LIBOMPTARGET_PROFILE" };
-            warn(&format_args!("{setting}: cannot write {}: {error}", self.path.display()));
-        }
-    }
-}
-
-impl Record {
-    fn end(
-        &mut self,
-        context: &Context<'_>,
-        activity: Activity<'_>,
-        id: i32,
-        end: u64,
-        digest: Option<u128>,
-    ) {
-        let thread = self.threads.entry(id).or_default();
-        let Some(start) = thread.starts.pop() else { return };
-        let (device, duration) = (context.device.number(), end - start);
-        let place = context.site.location().map(|place| place.to_string());
-        let mut span = Span { thread: id, start, duration, device, place, ..Span::default() };
-        let about = |span: &mut Span, name: &str, data: Data| {
-            (span.name, span.variable, span.bytes) =
-                (name.into(), data.name.text(), Some(data.bytes));
-        };
-        match activity {
-            Activity::Construct { kind, .. } => span.name = kind.to_string(),
-            Activity::Launch { kernel, .. } => {
-                span.name = format!("kernel {}", kernel.to_string_lossy());
-                thread.cost.kernel += duration;
-                thread.kernel = Some(kernel.to_string_lossy().into());
+    #[inline]
+    fn with_thread<T>(&self, work: impl FnOnce(&mut Thread) -> T) -> T {
+        let (session, mut own) = (self.session(), THREAD.take());
+        // SAFETY: it is leaked, and taking it from the cell keeps a signal handler away from it.
+        let thread = unsafe {
+            if own.is_null() || !std::ptr::eq((*own).session, session) {
+                own = Box::into_raw(Box::new(Thread {
+                    session,
+                    libraries: 0,
+                    lookups: Lookups::new(&session.totals),
+                    spare: None,
+                }));
             }
-            Activity::Allocate(data) => about(&mut span, "allocate", data),
-            Activity::Free(data) => about(&mut span, "free", data),
-            Activity::Fill(data) => about(&mut span, "fill", data),
-            Activity::Exchange(_, data) => about(&mut span, "copy between devices", data),
-            Activity::Transfer(direction, data) => {
-                let is_back = direction == Direction::ToHost;
-                about(&mut span, if is_back { "copy to host" } else { "copy to device" }, data);
-                *(if is_back { &mut thread.cost.to_host } else { &mut thread.cost.to_device }) +=
-                    data.bytes as u64;
-                span.is_repeat = digest.is_some_and(|digest| {
-                    self.digests.insert((device, data.host, data.bytes), digest) == Some(digest)
-                });
-                if span.is_repeat {
-                    self.summary.add_repeat(
-                        span.place.clone(),
-                        name_or_unknown(data.name),
-                        is_back,
-                        data.bytes as u64,
-                    );
+            &mut *own
+        };
+        let libraries = session.libraries.load(Relaxed);
+        if std::mem::replace(&mut thread.libraries, libraries) != libraries {
+            thread.lookups.forget_addresses();
+        }
+        let result = work(thread);
+        THREAD.set(own);
+        result
+    }
+
+    fn begin(&self, context: &Context<'_>, activity: &Activity<'_>) {
+        let session = self.session();
+        if session.step_cost.load(Relaxed) == 0 {
+            session.step_cost.store(self.measure_step(context), Relaxed);
+        }
+        self.with_thread(|thread| {
+            let mut work = thread.spare.take().unwrap_or_default();
+            (work.thread, work.start) = (thread.lookups.thread, now());
+            match activity {
+                Activity::Construct { kind, .. } => work.kind = Some(*kind),
+                Activity::Routine => {}
+                _ => {
+                    work.is_bare = true;
+                    work.begin_step(session, &mut thread.lookups, context, activity);
                 }
             }
+            context.notes[NOTE].store(Box::into_raw(work) as u64, Relaxed);
+        });
+    }
+
+    fn end(&self, context: &Context<'_>, mut work: Box<Work>, end: u64) {
+        self.with_thread(|thread| {
+            work.add_to_totals(self.session(), &mut thread.lookups, context, end);
+            work.reset();
+            thread.spare = Some(work);
+        });
+    }
+
+    /// Times steps that do nothing.
+    #[cold]
+    fn measure_step(&self, context: &Context<'_>) -> u64 {
+        const STEPS: u64 = 16;
+        let step = Activity::Fill(Data {
+            purpose: Purpose::Routine,
+            name: Name::default(),
+            host: 0,
+            address: 0,
+            bytes: 0,
+        });
+        let (mut work, observer) = (Work::default(), std::hint::black_box(self as &dyn Observer));
+        let mut rounds = [0; 31].map(|_: u64| {
+            work.reset();
+            context.notes[NOTE].store(&raw mut work as u64, Relaxed);
+            let start = now();
+            for _ in 0..STEPS {
+                observer.observe(context, &Event::Begin(step));
+                observer.observe(context, &Event::End(step));
+            }
+            now() - start
+        });
+        context.notes[NOTE].store(0, Relaxed);
+        (*rounds.select_nth_unstable(15).1 / STEPS).max(1)
+    }
+
+    /// The parent reports what happened before the fork.
+    pub fn restart_in_child(&self) {
+        self.session.store(Session::start(self.session().totals.rank), Release);
+    }
+
+    /// Prints the summary and writes the trace, once. A signal handler may call it, unless it has
+    /// interrupted this function.
+    pub fn finish(&self) {
+        let Session { totals, room, .. } = self.session();
+        // Another thread is at it, and the process must not end before that is done.
+        let mut attempts = (0..30_000)
+            .map(|_| room.try_lock().inspect_err(|_| std::thread::sleep(Duration::from_millis(1))));
+        let Some(mut held) = attempts.find_map(Result::ok) else { return };
+        let Some(room) = held.take().map(Vec::leak) else { return };
+        if self.is_shared {
+            let stderr = output::stderr();
+            let mut out = Buffered::new(&stderr, room);
+            let _ = summary::write(totals, &mut out).and_then(|()| out.flush());
         }
-        if thread.starts.is_empty() {
-            let Thread { cost, overhead, kernel, .. } = std::mem::take(thread);
-            let kind = if matches!(activity, Activity::Construct { .. }) {
-                &span.name
-            } else {
-                "routines"
-            };
-            // Without debug information, a kernel's name still has its function and line.
-            self.summary.add(
-                span.place.clone().or(kernel),
-                kind,
-                Cost { count: 1, total: duration.saturating_sub(overhead), ..cost },
-            );
-        } else {
-            thread.overhead += now() - end;
+        if totals.span_count.load(Relaxed) > MAX_SPANS {
+            output::print(format_args!(
+                "offload: warning: the trace has only the first {MAX_SPANS} events; the table has all\n"
+            ));
         }
-        self.trace.add(&span);
+        let Target { path, is_own, .. } = &self.target;
+        if let Err(error) = trace::write(totals, path, self.is_shared && !is_own, room) {
+            let setting = if self.is_shared { "--profile" } else { "LIBOMPTARGET_PROFILE" };
+            output::print(format_args!(
+                "offload: warning: {setting}: cannot write {}: {error}\n",
+                path.display()
+            ));
+        }
     }
 }

@@ -1,102 +1,139 @@
-//! The table that the profiler prints.
+//! The table that the profiler prints, and its notes of waste. It allocates nothing.
 
-use std::collections::BTreeMap;
-use std::fmt;
+use std::fmt::{self, Display};
+use std::io::{self, Write};
 
-const MAX_REPEATS_SHOWN: usize = 20;
+use super::totals::{Amount, Subject, Totals, Waste};
 
-/// Times are in nanoseconds.
-#[derive(Clone, Copy, Default)]
-pub struct Cost {
-    pub count: u64,
-    pub total: u64,
-    pub kernel: u64,
-    pub to_device: u64,
-    pub to_host: u64,
-}
+const MAX_NOTES: usize = 20;
 
-#[derive(Default)]
-pub struct Summary {
-    /// By place and kind.
-    constructs: BTreeMap<(Option<String>, String), Cost>,
-    /// Times and bytes, by place, variable and whether the copy went to the host.
-    repeats: BTreeMap<(Option<String>, String, bool), (u64, u64)>,
-}
+struct Size(u64);
 
-impl Summary {
-    pub fn add(&mut self, place: Option<String>, kind: &str, cost: Cost) {
-        let sum = self.constructs.entry((place, kind.into())).or_default();
-        sum.count += cost.count;
-        sum.total += cost.total;
-        sum.kernel += cost.kernel;
-        sum.to_device += cost.to_device;
-        sum.to_host += cost.to_host;
-    }
-
-    pub fn add_repeat(
-        &mut self,
-        place: Option<String>,
-        variable: String,
-        is_back: bool,
-        bytes: u64,
-    ) {
-        let (times, total) = self.repeats.entry((place, variable, is_back)).or_default();
-        *times += 1;
-        *total += bytes;
-    }
-}
-
-fn size(bytes: u64) -> String {
-    match bytes.checked_ilog2().unwrap_or(0) / 10 {
-        0 => format!("{bytes} B"),
-        power => format!(
-            "{:.1} {}iB",
-            bytes as f64 / (1u64 << (10 * power)) as f64,
-            &"KMGTPE"[power as usize - 1..][..1]
-        ),
-    }
-}
-
-impl fmt::Display for Summary {
+impl Display for Size {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.constructs.is_empty() {
-            return Ok(());
+        let width = f.width().unwrap_or(0);
+        match self.0.checked_ilog2().unwrap_or(0) as usize / 10 {
+            0 => write!(f, "{:>width$} B", self.0, width = width.saturating_sub(2)),
+            power => {
+                let (amount, unit) =
+                    (self.0 as f64 / (1u64 << (10 * power)) as f64, &"KMGTPE"[power - 1..][..1]);
+                write!(f, "{amount:>width$.1} {unit}iB", width = width.saturating_sub(4))
+            }
         }
-        let mut rows: Vec<_> = self.constructs.iter().collect();
-        rows.sort_by_key(|(_, cost)| std::cmp::Reverse(cost.total));
-        writeln!(f, "offload: profile of process {}", std::process::id())?;
-        writeln!(f, "  TOTAL ms  KERNEL ms      COUNT  TO DEVICE    TO HOST  CONSTRUCT   PLACE")?;
-        for ((place, kind), cost) in rows {
-            let (total, kernel) = (cost.total as f64 / 1e6, cost.kernel as f64 / 1e6);
-            let (count, to_device, to_host) =
-                (cost.count, size(cost.to_device), size(cost.to_host));
-            let place = place.as_deref().unwrap_or("-");
-            writeln!(
-                f,
-                "{total:>10.3} {kernel:>10.3} {count:>10} {to_device:>10} {to_host:>10}  {kind:<10}  {place}"
+    }
+}
+
+struct Times(u64);
+
+impl Display for Times {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.0 == 1 { f.write_str("once") } else { write!(f, "{} times", self.0) }
+    }
+}
+
+/// Each kind, what happened to the variable, and the kind's name.
+const WASTES: [(Waste, &str, &str); 6] = [
+    (Waste::Duplicate, "copied to the device unchanged", "duplicate transfer"),
+    (Waste::RoundTrip, "copied to the device as it had come from there", "round trip"),
+    (Waste::UnchangedReturn, "copied to the host unchanged", "round trip"),
+    (Waste::UnusedTransfer, "copied to the device and used by no kernel", "unused transfer"),
+    (Waste::RepeatedAllocation, "allocated again", "repeated allocation"),
+    (Waste::UnusedAllocation, "allocated and used by no kernel", "unused allocation"),
+];
+
+impl Subject {
+    /// A small slip that happens once is not worth a note.
+    fn waste(&self, kind: Waste) -> Option<&Amount> {
+        Some(&self.wasted[kind as usize]).filter(|it| it.count.get() > 1 || it.bytes.get() >= 4096)
+    }
+
+    /// What the wasted share of each activity took, in nanoseconds. `None` if there is no waste.
+    fn saving(&self) -> Option<u64> {
+        let share = |kind, all: &Amount| {
+            let bytes = self.waste(kind).map_or(0, |it| it.bytes.get());
+            all.time.get() as f64 * bytes as f64 / all.bytes.get().max(bytes).max(1) as f64
+        };
+        let uploads: f64 = [Waste::Duplicate, Waste::RoundTrip, Waste::UnusedTransfer]
+            .map(|it| share(it, &self.uploads))
+            .iter()
+            .sum();
+        let allocations = share(Waste::RepeatedAllocation, &self.allocations)
+            .max(share(Waste::UnusedAllocation, &self.allocations));
+        let time = uploads + share(Waste::UnchangedReturn, &self.downloads) + allocations;
+        WASTES.iter().any(|it| self.waste(it.0).is_some()).then_some(time as u64)
+    }
+}
+
+/// The items that have a key, from the largest down. Other threads may be raising the keys.
+fn descending<'a, T>(
+    list: &'a boxcar::Vec<&'static T>,
+    key: impl Fn(&T) -> Option<u64> + 'a,
+) -> impl Iterator<Item = (u64, &'a T)> {
+    let mut last = (u64::MAX, usize::MAX);
+    let next = move || {
+        let keys =
+            list.iter().filter_map(|(index, item)| Some((key(item)?, usize::MAX - 1 - index)));
+        last = keys.filter(|key| *key < last).max()?;
+        Some((last.0, list[usize::MAX - 1 - last.1]))
+    };
+    std::iter::from_fn(next)
+}
+
+pub fn write(totals: &Totals, out: &mut impl Write) -> io::Result<()> {
+    if totals.rows.is_empty() {
+        return Ok(());
+    }
+    let rank = |out: &mut dyn Write, line: fmt::Arguments<'_>| {
+        totals.rank.map_or(Ok(()), |_| out.write_fmt(line))
+    };
+    let number = totals.rank.unwrap_or(0);
+    write!(out, "offload: profile of process {}", std::process::id())?;
+    rank(out, format_args!(", rank {number}"))?;
+    writeln!(out)?;
+    rank(out, format_args!("  RANK"))?;
+    writeln!(out, "  TOTAL ms  KERNEL ms      COUNT  TO DEVICE    TO HOST  CONSTRUCT   PLACE")?;
+    for (total, row) in descending(&totals.rows, |row| Some(row.total.get())) {
+        let (total, kernel, count) =
+            (total as f64 / 1e6, row.kernel.get() as f64 / 1e6, row.count.get());
+        let (to_device, to_host) = (Size(row.to_device.get()), Size(row.to_host.get()));
+        let (kind, place) = (&row.kind, row.place.as_deref().unwrap_or("-"));
+        rank(out, format_args!("{number:>6}"))?;
+        writeln!(
+            out,
+            "{total:>10.3} {kernel:>10.3} {count:>10} {to_device:>10} {to_host:>10}  {kind:<10}  {place}"
+        )?;
+    }
+    for (saving, subject) in descending(&totals.subjects, Subject::saving).take(MAX_NOTES) {
+        write!(out, "offload: note: ")?;
+        rank(out, format_args!("rank {number}: "))?;
+        let (place, variable) = (subject.place.as_deref(), subject.variable.as_deref());
+        write!(
+            out,
+            "{}: `{}` was",
+            place.unwrap_or("unknown place"),
+            variable.unwrap_or("unknown")
+        )?;
+        let found = WASTES
+            .iter()
+            .filter_map(|&(kind, deed, name)| Some((subject.waste(kind)?, deed, name)));
+        for (index, (amount, deed, name)) in found.enumerate() {
+            let (times, size) = (Times(amount.count.get()), Size(amount.bytes.get()));
+            write!(
+                out,
+                "{} {deed} {times}, {size} in all [{name}]",
+                if index == 0 { "" } else { ", and" }
             )?;
         }
-        let mut repeats: Vec<_> = self.repeats.iter().collect();
-        repeats.sort_by_key(|&(_, &(_, bytes))| std::cmp::Reverse(bytes));
-        for ((place, variable, is_back), (times, bytes)) in repeats.iter().take(MAX_REPEATS_SHOWN) {
-            let (place, side) = (
-                place.as_deref().unwrap_or("unknown place"),
-                if *is_back { "host" } else { "device" },
-            );
-            let times = if *times == 1 { "once".into() } else { format!("{times} times") };
-            writeln!(
-                f,
-                "offload: note: {place}: `{variable}` was copied to the {side} unchanged {times}, {} in all",
-                size(*bytes)
-            )?;
-        }
-        if repeats.len() > MAX_REPEATS_SHOWN {
-            writeln!(
-                f,
-                "offload: note: the trace marks {} more such transfers",
-                repeats.len() - MAX_REPEATS_SHOWN
-            )?;
-        }
-        Ok(())
+        writeln!(out, "; that took {:.3} ms", saving as f64 / 1e6)?;
+    }
+    match totals
+        .subjects
+        .iter()
+        .filter(|(_, it)| it.saving().is_some())
+        .count()
+        .saturating_sub(MAX_NOTES)
+    {
+        0 => Ok(()),
+        rest => writeln!(out, "offload: note: {rest} more variables waste less time"),
     }
 }

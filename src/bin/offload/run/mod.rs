@@ -1,16 +1,17 @@
 //! `offload run`.
 
 mod program;
+mod results;
 mod simulate;
 
 use std::ffi::{OsStr, OsString};
-use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 
 use anyhow::{Context, Result, ensure};
 
 use self::program::{Needed, Program};
+use self::results::Results;
 use crate::libraries::{OPENMP, SIMULATOR, suits_the_loader};
 use crate::text;
 
@@ -20,12 +21,25 @@ use crate::text;
   clang -O2 -g -fopenmp -fopenmp-targets=x86_64-pc-linux-gnu app.c -o app
   offload run --profile trace.json -- ./app input.dat")]
 pub struct Args {
-    /// Write a Chrome trace, and print the time and bytes of each construct.
+    /// Write a Chrome trace, and print the time, bytes and waste of each construct. `%r` in the name
+    /// stands for the MPI rank.
     #[arg(long, value_name = "FILE")]
     profile: Option<PathBuf>,
-    /// Find mapping mistakes on the host device, or with --simulate, accesses outside a section.
+    /// Find mapping mistakes. It finds most in a program built with `offload flags --check`.
     #[arg(long)]
     check: bool,
+    /// Leave out the checker's reports that this file lists.
+    #[arg(long, value_name = "FILE", requires = "check")]
+    suppressions: Option<PathBuf>,
+    /// Let the checker's warnings fail the run, as its errors do.
+    #[arg(long, requires = "check")]
+    fatal_warnings: bool,
+    /// Write the checker's findings as JSON, a line for each process. `%r` stands for the MPI rank.
+    #[arg(long, value_name = "FILE", requires = "check")]
+    check_report: Option<PathBuf>,
+    /// Write the file from which `perf report` learns the names of kernels on the host device.
+    #[arg(long)]
+    perf_map: bool,
     /// Run NVIDIA GPU code on a simulator. See `offload flags --simulate` for how to build it.
     #[arg(long)]
     simulate: bool,
@@ -41,7 +55,6 @@ pub struct Args {
 }
 
 impl Args {
-    /// Becomes the program, so that its exit status and signals need no passing on.
     pub fn run(self) -> Result<ExitCode> {
         let (program, args) = self.command.split_first().context("no program was given")?;
         let (mut command, path) = (Command::new(program), find_on_path(program));
@@ -68,16 +81,24 @@ impl Args {
             simulate::configure(&mut command, path.as_deref());
             command.envs(self.seed.map(|seed| ("OFFLOAD_SIM_SEED", seed.to_string())));
         }
-        if let Some(trace) = self.profile {
-            let trace = std::path::absolute(trace)?;
-            // An empty trace stays if the program never offloads, and a bad path shows at once.
-            std::fs::write(&trace, "{\"traceEvents\":[]}\n")
-                .with_context(|| format!("cannot write {}", trace.display()))?;
-            command.env("OFFLOAD_PROFILE", trace);
+        let mut results = Results::default();
+        if let Some(trace) = &self.profile {
+            command.env("OFFLOAD_PROFILE", results.add(trace, "{\"traceEvents\":[]}\n")?);
         }
-        if self.check {
-            command.env("OFFLOAD_CHECK", "1");
+        if let Some(report) = &self.check_report {
+            command.env("OFFLOAD_CHECK_REPORT", results.add(report, "")?);
         }
+        if let Some(path) = &self.suppressions {
+            let found = path.canonicalize();
+            let found = found.with_context(|| format!("cannot read {}", text::path(path)))?;
+            command.env("OFFLOAD_CHECK_SUPPRESSIONS", found);
+        }
+        let switches = [
+            ("OFFLOAD_CHECK", self.check),
+            ("OFFLOAD_CHECK_FATAL_WARNINGS", self.fatal_warnings),
+            ("OFFLOAD_PERF_MAP", self.perf_map),
+        ];
+        command.envs(switches.into_iter().filter(|it| it.1).map(|it| (it.0, "1")));
         if !self.device_lib.is_empty() {
             let found = self.device_lib.iter().map(|path| {
                 path.canonicalize().with_context(|| format!("cannot read {}", path.display()))
@@ -86,9 +107,10 @@ impl Args {
                 .context("the path of a device library cannot hold a `:`")?;
             prepend(&mut command, "OFFLOAD_DEVICE_LIBS", list.as_ref());
         }
-        let error = command.exec();
-        // SAFETY: `exec` gave this signal its default action, and no other thread runs.
-        unsafe { libc::signal(libc::SIGPIPE, libc::SIG_IGN) };
+        let error = match results.run(&mut command) {
+            Ok(ended) => return ended,
+            Err(error) => error,
+        };
         text::note(format_args!(
             "offload: error: cannot run {}: {error}",
             text::path(program.as_ref())
@@ -111,7 +133,7 @@ impl Args {
         // That name is there for the linker, and would lead the loader to us.
         ensure!(other != PLAIN, "{fact}");
         ensure!(
-            !self.check && self.profile.is_none(),
+            !self.check && !self.perf_map && self.profile.is_none(),
             "{fact}, so it cannot be checked or profiled"
         );
         text::warn(format_args!("{fact}; it runs on that library"));

@@ -1,6 +1,6 @@
 //! Allocating, freeing and registering memory.
 
-use std::ffi::{CStr, c_char, c_uint, c_ulonglong, c_void};
+use std::ffi::{c_uint, c_ulonglong, c_void};
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::{Out, answer};
@@ -172,23 +172,6 @@ extern "C" fn cuMemGetInfo_v2(free: Out<'_, usize>, total: Out<'_, usize>) -> CU
 #[unsafe(no_mangle)]
 extern "C" fn cuMemGetInfo(free: Out<'_, usize>, total: Out<'_, usize>) -> CUresult {
     cuMemGetInfo_v2(free, total)
-}
-
-/// Not NVIDIA's. It leaves only these bytes of an allocation live, under a name for messages.
-#[unsafe(no_mangle)]
-unsafe extern "C" fn offloadSimRestrict(
-    address: CUdeviceptr,
-    bytes: usize,
-    name: *const c_char,
-) -> CUresult {
-    with_driver("offloadSimRestrict", |driver| {
-        let Some(owner) = driver.owner_of(address) else {
-            return invalid("it is no device address");
-        };
-        // SAFETY: the caller passes a C string.
-        let name = unsafe { CStr::from_ptr(name) }.to_string_lossy();
-        Ok(owner.device.restrict(address..address.saturating_add(bytes as u64), &name)?)
-    })
 }
 
 // LLVM finds no device unless the functions for virtual memory exist, and uses them only to record

@@ -9,6 +9,7 @@ mod memory;
 mod metering;
 mod module;
 mod stream;
+mod tools;
 
 use std::mem::MaybeUninit;
 

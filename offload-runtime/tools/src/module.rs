@@ -1,21 +1,17 @@
 //! The loaded file that an address lies in.
 
 use std::ffi::{CStr, c_void};
-use std::fs::File;
 use std::ops::Range;
-
-use object::read::elf::ElfFile64;
-use object::{Endianness, Object, ObjectSection, ReadCache};
-use offload_format::OffloadBinary;
 
 #[derive(Default)]
 pub struct Module {
     pub name: String,
     pub is_program: bool,
     /// What the loader added to the addresses in its file.
-    bias: usize,
+    pub bias: usize,
     /// In ascending order.
-    segments: Vec<Range<usize>>,
+    pub segments: Vec<Range<usize>>,
+    pub code: Vec<Range<usize>>,
 }
 
 impl Module {
@@ -35,19 +31,24 @@ impl Module {
                     std::slice::from_raw_parts(module.dlpi_phdr, module.dlpi_phnum.into()),
                 )
             };
-            let segments =
-                headers.iter().filter(|header| header.p_type == libc::PT_LOAD).map(|header| {
+            let segments = |flags| {
+                let is_wanted = move |it: &&libc::Elf64_Phdr| {
+                    it.p_type == libc::PT_LOAD && it.p_flags & flags == flags
+                };
+                headers.iter().filter(is_wanted).map(|header| {
                     let start = module.dlpi_addr.wrapping_add(header.p_vaddr) as usize;
                     start..start + header.p_memsz as usize
-                });
-            if segments.clone().any(|segment| segment.contains(address)) {
+                })
+            };
+            if segments(0).any(|segment| segment.contains(address)) {
                 let is_program = name.is_empty();
                 let name = if is_program { program_name() } else { name.to_string_lossy().into() };
                 *found = Some(Module {
                     name,
                     is_program,
                     bias: module.dlpi_addr as usize,
-                    segments: segments.collect(),
+                    segments: segments(0).collect(),
+                    code: segments(libc::PF_X).collect(),
                 });
             }
             found.is_some().into()
@@ -78,6 +79,16 @@ impl Module {
         Self { name, ..Self::default() }
     }
 
+    /// For the program, not through `/proc/self`, which is empty once the main thread has left.
+    pub fn path(&self) -> &str {
+        if self.is_program { "/proc/thread-self/exe" } else { &self.name }
+    }
+
+    /// The host plugin loads a device image from a descriptor.
+    pub fn is_image(&self) -> bool {
+        self.name.starts_with("/proc/")
+    }
+
     /// Its variables are there.
     pub fn last_segment(&self) -> Range<usize> {
         self.segments.last().cloned().unwrap_or_default()
@@ -89,46 +100,6 @@ impl Module {
             .zip(self.segments.last())
             .map_or(0..0, |(first, last)| first.start..last.end)
     }
-
-    /// The compiler registers a bare image, but leaves its OffloadBinary around it, and only that
-    /// says which processor the image is for.
-    ///
-    /// # Safety
-    /// The module stays loaded for as long as the result is used.
-    pub unsafe fn container_of(&self, image: &'static [u8]) -> Option<&'static [u8]> {
-        const MAX_HEADER_BYTES: usize = 4096;
-        let start = image.as_ptr() as usize;
-        let segment = self.segments.iter().find(|segment| segment.contains(&start))?;
-        let first = start.saturating_sub(MAX_HEADER_BYTES).max(segment.start);
-        let end = (start + image.len()).next_multiple_of(8).min(segment.end);
-        // SAFETY: the range lies in the segment that holds the image.
-        let around = unsafe { std::slice::from_raw_parts(first as *const u8, end - first) };
-        let mut candidates = (0..start - first)
-            .rev()
-            .map(|offset| &around[offset..])
-            .filter(|bytes| OffloadBinary::has_magic(bytes));
-        candidates.find_map(|bytes| {
-            let binary =
-                OffloadBinary::parse(bytes).ok().filter(|binary| binary.entries().len() == 1)?;
-            std::ptr::eq(binary.entry(0)?.image(), image).then(|| binary.as_bytes())
-        })
-    }
-}
-
-/// Not `/proc/self`, which is empty once the main thread has left.
-pub const PROGRAM_FILE: &str = "/proc/thread-self/exe";
-
-/// The compilers that the file at an address names, and the libraries that it needs.
-pub fn describe_build(address: usize) -> Vec<Vec<u8>> {
-    let read = || {
-        let module = Module::holding(address)?;
-        let path = if module.is_program { PROGRAM_FILE } else { &module.name };
-        let file = ReadCache::new(File::open(path).ok()?);
-        let elf = ElfFile64::<Endianness, _>::parse(&file).ok()?;
-        let section = |name| Some(elf.section_by_name(name)?.data().ok()?.to_vec());
-        Some([".comment", ".dynstr"].into_iter().filter_map(section).collect())
-    };
-    read().unwrap_or_default()
 }
 
 fn program_name() -> String {

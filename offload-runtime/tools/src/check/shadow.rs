@@ -1,0 +1,219 @@
+//! A byte of state for each byte that is mapped, on the host and on the device.
+//!
+//! A byte that must not be read also keeps a hash of its value. Code that was built without the flags
+//! writes unseen, and a changed value gives that away.
+
+use std::ops::Range;
+use std::sync::atomic::{
+    AtomicPtr, AtomicU8,
+    Ordering::{AcqRel, Acquire, Relaxed},
+};
+
+pub const UNTRACKED: u8 = 0;
+/// On the device: as it was copied, and written since.
+pub const COPIED: u8 = 0x01;
+pub const CHANGED: u8 = 0x03;
+/// On the host: the same as on the device, and written since.
+pub const IN_SYNC: u8 = 0x08;
+pub const NEWER: u8 = 0x10;
+
+/// The bits that say why a byte must not be read.
+pub const FAULT: u8 = 0xC0;
+pub const UNINITIALIZED: u8 = 0x40;
+/// The other side has written it since.
+pub const STALE: u8 = 0x80;
+/// A copy brought it a value that was already stale.
+pub const SPOILED: u8 = 0xC0;
+
+#[inline]
+pub fn marked(fault: u8, value: u8) -> u8 {
+    fault | (value ^ value >> 6 ^ value >> 7 << 5) & !FAULT
+}
+
+/// Whose code a page holds.
+pub const HOST_CODE: u8 = 1;
+pub const DEVICE_CODE: u8 = 2;
+
+const CHUNK: usize = 1 << 26;
+const CHUNKS: usize = (1 << 48) / CHUNK;
+const PAGE: usize = 4096;
+/// A chunk has its states, a page of zeros that an access across its end reads, and its pages' kinds.
+const KINDS: usize = CHUNK + PAGE;
+
+/// Its memory takes up room only where it is written, and lasts as long as the process.
+#[derive(Clone, Copy)]
+pub struct Shadow(&'static [AtomicPtr<u8>; CHUNKS]);
+
+fn reserve(bytes: usize) -> *mut u8 {
+    let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
+    // SAFETY: it makes a new mapping.
+    unsafe {
+        let start = libc::mmap(
+            std::ptr::null_mut(),
+            bytes,
+            libc::PROT_READ | libc::PROT_WRITE,
+            flags,
+            -1,
+            0,
+        );
+        if start == libc::MAP_FAILED {
+            crate::print("offload: error: --check has run out of address space\n");
+            libc::_exit(1);
+        }
+        libc::madvise(start, bytes, libc::MADV_NOHUGEPAGE);
+        start.cast()
+    }
+}
+
+impl Shadow {
+    pub fn new() -> Self {
+        // SAFETY: the memory is new, zero, and never unmapped.
+        Self(unsafe { &*reserve(CHUNKS * size_of::<usize>()).cast() })
+    }
+
+    #[inline(always)]
+    fn chunk(self, address: usize) -> *mut u8 {
+        self.0[address / CHUNK % CHUNKS].load(Acquire)
+    }
+
+    #[inline]
+    fn made_chunk(self, address: usize) -> *mut u8 {
+        let chunk = self.chunk(address);
+        if chunk.is_null() { self.make_chunk(address) } else { chunk }
+    }
+
+    #[cold]
+    fn make_chunk(self, address: usize) -> *mut u8 {
+        let new = reserve(KINDS + CHUNK / PAGE);
+        self.0[address / CHUNK % CHUNKS]
+            .compare_exchange(std::ptr::null_mut(), new, AcqRel, Acquire)
+            .err()
+            .unwrap_or(new)
+    }
+
+    /// The states of up to 8 bytes, as a word.
+    #[inline(always)]
+    pub fn word<const N: usize>(self, address: usize) -> u64 {
+        let chunk = self.chunk(address);
+        let mut bytes = [0; 8];
+        if !chunk.is_null() {
+            // SAFETY: it lies in the chunk. Another thread changes it only if the program has a race.
+            bytes[..N]
+                .copy_from_slice(&unsafe { chunk.add(address % CHUNK).cast::<[u8; N]>().read() });
+        }
+        u64::from_le_bytes(bytes)
+    }
+
+    #[inline(always)]
+    pub fn code_kind(self, code: usize) -> u8 {
+        let chunk = self.chunk(code);
+        // SAFETY: it lies in the chunk.
+        if chunk.is_null() {
+            0
+        } else {
+            unsafe { AtomicU8::from_ptr(chunk.add(KINDS + code % CHUNK / PAGE)) }.load(Relaxed)
+        }
+    }
+
+    pub fn set_code_kind(self, code: usize, kind: u8) {
+        // SAFETY: it lies in the chunk.
+        unsafe { AtomicU8::from_ptr(self.made_chunk(code).add(KINDS + code % CHUNK / PAGE)) }
+            .store(kind, Relaxed);
+    }
+
+    #[inline]
+    pub fn get(self, address: usize) -> u8 {
+        self.word::<1>(address) as u8
+    }
+
+    #[inline]
+    pub fn set(self, address: usize, state: u8) {
+        // SAFETY: it lies in the chunk.
+        unsafe { AtomicU8::from_ptr(self.made_chunk(address).add(address % CHUNK)) }
+            .store(state, Relaxed);
+    }
+
+    /// The parts of a range that lie in one chunk each.
+    fn parts(Range { mut start, end }: Range<usize>) -> impl Iterator<Item = Range<usize>> {
+        std::iter::from_fn(move || {
+            let part = start..end.min((start | (CHUNK - 1)).saturating_add(1));
+            start = part.end;
+            (!part.is_empty()).then_some(part)
+        })
+    }
+
+    /// The first address in a range whose state has one of these bits.
+    pub fn find(self, range: Range<usize>, bits: u8) -> Option<usize> {
+        let (mask, is_made) =
+            (u64::from_le_bytes([bits; 8]), |it: &Range<usize>| !self.chunk(it.start).is_null());
+        Self::parts(range).filter(is_made).find_map(|part| {
+            let word = part.clone().step_by(8).find(|&at| self.word::<8>(at) & mask != 0)?;
+            (word..part.end.min(word + 8)).find(|&at| self.get(at) & bits != 0)
+        })
+    }
+
+    /// Each byte gets the state for its address modulo 8.
+    pub fn fill_with(self, range: Range<usize>, states: [u8; 8]) {
+        for part in Self::parts(range) {
+            // SAFETY: it lies in the chunk, whose start is aligned.
+            let all = unsafe {
+                std::slice::from_raw_parts_mut(
+                    self.made_chunk(part.start).add(part.start % CHUNK),
+                    part.len(),
+                )
+            };
+            super::block::repeat(all, part.start, states);
+        }
+    }
+
+    pub fn fill(self, range: Range<usize>, state: u8) {
+        self.fill_with(range, [state; 8]);
+    }
+
+    /// Makes a range untracked, and gives back the memory of its whole pages.
+    pub fn clear(self, range: Range<usize>) {
+        // SAFETY: sysconf has no preconditions.
+        let page = unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize;
+        for part in Self::parts(range).filter(|it| !self.chunk(it.start).is_null()) {
+            let whole = part.start.next_multiple_of(page)..part.end / page * page;
+            if whole.is_empty() {
+                self.fill(part, UNTRACKED);
+                continue;
+            }
+            self.fill(part.start..whole.start, UNTRACKED);
+            self.fill(whole.end..part.end, UNTRACKED);
+            // SAFETY: the pages lie in the chunk, and come back as zeros.
+            unsafe {
+                libc::madvise(
+                    self.chunk(whole.start).add(whole.start % CHUNK).cast(),
+                    whole.len(),
+                    libc::MADV_DONTNEED,
+                )
+            };
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ranges_may_cross_chunks() {
+        let (shadow, edge) = (Shadow::new(), 5 * CHUNK);
+        shadow.fill(edge - 9000..edge + 9000, NEWER);
+        shadow.set(edge + 3, marked(STALE, 7));
+        assert_eq!(shadow.find(0..8 * CHUNK, FAULT), Some(edge + 3));
+        assert_eq!(shadow.find(edge - 5..edge + 3, FAULT), None);
+        shadow.clear(edge - 8999..edge + 9000);
+        assert_eq!(shadow.find(0..8 * CHUNK, 0xFF), Some(edge - 9000));
+        assert_eq!(shadow.find(edge - 8999..8 * CHUNK, 0xFF), None);
+    }
+
+    #[test]
+    fn a_change_of_any_one_bit_shows() {
+        for (value, bit) in (0..=255).flat_map(|value| (0..8).map(move |bit| (value, bit))) {
+            assert_ne!(marked(STALE, value), marked(STALE, value ^ 1 << bit));
+        }
+    }
+}

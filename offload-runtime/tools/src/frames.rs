@@ -1,0 +1,101 @@
+//! The calling thread's stack frames. Walking them allocates nothing.
+
+use std::cell::Cell;
+use std::ffi::{c_int, c_void};
+use std::ops::{ControlFlow, Range};
+
+use crate::module::Module;
+
+unsafe extern "C" {
+    fn _Unwind_Backtrace(
+        visit: extern "C" fn(*mut c_void, *mut c_void) -> c_int,
+        data: *mut c_void,
+    ) -> c_int;
+    fn _Unwind_GetIPInfo(context: *mut c_void, is_interrupted: *mut c_int) -> usize;
+    fn _Unwind_GetCFA(context: *mut c_void) -> usize;
+    fn _Unwind_GetRegionStart(context: *mut c_void) -> usize;
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub struct Frame {
+    function: usize,
+    /// Where it goes on.
+    code: usize,
+    /// Its lowest address.
+    bottom: usize,
+    is_interrupted: bool,
+}
+
+/// From the innermost on.
+fn walk(mut visit: impl FnMut(Frame) -> ControlFlow<()>) {
+    type Visit<'a> = &'a mut dyn FnMut(Frame) -> ControlFlow<()>;
+    extern "C" fn step(context: *mut c_void, visit: *mut c_void) -> c_int {
+        let mut is_interrupted = 0;
+        // SAFETY: the unwinder passes its context, and `walk` its closure.
+        unsafe {
+            let code = _Unwind_GetIPInfo(context, &mut is_interrupted);
+            let (function, bottom) = (_Unwind_GetRegionStart(context), _Unwind_GetCFA(context));
+            let frame = Frame { function, code, bottom, is_interrupted: is_interrupted != 0 };
+            (*visit.cast::<Visit<'_>>())(frame).is_break().into()
+        }
+    }
+    let mut visit: Visit<'_> = &mut visit;
+    // SAFETY: `step` expects this closure.
+    unsafe { _Unwind_Backtrace(step, (&raw mut visit).cast()) };
+}
+
+fn find(mut is_wanted: impl FnMut(Frame) -> bool) -> Option<Frame> {
+    let mut found = None;
+    walk(|frame| {
+        found = is_wanted(frame).then_some(frame);
+        if found.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+    });
+    found
+}
+
+pub fn is_in_signal_handler() -> bool {
+    find(|frame| frame.is_interrupted).is_some()
+}
+
+/// Where the program called into the library that holds this code, or 0.
+pub fn caller() -> usize {
+    let own = Module::holding(caller as *const () as usize).map_or(0..0, |module| module.memory());
+    find(|frame| !own.contains(&frame.code)).map_or(0, |frame| frame.code)
+}
+
+/// Tells the call whose variable lies at an address from later calls that have their frames there.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Call(usize, Frame);
+
+pub fn call_holding(address: usize) -> Option<Call> {
+    let mut function = 0;
+    let caller = find(|frame| {
+        frame.bottom > address || {
+            function = frame.function;
+            false
+        }
+    })?;
+    Some(Call(function, caller))
+}
+
+/// What frames can take of the thread's stack. Its thread-local variables may lie above that.
+pub fn own_stack() -> Range<usize> {
+    thread_local!(static KNOWN: Cell<(usize, usize)> = const { Cell::new((0, 0)) });
+    if KNOWN.get().1 == 0 {
+        let (mut start, mut bytes, mut top) = (std::ptr::null_mut(), 0, 0);
+        // SAFETY: the attributes are read only if they were filled in, and are then destroyed.
+        unsafe {
+            let mut attributes = std::mem::zeroed();
+            if libc::pthread_getattr_np(libc::pthread_self(), &mut attributes) == 0 {
+                libc::pthread_attr_getstack(&attributes, &mut start, &mut bytes);
+                libc::pthread_attr_destroy(&mut attributes);
+            }
+        }
+        find(|frame| {
+            top = frame.bottom;
+            false
+        });
+        KNOWN.set((start as usize, top.clamp(start as usize, start as usize + bytes)));
+    }
+    KNOWN.get().0..KNOWN.get().1
+}

@@ -1,0 +1,92 @@
+//! What the profiler and the checker cost, the latter beside ThreadSanitizer.
+
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use anyhow::{Result, ensure};
+use xshell::{Shell, cmd};
+
+use crate::measure::{self, Usage, median};
+use crate::{dist, workspace};
+
+const ELEMENTS: u32 = 4096;
+const ROUNDS: u32 = 10_000;
+
+/// Measure `offload run --profile` beside a plain run, and `--check` beside ThreadSanitizer.
+#[derive(clap::Args)]
+pub struct Args {
+    /// Runs of each; the median counts.
+    #[arg(long, default_value_t = 7, value_parser = clap::value_parser!(u16).range(1..))]
+    runs: u16,
+}
+
+impl Args {
+    pub fn run(self, sh: &Shell) -> Result<()> {
+        let offload = dist::build(sh)?.join("bin/offload");
+        let folder = sh.create_dir(workspace::target_dir().join("bench"))?;
+        let resources = workspace::target_dir().join("tools/flang/lib/clang/22");
+        ensure!(resources.exists(), "run `cargo xtask test --install-tools` first");
+        let build = |name: &str, flags: &str| {
+            let (program, flags) = (folder.join(name), flags.split_whitespace());
+            cmd!(sh, "clang-22 -O2 -g -fopenmp -fopenmp-targets=x86_64-pc-linux-gnu xtask/bench/stream.c {flags...} -o {program}").run()?;
+            anyhow::Ok(program)
+        };
+        let plain = build("stream", "")?;
+        let checked = build("stream_checked", &cmd!(sh, "{offload} flags --check").read()?)?;
+        let runtime = resources.join("lib/linux/libclang_rt.tsan-x86_64.a").display().to_string();
+        let sanitized = build(
+            "stream_sanitized",
+            &format!(
+                "-fsanitize=thread -fno-sanitize-link-runtime -fno-sanitize-ignorelist -rdynamic \
+                 -Wl,--whole-archive,{runtime},--no-whole-archive -lm"
+            ),
+        )?;
+        let once = |options: &[&str], program: &Path, size: [u32; 2]| {
+            let mut command = Command::new(&offload);
+            command.arg("run").args(options).arg(program).args(size.map(|it| it.to_string()));
+            // Threads that spin would hide the cost among their own.
+            command.envs([("OMP_NUM_THREADS", "1"), ("OMP_NUM_TEAMS", "1")]);
+            measure::run(command.current_dir(&folder).stderr(Stdio::null()))
+        };
+        let ways: [(&[&str], &Path); 5] = [
+            (&[], &plain),
+            (&["--profile", "trace.json"], &plain),
+            (&["--check"], &plain),
+            (&[], &sanitized),
+            (&["--check"], &checked),
+        ];
+        let mut samples = ways.map(|_| Vec::new());
+        for _ in 0..self.runs {
+            for (&(options, program), samples) in ways.iter().zip(&mut samples) {
+                samples.push(once(options, program, [ELEMENTS, ROUNDS])?.cpu.as_secs_f64() * 1e3);
+            }
+        }
+        let [alone, profiled, guarded, sanitizer, seen] = samples.map(median);
+        println!("{} kernels of {ELEMENTS} elements", 4 * ROUNDS);
+        println!("{:<32}{:>10}{:>10}{:>8}", "", "CPU ms", "ratio", "goal");
+        for (name, time, goal) in [
+            ("plain", alone, None),
+            ("--profile", profiled, Some(1.4)),
+            ("--check", guarded, None),
+            ("ThreadSanitizer", sanitizer, None),
+            ("--check, with its flags", seen, Some(sanitizer / alone)),
+        ] {
+            let ratio = time / alone;
+            let goal = goal
+                .map(|goal| format!("{goal:>7.2}x{}", if ratio > goal { "  missed" } else { "" }));
+            println!("{name:<32}{time:>10.0}{ratio:>9.2}x{}", goal.unwrap_or_default());
+        }
+        println!("\n{:>10}{:>10}{:>12}{:>12}", "mapped MB", "rounds", "plain MB", "--check MB");
+        for size in [[ELEMENTS, 10], [ELEMENTS, ROUNDS], [1 << 20, 10], [1 << 22, 10]] {
+            let peak = |usage: Usage| usage.peak_bytes as f64 / 1e6;
+            println!(
+                "{:>10.1}{:>10}{:>12.1}{:>12.1}",
+                f64::from(size[0]) * 24.0 / 1e6,
+                size[1],
+                peak(once(&[], &plain, size)?),
+                peak(once(&["--check"], &checked, size)?)
+            );
+        }
+        Ok(())
+    }
+}
