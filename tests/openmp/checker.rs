@@ -59,7 +59,7 @@ fn build_with_the_flags(name: &str, dir: &tempfile::TempDir, more: &[&str]) -> s
 
 /// The case, the kind of report, its message, and a part of its remedy.
 #[rustfmt::skip]
-const WRONG_ACCESSES: [[&str; 4]; 18] = [
+const WRONG_ACCESSES: [[&str; 4]; 19] = [
     ["argument", "host-memory", "a kernel read host memory that is not mapped, through `a ... element 0; the region is at @", "`map(a[0:length])`"],
     ["shallow", "host-memory", "through a pointer in `g`, at element 3; that was mapped at @", "map what the pointer leads to"],
     ["local", "host-memory", "through `p ... element 2; the region is at @", "`map(p[0:length])`"],
@@ -70,6 +70,7 @@ const WRONG_ACCESSES: [[&str; 4]; 18] = [
     ["overwritten", "overwritten", "the host read element 7 of `a[0:N]`, but the copy back at @", "`target update to(a[0:N])`"],
     ["allocated", "uninitialized", "a kernel read element 0 of `a[0:N]`, which is uninitialized on the device; it was mapped at @", "`to` or `tofrom`"],
     ["incremented", "uninitialized", "a kernel read element 0 of `a[0:N]` ... mapped at @", "`to` or `tofrom`"],
+    ["hoisted", "uninitialized", "element 0 of `out[0:1]` ... mapped at @", "`to` or `tofrom`"],
     ["returned", "uninitialized", "the host read element 11 of `a[0:N]`, which was copied back uninitialized at @", "`map(tofrom: a[0:N])`"],
     ["below", "out-of-bounds", "a kernel read before the start of `a[4:8]`: element 3 ... mapped at @", "widen the section"],
     ["beyond", "out-of-bounds", "a kernel read past the end of `a[0:5]`: element 5 ... mapped at @", "widen the section"],

@@ -182,4 +182,5 @@ fn perf_gets_the_names_of_kernels() {
                 && name.starts_with("__omp_offloading_"))
     };
     run.expect_passed_on_ours().expect(run.stdout.lines().any(is_kernel), "a kernel in the map");
+    run.expect(run.stdout.matches(" one\n").count() == 2, "a function and its private copy");
 }

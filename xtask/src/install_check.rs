@@ -8,6 +8,7 @@ use xshell::{Shell, cmd};
 use crate::{dist, gpu_test, workspace};
 
 const PROGRAM: &str = "tests/openmp/programs/structures.c";
+const CHECKED: &str = "tests/openmp/support/wrong_accesses.c";
 
 type Route = fn(&Shell, &Path, &Path) -> Result<()>;
 
@@ -32,9 +33,15 @@ pub fn run(sh: &Shell) -> Result<()> {
             let printed = run.env("HOME", &moved).read()?;
             ensure!(printed.starts_with("passed with"), "{} printed {printed}", program.display());
         }
-        println!(
-            "ok: the install from the {name} runs a program compiled, from bitcode and simulated"
-        );
+        let flags = cmd!(sh, "{moved}/bin/offload flags --check").env("HOME", &moved).read()?;
+        let (flags, source) = (flags.split_whitespace(), workspace::root().join(CHECKED));
+        cmd!(sh, "clang-22 -fopenmp -fopenmp-targets=x86_64-pc-linux-gnu {flags...} {source}")
+            .run()?;
+        let run =
+            cmd!(sh, "{moved}/bin/offload run --check -- ./a.out device_stale").env("HOME", &moved);
+        let printed = run.ignore_status().read_stderr()?;
+        ensure!(printed.contains("[stale]"), "the checker printed {printed}");
+        println!("ok: the install from the {name} runs, compiles, simulates and checks a program");
     }
     Ok(())
 }

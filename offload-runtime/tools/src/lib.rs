@@ -1,6 +1,7 @@
 #![doc = include_str!("../README.md")]
 
 mod check;
+mod debug_info;
 mod frames;
 mod log;
 mod module;

@@ -6,10 +6,11 @@ use std::ops::Range;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 
 use object::read::elf::ElfFile64;
-use object::{Endianness, Object, ObjectKind, ObjectSymbol, SymbolKind};
+use object::{Endianness, Object, ObjectKind, ObjectSection, ObjectSymbol, SymbolKind};
 use offload_runtime::DeviceKind;
 use offload_runtime::openmp::observer::{Context, Event};
 
+use crate::debug_info;
 use crate::module::Module;
 use crate::text::{printable, warn};
 
@@ -39,11 +40,21 @@ fn add(path: &str, image: &[u8], kernel: &[u8], address: usize) -> io::Result<()
             && it.kind() == SymbolKind::Text
             && (elf.kind() != ObjectKind::Relocatable || it.section() == anchor.section())
     };
+    let name_of = |name| String::from_utf8_lossy(name).into_owned();
+    let mut functions: Vec<_> = symbols()
+        .filter(|it| is_placed(it) && it.size() != 0)
+        .map(|it| {
+            (it.address()..it.address() + it.size(), name_of(it.name_bytes().unwrap_or_default()))
+        })
+        .collect();
+    let code = anchor.section_index().and_then(|index| elf.section_by_index(index).ok());
+    if let Some(code) = code.filter(|_| elf.kind() != ObjectKind::Relocatable) {
+        add_private(&mut functions, image, code.address()..code.address() + code.size());
+    }
     let mut lines = String::new();
-    for symbol in symbols().filter(is_placed) {
-        let start = (address as u64).wrapping_add(symbol.address()).wrapping_sub(anchor.address());
-        let name = printable(&String::from_utf8_lossy(symbol.name_bytes().unwrap_or_default()));
-        lines += &format!("{start:x} {:x} {name}\n", symbol.size());
+    for (Range { start, end }, name) in functions {
+        let loaded = (address as u64).wrapping_add(start).wrapping_sub(anchor.address());
+        lines += &format!("{loaded:x} {:x} {}\n", end - start, printable(&name));
     }
     let mut file = File::options()
         .create(true)
@@ -60,6 +71,27 @@ fn add(path: &str, image: &[u8], kernel: &[u8], address: usize) -> io::Result<()
         .into_iter()
         .flat_map(|it| it.code)
         .try_for_each(|code| unsafe { make_anonymous(code) })
+}
+
+/// OpenMP's optimizer makes kernels call private copies of functions, and those have no symbol.
+fn add_private(functions: &mut Vec<(Range<u64>, String)>, image: &[u8], code: Range<u64>) {
+    const STEP: u64 = 4;
+    functions.sort_by_key(|it| it.0.start);
+    let ends = [code.start].into_iter().chain(functions.iter().map(|it| it.0.end));
+    let starts = functions.iter().map(|it| it.0.start).chain([code.end]);
+    let gaps: Vec<_> =
+        ends.zip(starts).map(|(end, start)| end.max(code.start)..start.min(code.end)).collect();
+    let function_at = debug_info::functions(image);
+    for gap in gaps {
+        for address in gap.clone().step_by(STEP as usize) {
+            let name = function_at(address).unwrap_or_else(|| "device code without a name".into());
+            let end = gap.end.min(address + STEP);
+            match functions.last_mut().filter(|last| last.0.end == address && last.1 == name) {
+                Some(last) => last.0.end = end,
+                None => functions.push((address..end, name)),
+            }
+        }
+    }
 }
 
 /// perf reads the map only for memory that belongs to no file.

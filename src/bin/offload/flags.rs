@@ -12,13 +12,14 @@ use crate::text;
 const SIMULATE: &str = "-Xarch_device -gline-tables-only -Xoffload-linker-nvptx64-nvidia-cuda -g";
 
 /// ThreadSanitizer's calls, without its runtime. It leaves out the read of `a[i] += 1` unless asked,
-/// and any access of more than 16 bytes. A vectorized loop may also load elements that it never uses.
+/// and any access of more than 16 bytes. A vectorized loop may also load elements that it never uses,
+/// and an access that is moved out of its loop loses its line.
 /// A plain `-mllvm` would also reach the device's linker, which refuses it.
 const CHECK: &str = "-g -fsanitize=thread -fno-sanitize-link-runtime -fno-sanitize-ignorelist \
     -fno-sanitize-thread-func-entry-exit -fno-sanitize-thread-atomics \
     -Xclang=-mllvm -Xclang=-tsan-compound-read-before-write \
     -Xclang=-mllvm -Xclang=-enable-interleaved-mem-accesses=false \
-    -fno-vectorize -fno-slp-vectorize -mprefer-vector-width=128";
+    -Xclang=-mllvm -Xclang=-disable-licm-promotion -fno-vectorize -fno-slp-vectorize -mprefer-vector-width=128";
 
 /// libomp does not know the teams that the OpenMP library makes for flang's kernels.
 const TEAM_ROUTINES: [&str; 4] =

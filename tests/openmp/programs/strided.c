@@ -59,7 +59,7 @@ int main(int argc, char **argv) {
 #pragma omp target update from(b[1 : 3][0 : 1])
     }
     for (int i = 0; i < 20; i++)
-      CHECK(b[i / 4][i % 4] == hit(i, 4, 3, 4));
+      CHECK(b[i / 4][i % 4] == hit(i, 4, 3, 4)); // stale
   } else {
     // The compiler passes a size in bytes where the number of dimensions belongs.
     int columns = argc + 3;

@@ -7,6 +7,8 @@ enum { N = 1024, STEPS = 5 };
 #define CASE(name) else if (is_case(argc, argv, name))
 #define EACH_STEP for (int t = 0; t < STEPS; t++)
 
+__attribute__((noinline)) double one(double zero) { return zero + 1; }
+
 static void leave(int signal) { exit(signal != SIGALRM); }
 
 int main(int argc, char **argv) {
@@ -67,7 +69,7 @@ int main(int argc, char **argv) {
   }
   else {
 #pragma omp target map(sum)
-    sum = 1;
+    sum = one(sum);
     if (is_case(argc, argv, "abort"))
       abort();
     // The parent is `offload run`, when that has to stay.

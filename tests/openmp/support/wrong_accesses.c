@@ -83,6 +83,12 @@ CASE(incremented) {
   FOR a[i] += 1;                      // @incremented_use
 }
 
+CASE(hoisted) {
+  double *restrict out = sum, *restrict in = a;
+#pragma omp target map(from : out[0:1]) map(to : in[0:N]) // @hoisted_map
+  FOR *out += in[i];                                      // @hoisted_use
+}
+
 CASE(returned) {
 #pragma omp target map(from : a[0:N]) // @returned_map
   FOR if (i != 11) a[i] = i;
@@ -138,7 +144,7 @@ int main(int argc, char **argv) {
   RUN(argument), RUN(shallow), RUN(local), RUN(device_stale), RUN(host_stale), RUN(host_copy);
   RUN(not_returned), RUN(overwritten), RUN(allocated), RUN(incremented), RUN(returned), RUN(below);
   RUN(beyond), RUN(long_heap), RUN(long_variable), RUN(variable_on_device), RUN(variable_on_host);
-  RUN(routine);
+  RUN(routine), RUN(hoisted);
   printf("%g\n", sum);
   return passed();
 }

@@ -16,7 +16,7 @@ const ROUNDS: u32 = 10_000;
 #[derive(clap::Args)]
 pub struct Args {
     /// Runs of each; the median counts.
-    #[arg(long, default_value_t = 7, value_parser = clap::value_parser!(u16).range(1..))]
+    #[arg(long, default_value_t = 9, value_parser = clap::value_parser!(u16).range(1..))]
     runs: u16,
 }
 
@@ -33,12 +33,13 @@ impl Args {
         };
         let plain = build("stream", "")?;
         let checked = build("stream_checked", &cmd!(sh, "{offload} flags --check").read()?)?;
-        let runtime = resources.join("lib/linux/libclang_rt.tsan-x86_64.a").display().to_string();
+        // A device image cannot be linked with the static runtime.
+        let lib = resources.join("lib/linux").display().to_string();
         let sanitized = build(
             "stream_sanitized",
             &format!(
-                "-fsanitize=thread -fno-sanitize-link-runtime -fno-sanitize-ignorelist -rdynamic \
-                 -Wl,--whole-archive,{runtime},--no-whole-archive -lm"
+                "-fsanitize=thread -fno-sanitize-link-runtime -fno-sanitize-ignorelist \
+                 -Wno-pass-failed -L{lib} -lclang_rt.tsan-x86_64 -rpath {lib}"
             ),
         )?;
         let once = |options: &[&str], program: &Path, size: [u32; 2]| {
@@ -61,20 +62,25 @@ impl Args {
                 samples.push(once(options, program, [ELEMENTS, ROUNDS])?.cpu.as_secs_f64() * 1e3);
             }
         }
-        let [alone, profiled, guarded, sanitizer, seen] = samples.map(median);
+        // The machine's speed drifts, so each run is compared with the plain one of its round.
+        let ratios = |times: &Vec<f64>| times.iter().zip(&samples[0]).map(|(a, b)| a / b).collect();
+        let [alone, profiled, guarded, sanitizer, seen] =
+            samples.each_ref().map(|times| (median(times.clone()), median(ratios(times))));
         println!("{} kernels of {ELEMENTS} elements", 4 * ROUNDS);
         println!("{:<32}{:>10}{:>10}{:>8}", "", "CPU ms", "ratio", "goal");
-        for (name, time, goal) in [
+        for (name, (time, ratio), goal) in [
             ("plain", alone, None),
             ("--profile", profiled, Some(1.4)),
             ("--check", guarded, None),
             ("ThreadSanitizer", sanitizer, None),
-            ("--check, with its flags", seen, Some(sanitizer / alone)),
+            ("--check, with its flags", seen, Some(sanitizer.1)),
         ] {
-            let ratio = time / alone;
-            let goal = goal
-                .map(|goal| format!("{goal:>7.2}x{}", if ratio > goal { "  missed" } else { "" }));
-            println!("{name:<32}{time:>10.0}{ratio:>9.2}x{}", goal.unwrap_or_default());
+            let verdict =
+                |goal| format!("{goal:>7.2}x{}", if ratio > goal { "  missed" } else { "" });
+            println!(
+                "{name:<32}{time:>10.0}{ratio:>9.2}x{}",
+                goal.map(verdict).unwrap_or_default()
+            );
         }
         println!("\n{:>10}{:>10}{:>12}{:>12}", "mapped MB", "rounds", "plain MB", "--check MB");
         for size in [[ELEMENTS, 10], [ELEMENTS, ROUNDS], [1 << 20, 10], [1 << 22, 10]] {

@@ -21,17 +21,6 @@ extern "C" fn access<const N: usize, const READS: bool, const WRITES: bool>(
     }
 }
 
-/// It may be two elements, of which only one is wrong.
-extern "C" fn access_16<const READS: bool, const WRITES: bool>(
-    address: usize,
-    _: usize,
-    _: usize,
-    caller: usize,
-) {
-    access::<8, READS, WRITES>(address, 0, 0, caller);
-    access::<8, READS, WRITES>(address + 8, 0, 0, caller);
-}
-
 extern "C" fn range<const WRITES: bool>(address: usize, bytes: usize, _: usize, caller: usize) {
     WATCHERS.checker.get().inspect(|checker| checker.access_range(address, bytes, WRITES, caller));
 }
@@ -50,7 +39,7 @@ fn of_each_size<const READS: bool, const WRITES: bool>() -> [Hook; 5] {
         access::<2, READS, WRITES>,
         access::<4, READS, WRITES>,
         access::<8, READS, WRITES>,
-        access_16::<READS, WRITES>,
+        access::<16, READS, WRITES>,
     ]
 }
 

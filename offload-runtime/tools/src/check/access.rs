@@ -93,12 +93,12 @@ impl Memory {
 }
 
 #[inline(always)]
-const fn each<const N: usize>(state: u8) -> u64 {
-    (u64::MAX >> (64 - 8 * N)) / 0xFF * state as u64
+const fn each<const N: usize>(state: u8) -> u128 {
+    (u128::MAX >> (128 - 8 * N)) / 0xFF * state as u128
 }
 
 impl Checker {
-    /// What a hook calls for an access of `N` bytes, which are at most 8.
+    /// What a hook calls for an access of `N` bytes, which are at most 16.
     #[inline(always)]
     pub fn access<const N: usize, const READS: bool, const WRITES: bool>(
         &self,
@@ -108,10 +108,12 @@ impl Checker {
         let Some(&shadow) = self.shadow.get() else { return };
         let states = shadow.word::<N>(address);
         let is_fine_on_device = match WRITES {
-            true => states == each::<N>(CHANGED),
-            false => states | each::<N>(CHANGED & !COPIED) == each::<N>(CHANGED),
+            true => states == const { each::<N>(CHANGED) },
+            false => {
+                states | const { each::<N>(CHANGED & !COPIED) } == const { each::<N>(CHANGED) }
+            }
         };
-        let matter_on_host = each::<N>(if WRITES { FAULT | IN_SYNC } else { FAULT });
+        let matter_on_host = const { each::<N>(if WRITES { FAULT | IN_SYNC } else { FAULT }) };
         if !is_fine_on_device
             && (states & matter_on_host != 0 || shadow.code_kind(caller) != HOST_CODE)
         {
@@ -125,6 +127,11 @@ impl Checker {
         address: usize,
         caller: usize,
     ) {
+        // It may be two elements, of which only one is wrong.
+        if N == 16 {
+            self.access::<8, READS, WRITES>(address, caller);
+            return self.access::<8, READS, WRITES>(address.wrapping_add(8), caller);
+        }
         let (range, source) = (address..address.saturating_add(N), Source::Code(caller));
         self.check(&Access { range, reads: READS, writes: WRITES, element_bytes: Some(N), source });
     }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use offload_runtime::openmp::observer::Context;
 
+use crate::debug_info::line_at;
 use crate::module::Module;
 
 #[derive(Clone, PartialEq, Eq)]
@@ -63,40 +64,4 @@ impl Lines {
         };
         self.known.entry(code).or_insert_with(look_up).clone()
     }
-}
-
-/// Of inlined calls, it is the innermost outside the system's headers.
-#[cfg(feature = "lines")]
-fn line_at<'a>(file: impl object::ReadRef<'a>, address: u64) -> Option<String> {
-    use addr2line::gimli::{Dwarf, EndianSlice, NativeEndian, SectionId};
-    use object::{Endianness, Object, ObjectSection};
-
-    let elf = object::read::elf::ElfFile64::<Endianness, _>::parse(file).ok()?;
-    let section = |id: SectionId| {
-        let bytes = elf.section_by_name(id.name()).and_then(|it| it.data().ok());
-        Ok::<_, ()>(EndianSlice::new(bytes.unwrap_or_default(), NativeEndian::default()))
-    };
-    let context = addr2line::Context::from_dwarf(Dwarf::load(section).ok()?).ok()?;
-    let mut frames = context.find_frames(address).skip_all_loads().ok()?;
-    let places: Vec<_> = std::iter::from_fn(|| frames.next().ok()?)
-        .filter_map(|frame| {
-            let place = frame.location?;
-            Some(format!(
-                "{}:{}:{}",
-                place.file?,
-                place.line.filter(|&it| it != 0)?,
-                place.column.unwrap_or(0)
-            ))
-        })
-        .collect();
-    places
-        .iter()
-        .find(|it| !(it.starts_with("/usr/") && it.contains("/include/")))
-        .or(places.first())
-        .cloned()
-}
-
-#[cfg(not(feature = "lines"))]
-fn line_at<'a>(_: impl object::ReadRef<'a>, _: u64) -> Option<String> {
-    None
 }

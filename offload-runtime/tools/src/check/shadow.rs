@@ -91,17 +91,17 @@ impl Shadow {
             .unwrap_or(new)
     }
 
-    /// The states of up to 8 bytes, as a word.
+    /// The states of up to 16 bytes, as a word.
     #[inline(always)]
-    pub fn word<const N: usize>(self, address: usize) -> u64 {
+    pub fn word<const N: usize>(self, address: usize) -> u128 {
         let chunk = self.chunk(address);
-        let mut bytes = [0; 8];
+        let mut bytes = [0; 16];
         if !chunk.is_null() {
             // SAFETY: it lies in the chunk. Another thread changes it only if the program has a race.
             bytes[..N]
                 .copy_from_slice(&unsafe { chunk.add(address % CHUNK).cast::<[u8; N]>().read() });
         }
-        u64::from_le_bytes(bytes)
+        u128::from_le_bytes(bytes)
     }
 
     #[inline(always)]
@@ -147,7 +147,7 @@ impl Shadow {
         let (mask, is_made) =
             (u64::from_le_bytes([bits; 8]), |it: &Range<usize>| !self.chunk(it.start).is_null());
         Self::parts(range).filter(is_made).find_map(|part| {
-            let word = part.clone().step_by(8).find(|&at| self.word::<8>(at) & mask != 0)?;
+            let word = part.clone().step_by(8).find(|&at| self.word::<8>(at) as u64 & mask != 0)?;
             (word..part.end.min(word + 8)).find(|&at| self.get(at) & bits != 0)
         })
     }
