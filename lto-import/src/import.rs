@@ -74,18 +74,19 @@ impl Importer {
         index: &Index,
         source: &mut dyn Source,
     ) -> Result<Imported, Error> {
-        self.import_with(module, index, source, None, |_| {})
+        let (whole, imported) = self.import_unwritten(module, index, source, None)?;
+        let bitcode = write(&whole).map_err(|fault| fault.in_file(module))?;
+        Ok(Imported { bitcode, ..imported })
     }
 
-    /// `inspect` sees the module with all its imports.
-    pub(crate) fn import_with(
+    /// Gives the module, and a report without bitcode.
+    pub(crate) fn import_unwritten(
         &self,
         module: &str,
         index: &Index,
         source: &mut dyn Source,
         naming: Option<Naming<'_>>,
-        inspect: impl FnOnce(&Module),
-    ) -> Result<Imported, Error> {
+    ) -> Result<(Module, Imported), Error> {
         let (mut job, rules) = self.open(source, module, Wanted::WithSummary, |reader| {
             self.load_destination(module, reader, index, naming)
         })?;
@@ -96,7 +97,6 @@ impl Importer {
                 })?;
             }
         }
-        inspect(&job.module);
         let own_name = rules.map_or(module, |rules| &index.modules[rules.module].0);
         job.finish(own_name, index).map_err(|fault| fault.in_file(module))
     }
@@ -208,7 +208,7 @@ impl Job {
         Ok(())
     }
 
-    fn finish(self, own_name: &str, index: &Index) -> Result<Imported> {
+    fn finish(self, own_name: &str, index: &Index) -> Result<(Module, Imported)> {
         let (Self { mut module, origins, mut stats, warnings }, facts) = (self, index.facts);
         stats.internalized += linkage::internalize_marked_variables(&mut module);
         linkage::resolve_public_type_tests(&mut module, facts.whole_program_visibility)?;
@@ -223,6 +223,6 @@ impl Job {
             (IndexNeed::SampleProfile, facts.has_block_count),
         ];
         let index_need = needs.into_iter().find_map(|(need, applies)| applies.then_some(need));
-        Ok(Imported { bitcode: write(&module)?, index_need, stats, warnings })
+        Ok((module, Imported { bitcode: Vec::new(), index_need, stats, warnings }))
     }
 }

@@ -9,19 +9,22 @@ pub struct Project {
     pub llvm: PathBuf,
 }
 
+pub fn has_tool(tool: &Path) -> bool {
+    if !tool.exists() {
+        assert!(std::env::var_os("CI").is_none(), "{} is missing", tool.display());
+        // The test harness would swallow `eprintln!`.
+        writeln!(std::io::stderr(), "skipped: {} is missing", tool.display()).unwrap();
+    }
+    tool.exists()
+}
+
 impl Project {
     /// Gives nothing, and says so, if LLVM is missing.
     pub fn new() -> Option<Self> {
         let llvm: PathBuf =
             std::env::var_os("LLVM_22_BIN").unwrap_or_else(|| "/usr/lib/llvm-22/bin".into()).into();
-        if !llvm.join("clang").exists() {
-            assert!(std::env::var_os("CI").is_none(), "{} has no clang", llvm.display());
-            // The test harness would swallow `eprintln!`.
-            let mut stderr = std::io::stderr();
-            writeln!(stderr, "skipped: {} has no clang", llvm.display()).unwrap();
-            return None;
-        }
-        Some(Self { folder: tempfile::tempdir().unwrap(), llvm })
+        let folder = || tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+        has_tool(&llvm.join("clang")).then(|| Self { folder: folder(), llvm })
     }
 
     pub fn path(&self, name: &str) -> PathBuf {

@@ -22,6 +22,8 @@ const PACKAGES: &[&str] = &[
     "llvm-22",
     "llvm-22-dev",
     "llvm-22-tools",
+    "make",
+    "nginx-light",
     "python3-pip",
     "unzip",
     "valgrind",

@@ -15,6 +15,24 @@ impl Key {
         KeyBuilder(blake3::Hasher::new()).field(domain)
     }
 
+    #[cfg(feature = "distribute")]
+    pub(crate) fn from_bytes(bytes: [u8; 32]) -> Self {
+        Self(bytes.into())
+    }
+
+    /// A check of a value. It depends on the key, so that a whole entry under the wrong name fails too.
+    pub(crate) fn checksum(&self, value: &[u8]) -> [u8; blake3::OUT_LEN] {
+        blake3::keyed_hash(self.as_bytes(), value).into()
+    }
+
+    /// Takes that check off the end of an entry. `None` if it fails.
+    pub(crate) fn checked(&self, mut entry: Vec<u8>) -> Option<Vec<u8>> {
+        let (value, stored) = entry.split_last_chunk()?;
+        let length = (self.checksum(value) == *stored).then_some(value.len())?;
+        entry.truncate(length);
+        Some(entry)
+    }
+
     /// The hash, to use as a field of another key.
     pub fn as_bytes(&self) -> &[u8; 32] {
         self.0.as_bytes()

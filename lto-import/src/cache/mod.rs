@@ -66,6 +66,12 @@ impl Cache {
         self
     }
 
+    /// A second, small cache in the same folder, for what only saves time on this machine.
+    #[cfg(feature = "distribute")]
+    pub(crate) fn notes(&self) -> Self {
+        Self { folder: self.folder.with_file_name("notes-v1"), size_limit: self.size_limit / 64 }
+    }
+
     /// The value of `key`. An entry that is damaged or cannot be read counts as absent.
     pub fn get(&self, key: &Key) -> Option<Vec<u8>> {
         let path = self.entry(key);
@@ -74,14 +80,10 @@ impl Cache {
         let mut file = File::open(path).ok()?;
         let mut bytes = Vec::new();
         file.read_to_end(&mut bytes).ok()?;
-        let (value, stored) = bytes.split_last_chunk()?;
-        if checksum(key, value) != *stored {
-            return None;
-        }
-        bytes.truncate(value.len());
+        let value = key.checked(bytes)?;
         // A cache that we may only read still serves.
         let _ = file.set_modified(SystemTime::now());
-        Some(bytes)
+        Some(value)
     }
 
     /// Makes `value` the value of `key`, and removes old entries to stay within the size limit. A
@@ -107,7 +109,7 @@ impl Cache {
         // There is no `fsync`: what a crash leaves of an entry fails its check.
         let publish = || {
             file.write_all(value)?;
-            file.write_all(&checksum(key, value))?;
+            file.write_all(&key.checksum(value))?;
             // By the clock that `get` uses, which is finer than the file system's.
             let _ = file.set_modified(SystemTime::now());
             drop(file);
@@ -134,9 +136,4 @@ impl Cache {
             }
         }
     }
-}
-
-/// It depends on the key, so that a whole entry under the wrong name fails too.
-fn checksum(key: &Key, value: &[u8]) -> [u8; blake3::OUT_LEN] {
-    blake3::keyed_hash(key.as_bytes(), value).into()
 }

@@ -5,19 +5,20 @@ use std::ffi::OsString;
 use std::fs;
 use std::path::Path;
 use std::process::{Command, Stdio};
-use std::sync::atomic::Ordering;
+use std::sync::atomic::Ordering::Relaxed;
 
-use super::jobs::Job;
+use super::compiler::Compiler;
 use super::object::Compiled;
 use super::prepare::CompileInputs;
-use super::{Error, ErrorKind, Event, Link, parallel};
+use super::survey::Task;
+use super::{Error, ErrorKind, Event, Link, launcher, parallel};
 use crate::summary::shipped;
 
 /// clang prints these when a back end fails, and yet exits with 0.
 const QUIET_FAILURES: [&str; 2] = ["Error running ThinLTO backend", "Error loading"];
 
 pub struct Compile<'a> {
-    pub job: &'a Job,
+    pub task: &'a Task<'a>,
     /// `None` if the job runs as lld asked.
     pub inputs: Option<CompileInputs>,
 }
@@ -25,7 +26,7 @@ pub struct Compile<'a> {
 impl Compile<'_> {
     fn bytes(&self) -> u64 {
         let size = |path| fs::metadata(path).map_or(0, |metadata| metadata.len());
-        let asked = || self.job.inputs.iter().map(size).sum();
+        let asked = || self.task.job.inputs.iter().map(size).sum();
         self.inputs.as_ref().map_or_else(asked, |inputs| inputs.bytes)
     }
 }
@@ -41,11 +42,15 @@ impl Link<'_> {
             bytes += empty_index.len() as u64;
         }
         let empty_index = self.ship("empty.index", &empty_index)?;
-        parallel::try_map(self.options.parallel.get(), &compiles, |_, Compile { job, inputs }| {
+        // A launcher's compiles take no slots of this machine.
+        let is_here =
+            self.options.launcher.is_empty() || compiles.iter().all(|it| it.inputs.is_none());
+        let threads = (self.parallel.get(), self.options.slots.as_ref().filter(|_| is_here));
+        parallel::try_map(threads, &compiles, |_, Compile { task, inputs }| {
             self.check_cancelled()?;
             let messages = match inputs {
-                Some(inputs) => self.compile_shipment(job, inputs, &empty_index)?,
-                None => self.compile_as_asked(job)?,
+                Some(inputs) => self.compile_imported(task, inputs, &empty_index)?,
+                None => self.compile_as_asked(task)?,
             };
             self.finish(&messages);
             Ok(())
@@ -53,43 +58,88 @@ impl Link<'_> {
         Ok(bytes)
     }
 
+    fn words_for(&self, task: &Task<'_>, dwo: &Path) -> Vec<OsString> {
+        let mut words: Vec<_> =
+            self.command.iter().chain(&task.words).map(OsString::from).collect();
+        if task.dwo.is_some() {
+            words.extend([
+                "-Xclang".into(),
+                "-split-dwarf-output".into(),
+                "-Xclang".into(),
+                dwo.into(),
+            ]);
+        }
+        words
+    }
+
     /// It runs here, since workers may see nothing but the work folder.
-    fn compile_as_asked(&self, job: &Job) -> Result<String, Error> {
-        let words = self.jobs.command.iter().chain(&job.args).map(OsString::from).collect();
-        let _ = fs::remove_file(job.object());
-        self.run_compiler(job, words, job.object()).inspect_err(|_| {
-            let _ = fs::remove_file(job.object());
+    fn compile_as_asked(&self, task: &Task<'_>) -> Result<String, Error> {
+        let (files, dwo) = (&task.files, task.dwo.as_deref().unwrap_or_default());
+        let mut words = self.words_for(task, dwo.as_ref());
+        match &files.index {
+            None => words.extend(task.job.args.iter().map(OsString::from)),
+            Some(index) => {
+                let repaired = task.job.inputs.iter().any(|name| !name.is_ascii()).then(|| {
+                    self.ship(
+                        &format!("{}.index", task.number),
+                        &self.modules.read_index(task.job, index)?,
+                    )
+                });
+                let index = index_flag(repaired.transpose()?.as_ref().unwrap_or(index));
+                words.extend([(&files.module).into(), index, "-o".into(), (&files.object).into()]);
+            }
+        }
+        let _ = fs::remove_file(&files.object);
+        self.run_compiler(task, &words, &files.object).inspect_err(|_| {
+            let _ = fs::remove_file(&files.object);
         })
     }
 
-    fn compile_shipment(
+    fn compile_imported(
         &self,
-        job: &Job,
+        task: &Task<'_>,
         inputs: &CompileInputs,
         empty_index: &Path,
     ) -> Result<String, Error> {
-        let object = inputs.module.with_extension("o");
-        let mut index = OsString::from("-fthinlto-index=");
-        index.push(inputs.index.as_deref().unwrap_or(empty_index));
-        let mut words = self.options.launcher.clone();
-        words.extend(self.jobs.command.iter().map(OsString::from));
+        let [object, dwo] = ["o", "dwo"].map(|end| inputs.module.with_extension(end));
+        let index = index_flag(inputs.index.as_deref().unwrap_or(empty_index));
+        let (mut words, launcher) = (self.words_for(task, &dwo), &self.options.launcher);
+        let needs_witness = !launcher.is_empty() && inputs.wanted.is_some();
+        words.extend(needs_witness.then(|| "-v".into()));
         words.extend(["-mllvm", "-thinlto-assume-merged", "-x", "ir"].map(OsString::from));
         words.extend([(&inputs.module).into(), index, "-o".into(), (&object).into()]);
-        let messages = self.run_compiler(job, words, &object)?;
+        let mut messages = self.run_compiler(task, &[launcher, &words[..]].concat(), &object)?;
 
-        // A launcher's own words, such as a job's number, would be untrue on a later hit.
-        let kept = if self.options.launcher.is_empty() { messages.as_bytes() } else { &[] };
-        let compiled = Compiled::new(kept, &fs::read(&object).map_err(Error::io("read", &object))?);
-        compiled.write_object(job.object())?;
-        if let (Some(cache), Some(identity), Some(key)) =
-            (&self.options.cache, &self.identity, &inputs.key)
-            && identity.still_holds()
-            && let Err(error) = cache.put(key, compiled.entry())
-            && !self.cache_has_failed.swap(true, Ordering::Relaxed)
-        {
-            self.warn(&error.to_string());
+        let mut wanted = inputs.wanted.as_ref();
+        if needs_witness {
+            let verdict =
+                Compiler::ask_about(&words).and_then(|here| launcher::compare(&here, &messages));
+            messages = launcher::without_account(&messages);
+            if let Err(cause) = verdict {
+                wanted = None;
+                if !self.has_doubted.swap(true, Relaxed) {
+                    self.warn(&format!(
+                        "{}: {cause}; such objects are not cached",
+                        task.files.name
+                    ));
+                }
+            }
         }
-        for file in [&object, &inputs.module] {
+        let read = |file: &Path| fs::read(file).map_err(Error::io("read", file));
+        let compiled = Compiled {
+            // A launcher's own words, such as a job's number, would be untrue on a later hit.
+            messages: if launcher.is_empty() { messages.clone() } else { String::new() },
+            checksums: wanted.map(|it| it.checksums.clone()).unwrap_or_default(),
+            object: read(&object)?,
+            dwo: task.dwo.as_ref().map(|_| read(&dwo)).transpose()?.unwrap_or_default(),
+        };
+        compiled.write(task)?;
+        if let Some((wanted, identity)) = wanted.zip(self.identity.as_ref())
+            && identity.still_holds()
+        {
+            self.store.put(&wanted.key, &compiled);
+        }
+        for file in [&object, &dwo, &inputs.module] {
             let _ = fs::remove_file(file);
         }
         Ok(messages)
@@ -98,13 +148,13 @@ impl Link<'_> {
     /// Returns what the command printed.
     fn run_compiler(
         &self,
-        job: &Job,
-        words: Vec<OsString>,
+        task: &Task<'_>,
+        words: &[OsString],
         object: &Path,
     ) -> Result<String, Error> {
         let program = words[0].display();
         let failure =
-            |cause: String| Error::new(ErrorKind::Compile, job.module(), cause.trim_end());
+            |cause: String| Error::new(ErrorKind::Compile, &task.files.name, cause.trim_end());
         let output = Command::new(&words[0]).args(&words[1..]).stdin(Stdio::null()).output();
         let output = output.map_err(|error| failure(format!("cannot run {program}: {error}")))?;
         self.check_cancelled()?;
@@ -119,7 +169,7 @@ impl Link<'_> {
         } else {
             return Ok(messages);
         };
-        Err(failure(format!("{program} {cause}\n{messages}")))
+        Err(failure(format!("{program} {cause}\n{}", launcher::without_account(&messages))))
     }
 
     pub(super) fn finish(&self, messages: &str) {
@@ -128,4 +178,10 @@ impl Link<'_> {
         }
         (self.observer)(Event::Finished);
     }
+}
+
+fn index_flag(index: &Path) -> OsString {
+    let mut flag = OsString::from("-fthinlto-index=");
+    flag.push(index);
+    flag
 }

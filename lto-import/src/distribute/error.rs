@@ -16,6 +16,8 @@ pub enum ErrorKind {
     Compile,
     /// The flag given to [`Distributor::cancel_on`](super::Distributor::cancel_on) was set.
     Cancelled,
+    /// An option has a value that cannot be used.
+    BadOption,
 }
 
 /// A failure. The message names the file and the cause, and quotes a failed compiler.

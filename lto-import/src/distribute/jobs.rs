@@ -13,13 +13,14 @@ pub struct Jobs {
     pub(super) name: String,
     /// The compiler, and the arguments that all jobs share.
     pub(super) command: Vec<String>,
+    pub(super) linker_output: String,
     /// The files that all jobs read, such as a profile.
     pub(super) inputs: Vec<String>,
     pub(super) list: Vec<Job>,
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct Job {
+pub struct Job {
     pub args: Vec<String>,
     pub inputs: Vec<String>,
     pub outputs: Vec<String>,
@@ -46,7 +47,8 @@ impl Jobs {
             let inputs = strings(&root["common"], "common", "inputs")?;
             let list = root["jobs"].as_array().ok_or("`jobs` must be an array")?;
             let list = list.iter().enumerate().map(Job::parse).collect::<Result<_, _>>()?;
-            Ok(Self { name: name.to_owned(), command, inputs, list })
+            let linker_output = root["common"]["linker_output"].as_str().unwrap_or("a.out").into();
+            Ok(Self { name: name.to_owned(), command, linker_output, inputs, list })
         };
         parse().map_err(|cause: String| Error::new(ErrorKind::BadJobs, name, cause))
     }
@@ -59,6 +61,21 @@ impl Jobs {
     /// Whether there are none.
     pub fn is_empty(&self) -> bool {
         self.list.is_empty()
+    }
+
+    pub(super) fn target(&self) -> &str {
+        self.command.iter().find_map(|word| word.strip_prefix("--target=")).unwrap_or_default()
+    }
+
+    pub(super) fn is_for_coff(&self) -> bool {
+        ["windows", "win32", "mingw", "cygwin", "uefi"].iter().any(|it| self.target().contains(it))
+    }
+
+    /// Whether lld has kept some tasks to itself, as for a cache of its own.
+    pub(super) fn has_gaps(&self) -> bool {
+        let mut tasks: Vec<_> = self.list.iter().filter_map(|job| Some(job.task()?.0)).collect();
+        tasks.sort_unstable();
+        tasks.windows(2).any(|pair| pair[1] - pair[0] != 1)
     }
 }
 
@@ -78,6 +95,13 @@ impl Job {
 
     pub fn object(&self) -> &Path {
         Path::new(&self.outputs[0])
+    }
+
+    /// lld's number for it and lld's process ID, from `STEM.TASK.ID.native.o`.
+    pub fn task(&self) -> Option<(u32, &str)> {
+        let mut parts = self.outputs[0].strip_suffix(".native.o")?.rsplit('.');
+        let linker = parts.next()?;
+        Some((parts.next()?.parse().ok()?, linker))
     }
 
     /// The path of the index, if the job asks for nothing but one object from one module.

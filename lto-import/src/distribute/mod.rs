@@ -9,7 +9,7 @@
 //!
 //! // lld names the file in its last argument.
 //! let jobs = Jobs::read(std::env::args().next_back().unwrap())?;
-//! let distributor = Distributor::new().cache(Cache::new("lto-cache")).stable_names(true);
+//! let distributor = Distributor::new().ask_linker(true).cache(Cache::new("lto-cache"));
 //! let report = distributor.run(&jobs, |event| match event {
 //!     Event::Warning(text) | Event::Messages(text) => eprintln!("{text}"),
 //!     _ => {}
@@ -18,29 +18,42 @@
 //! # Ok::<(), lto_import::distribute::Error>(())
 //! ```
 
+mod checksums;
 mod compile;
 mod compiler;
 mod error;
+mod folder;
+mod forward;
+#[cfg(feature = "http")]
+mod http;
+mod identity;
 mod jobs;
+mod launcher;
+mod link;
+mod linker;
 mod names;
 mod object;
 mod parallel;
+mod paths;
 mod prepare;
+mod store;
+mod survey;
 
+use std::any::Any;
 use std::ffi::OsString;
 use std::num::NonZeroUsize;
-use std::path::{self, Path, PathBuf};
+use std::panic::AssertUnwindSafe;
+use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::{fs, thread};
+use std::sync::atomic::AtomicBool;
 
-use compile::Compile;
-use compiler::{Compiler, Identity};
 pub use error::{Error, ErrorKind};
+#[cfg(feature = "http")]
+pub use http::HttpCache;
 pub use jobs::Jobs;
-use prepare::{Prepared, State};
+use link::Link;
+use parallel::Slots;
 
-use crate::Importer;
 use crate::cache::Cache;
 
 /// Something that happened during [`Distributor::run`].
@@ -65,6 +78,8 @@ pub struct Report {
     pub compiled: usize,
     /// Jobs whose object came from the cache.
     pub cache_hits: usize,
+    /// Those of them that came from a server.
+    pub remote_hits: usize,
     /// The size of the modules and indexes that the compiles were given.
     pub bytes_shipped: u64,
     /// Whether stable names were asked for, and every module took them.
@@ -72,37 +87,33 @@ pub struct Report {
 }
 
 /// The options of a distribution.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Distributor {
     cache: Option<Cache>,
+    #[cfg(feature = "http")]
+    server: Option<HttpCache>,
     stable_names: bool,
-    parallel: NonZeroUsize,
+    asks_linker: bool,
+    parallel: Option<NonZeroUsize>,
+    slots: Option<Slots>,
     launcher: Vec<OsString>,
     work_dir: Option<PathBuf>,
     cancelled: Arc<AtomicBool>,
 }
 
-impl Default for Distributor {
-    fn default() -> Self {
-        Self::new()
-    }
-}
-
-fn cores() -> NonZeroUsize {
-    thread::available_parallelism().unwrap_or(NonZeroUsize::MIN)
-}
-
 impl Distributor {
     /// No cache, LLVM's names, and one compile for each core of this machine.
     pub fn new() -> Self {
-        Self {
-            cache: None,
-            stable_names: false,
-            parallel: cores(),
-            launcher: Vec::new(),
-            work_dir: None,
-            cancelled: Arc::default(),
-        }
+        Self::default()
+    }
+
+    /// Whether to read the command line of the lld that wrote the jobs and started this process, which
+    /// needs `/proc`. The options that lld does not pass on then reach the compiler or get a warning,
+    /// and `--thinlto-jobs` counts. Off by default.
+    #[must_use]
+    pub fn ask_linker(mut self, asks: bool) -> Self {
+        self.asks_linker = asks;
+        self
     }
 
     /// Looks objects up in `cache`, and stores new ones there.
@@ -112,11 +123,20 @@ impl Distributor {
         self
     }
 
+    /// Looks objects up on a server, after the [`cache`](Self::cache), and stores new ones there.
+    #[cfg(feature = "http")]
+    #[must_use]
+    pub fn http_cache(mut self, server: HttpCache) -> Self {
+        self.server = Some(server);
+        self
+    }
+
     /// Makes promoted names independent of module hashes and of the numbering of private
     /// constants. If one module cannot take such names, none does, and there is a warning.
     ///
     /// The jobs must be all the ThinLTO modules of the program. They are not if lld has a cache of
-    /// its own, or makes a partial link.
+    /// its own, or makes a partial link. With [`ask_linker`](Self::ask_linker), the names are taken only
+    /// if that is proved; without it, the caller must know.
     #[must_use]
     pub fn stable_names(mut self, stable: bool) -> Self {
         self.stable_names = stable;
@@ -126,12 +146,27 @@ impl Distributor {
     /// How many compiles run at once. As many imports do, up to the number of cores.
     #[must_use]
     pub fn parallel(mut self, count: NonZeroUsize) -> Self {
-        self.parallel = count;
+        self.parallel = Some(count);
+        self
+    }
+
+    /// Where all but one of the jobs on this machine get leave to run, as from make's jobserver.
+    /// `take` waits a few milliseconds at most. What it returns is dropped when the job has ended.
+    #[must_use]
+    pub fn job_slots<T: Any>(
+        mut self,
+        take: impl Fn() -> Option<T> + Send + Sync + 'static,
+    ) -> Self {
+        let take = move || take().map(|slot| Box::new(slot) as _);
+        self.slots = Some(Slots(AssertUnwindSafe(Arc::new(take))));
         self
     }
 
     /// Words to put before each compile, such as `["srun", "-n1"]`. A job that we do not import
     /// for runs on this machine, without them.
+    ///
+    /// The words are part of each key. An object is cached only if the compiler's `-v` shows that the
+    /// launcher ran the same compiler with the same arguments.
     #[must_use]
     pub fn launcher(mut self, words: impl IntoIterator<Item: Into<OsString>>) -> Self {
         self.launcher = words.into_iter().map(Into::into).collect();
@@ -160,101 +195,9 @@ impl Distributor {
     /// A file cannot be read or written, a compile fails, or the run is cancelled. A module that
     /// the importer refuses and a cache that cannot be written are only warnings.
     pub fn run(&self, jobs: &Jobs, observer: impl Fn(Event<'_>) + Sync) -> Result<Report, Error> {
-        let Some(first) = jobs.list.first() else {
+        if jobs.is_empty() {
             return Ok(Report { stable_names: self.stable_names, ..Report::default() });
-        };
-        let parent = self.work_dir.as_deref().or(first.object().parent()).unwrap_or(Path::new(""));
-        let make_folder = || {
-            let parent = path::absolute(Path::new(".").join(parent))?;
-            fs::create_dir_all(&parent)?;
-            tempfile::Builder::new().prefix("thinlto-").tempdir_in(parent)
-        };
-        let folder = make_folder().map_err(Error::io("make a work folder", parent))?;
-        let link = Link {
-            options: self,
-            jobs,
-            observer: &observer,
-            folder: folder.path(),
-            importer: Importer::new(),
-            identity: None,
-            cache_has_failed: AtomicBool::new(false),
-        };
-        link.run()
-    }
-
-    fn import_threads(&self) -> usize {
-        self.parallel.min(cores()).get()
-    }
-}
-
-/// One run.
-struct Link<'a> {
-    options: &'a Distributor,
-    jobs: &'a Jobs,
-    observer: &'a (dyn Fn(Event<'_>) + Sync),
-    folder: &'a Path,
-    importer: Importer,
-    /// `None` if nothing is cached.
-    identity: Option<Identity>,
-    cache_has_failed: AtomicBool,
-}
-
-impl Link<'_> {
-    fn run(mut self) -> Result<Report, Error> {
-        let mut report = Report { jobs: self.jobs.len(), ..Report::default() };
-        let prepared = if let Err(cause) = self.learn_compiler() {
-            self.warn(&format!("{}: {cause}; it runs each job as lld asked", self.jobs.command[0]));
-            let as_asked = |_| Prepared { state: State::AsAsked, warnings: Vec::new() };
-            self.jobs.list.iter().map(as_asked).collect()
-        } else if self.options.stable_names
-            && let Some(prepared) = self.prepare_with_stable_names()?
-        {
-            report.stable_names = true;
-            prepared
-        } else {
-            self.prepare_with_llvm_names()?
-        };
-        let mut compiles = Vec::new();
-        for (job, Prepared { state, warnings }) in self.jobs.list.iter().zip(prepared) {
-            warnings.iter().for_each(|warning| self.warn(warning));
-            match state {
-                State::Cached { messages } => self.finish(&messages),
-                State::Imported(files) => compiles.push(Compile { job, inputs: Some(files) }),
-                State::AsAsked => compiles.push(Compile { job, inputs: None }),
-            }
         }
-        report.compiled = compiles.len();
-        report.cache_hits = report.jobs - report.compiled;
-        report.bytes_shipped = self.compile_all(compiles)?;
-        Ok(report)
-    }
-
-    /// Fails with the cause, if the compiler must do its own importing.
-    fn learn_compiler(&mut self) -> Result<(), String> {
-        let compiler = Compiler::ask(&self.jobs.command)?;
-        if let Some(option) = compiler.option_left_to_llvm() {
-            return Err(format!("`{option}` changes the import, or writes a second file"));
-        }
-        if let Some(model) = compiler.relocation_model() {
-            self.importer = Importer::new().relocation_model(model);
-        }
-        if self.options.cache.is_some() {
-            match compiler.identity(self.jobs) {
-                Ok(identity) => self.identity = Some(identity),
-                Err(cause) => self.warn(&format!("{cause}; this link does not use the cache")),
-            }
-        }
-        Ok(())
-    }
-
-    fn warn(&self, warning: &str) {
-        (self.observer)(Event::Warning(warning));
-    }
-
-    fn check_cancelled(&self) -> Result<(), Error> {
-        if self.options.cancelled.load(Ordering::Relaxed) {
-            return Err(Error::new(ErrorKind::Cancelled, &self.jobs.name, "cancelled"));
-        }
-        Ok(())
+        Link::new(self, jobs, &observer)?.run()
     }
 }

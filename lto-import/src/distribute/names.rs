@@ -1,55 +1,89 @@
 //! Promoted names that an edit elsewhere in their module leaves alone.
 //!
 //! LLVM calls a promoted local `NAME.llvm.MODULE_HASH`. Here the number comes from the name of the
-//! source file, and a private constant is named after its contents. Equal source names and equal
-//! contents are told apart by their order, so names are unique whatever the digests cover.
+//! source file, and a private constant is named after its contents. No name depends on the order of
+//! the link.
+
+use std::sync::OnceLock;
 
 use hashbrown::HashMap;
 
-use super::jobs::Job;
-use super::parallel;
+use super::paths::Modules;
 use crate::bitstream::Record;
 use crate::error::{Error, Result};
 use crate::format::global::{GlobalKind, Linkage, Property};
 use crate::ir::{Kind, Pool};
 use crate::read::{Reader, Wanted};
-use crate::source::{FileSource, with_module};
+use crate::source::with_module;
 
 /// How many levels of a constant its digest covers. Constants can refer to each other in a cycle.
 const DEPTH: u32 = 6;
 
-/// The names of every module of a link.
-pub struct StableNames<'a>(HashMap<&'a str, ModuleNames>);
+/// Numbers for a module. Each next one tells more modules apart, and survives fewer edits.
+#[derive(Clone, Copy)]
+pub struct Origin([u64; 3]);
 
-pub struct ModuleNames {
+/// Without its folders, which differ between checkouts.
+pub fn file_name(source: &[u8]) -> &[u8] {
+    source.rsplit(|&byte| byte == b'/').next().unwrap_or_default()
+}
+
+impl Origin {
+    pub fn of(module: Reader<'_>) -> Self {
+        let is_unique = |&number: &u32| {
+            let global = module.global(number);
+            global.binding.linkage() == Linkage::External && !global.is_declaration()
+        };
+        let unique = (0..module.globals.len() as u32).filter(is_unique).map(|it| module.name(it));
+        let hash = module.hash.map(u32::to_le_bytes);
+        let mut hasher = blake3::Hasher::new();
+        let parts = [
+            file_name(&module.header.source_filename),
+            unique.min().unwrap_or_default(),
+            hash.as_flattened(),
+        ];
+        Self(parts.map(|part| short(hasher.update(part).update(b"/"))))
+    }
+}
+
+/// The names of every module of a link.
+pub struct StableNames<'a>(HashMap<&'a str, (u64, OnceLock<Result<Constants, String>>)>);
+
+/// The digest of each private constant, and how many earlier ones share it.
+type Constants = HashMap<u32, (u64, u32)>;
+
+pub struct ModuleNames<'a> {
     suffix: u64,
-    /// The digest of each private constant, and how many earlier ones share it.
-    constants: HashMap<u32, (u64, u32)>,
+    constants: &'a Constants,
 }
 
 impl<'a> StableNames<'a> {
-    pub fn read(jobs: &'a [Job], threads: usize) -> Result<Self, Error> {
-        let modules = parallel::try_map(threads, jobs, |_, job| {
-            with_module(&mut FileSource::new(), job.module(), Wanted::WithSummary, |module| {
-                Ok((module.header.source_filename.clone(), private_constants(module)?))
-            })
-        })?;
-        let (mut names, mut counts) = (HashMap::new(), HashMap::new());
-        for (job, (source_name, constants)) in jobs.iter().zip(modules) {
-            let mut hasher = blake3::Hasher::new();
-            hasher.update(&source_name);
-            hasher.update(&take_ordinal(counts.entry(source_name).or_default()).to_le_bytes());
-            names.insert(job.module(), ModuleNames { suffix: short(&hasher), constants });
-        }
-        Ok(Self(names))
+    /// Fails with the cause.
+    pub fn new(modules: &[(&'a str, Origin)]) -> Result<Self, String> {
+        let mut counts: HashMap<u64, u32> = HashMap::new();
+        modules.iter().flat_map(|it| it.1.0).for_each(|it| *counts.entry(it).or_default() += 1);
+        let named = modules.iter().map(|&(name, Origin(numbers))| {
+            let suffix = numbers.into_iter().find(|number| counts[number] == 1);
+            let suffix = suffix.ok_or_else(|| format!("another module is the same as {name}"))?;
+            Ok((name, (suffix, OnceLock::new())))
+        });
+        named.collect::<Result<_, _>>().map(Self)
     }
 
-    pub fn of(&self, module: &str) -> Option<&ModuleNames> {
-        self.0.get(module)
+    pub fn suffix(&self, module: &str) -> Option<u64> {
+        Some(self.0.get(module)?.0)
+    }
+
+    /// It reads the module the first time. Fails with the cause.
+    pub fn of(&self, module: &str, mut modules: &Modules) -> Result<ModuleNames<'_>, String> {
+        let (suffix, constants) = self.0.get(module).ok_or(format!("{module} has no job"))?;
+        let mut read = || with_module(&mut modules, module, Wanted::WithSummary, private_constants);
+        let constants = constants.get_or_init(|| read().map_err(|error: Error| error.to_string()));
+        Ok(ModuleNames { suffix: *suffix, constants: constants.as_ref()? })
     }
 }
 
-impl ModuleNames {
+impl ModuleNames<'_> {
     /// Keeps LLVM's form, whose suffix demanglers and profile readers know to drop.
     pub fn promoted(&self, number: u32, local: &[u8]) -> Vec<u8> {
         let mut name = match self.constants.get(&number) {
@@ -76,7 +110,7 @@ fn is_private_constant(module: Reader<'_>, number: u32) -> bool {
         && global.row[Property::VariableBits] & 1 != 0
 }
 
-fn private_constants(module: Reader<'_>) -> Result<HashMap<u32, (u64, u32)>> {
+fn private_constants(module: Reader<'_>) -> Result<Constants> {
     let (pool, record, known) = Default::default();
     let mut digests = Digests { module, pool, record, known };
     let (mut constants, mut counts) = (HashMap::new(), HashMap::new());

@@ -1,42 +1,57 @@
-//! What a compile gives, and its form in the cache.
+//! What a compile gives, and its form in a cache.
 
 use std::fs;
 use std::path::Path;
 
 use super::Error;
+use super::checksums::{self, Checksum};
+use super::survey::Task;
 
-/// The length of the messages in 8 bytes, the messages, then the object.
-pub struct Compiled(Vec<u8>);
-
-const LENGTH: usize = size_of::<u64>();
+pub struct Compiled {
+    pub messages: String,
+    /// Those of the module that was compiled.
+    pub checksums: Vec<Checksum>,
+    pub object: Vec<u8>,
+    /// Empty without split debug info.
+    pub dwo: Vec<u8>,
+}
 
 impl Compiled {
-    pub fn new(messages: &[u8], object: &[u8]) -> Self {
-        Self([&(messages.len() as u64).to_le_bytes(), messages, object].concat())
+    /// The fields in their order, each after its length in 8 bytes.
+    pub fn entry(&self) -> Vec<u8> {
+        let fields =
+            [self.messages.as_bytes(), self.checksums.as_flattened(), &self.object, &self.dwo];
+        fields.map(|field| [&(field.len() as u64).to_le_bytes(), field].concat()).concat()
     }
 
-    pub fn from_entry(entry: Vec<u8>) -> Option<Self> {
-        let (length, rest) = entry.split_first_chunk()?;
-        (u64::from_le_bytes(*length) < rest.len() as u64).then_some(Self(entry))
+    /// Gives what a compile with these checksums would.
+    pub fn from_entry(mut entry: &[u8], wanted: &[Checksum]) -> Option<Self> {
+        let mut field = || {
+            let (length, rest) = entry.split_first_chunk()?;
+            entry = rest;
+            entry.split_off(..usize::try_from(u64::from_le_bytes(*length)).ok()?)
+        };
+        let (messages, found) = (String::from_utf8_lossy(field()?).into(), field()?.as_chunks().0);
+        let (mut object, mut dwo) = (field()?.to_vec(), field()?.to_vec());
+        for file in
+            [&mut object, &mut dwo].into_iter().filter(|it| !it.is_empty() && found != wanted)
+        {
+            checksums::replace(file, found, wanted)?;
+        }
+        (!object.is_empty()).then(|| Self { messages, checksums: wanted.to_vec(), object, dwo })
     }
 
-    pub fn entry(&self) -> &[u8] {
-        &self.0
+    pub fn write(&self, task: &Task<'_>) -> Result<(), Error> {
+        if let Some(dwo) = task.dwo.as_ref().filter(|_| !self.dwo.is_empty()) {
+            write_whole(dwo.as_ref(), &self.dwo)?;
+        }
+        write_whole(&task.files.object, &self.object)
     }
+}
 
-    fn parts(&self) -> (&[u8], &[u8]) {
-        let length = u64::from_le_bytes(self.0.as_chunks().0[0]);
-        self.0[LENGTH..].split_at(length as usize)
-    }
-
-    pub fn messages(&self) -> String {
-        String::from_utf8_lossy(self.parts().0).into_owned()
-    }
-
-    /// The file appears whole or not at all.
-    pub fn write_object(&self, path: &Path) -> Result<(), Error> {
-        let partial = path.with_added_extension("partial");
-        let result = fs::write(&partial, self.parts().1).and_then(|()| fs::rename(&partial, path));
-        result.inspect_err(|_| drop(fs::remove_file(&partial))).map_err(Error::io("write", path))
-    }
+/// The file appears whole or not at all.
+fn write_whole(path: &Path, bytes: &[u8]) -> Result<(), Error> {
+    let partial = path.with_added_extension("partial");
+    let result = fs::write(&partial, bytes).and_then(|()| fs::rename(&partial, path));
+    result.inspect_err(|_| drop(fs::remove_file(&partial))).map_err(Error::io("write", path))
 }

@@ -1,18 +1,19 @@
 //! The first half of a link: import for each job, and take what the cache has.
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use super::jobs::Job;
-use super::names::StableNames;
-use super::object::Compiled;
+use super::checksums::Taken;
+use super::names::{self, StableNames};
+use super::store::Wanted;
+use super::survey::Task;
 use super::{Error, ErrorKind, Link, parallel};
-use crate::cache::Key;
+use crate::Index;
+use crate::cache::{Key, KeyBuilder};
 use crate::format::constant::INLINE_ASSEMBLY;
 use crate::ir::{ConstantId, Kind, Module};
-use crate::source::read_file;
-use crate::summary::shipped;
-use crate::{FileSource, Index};
+use crate::summary::{self, shipped};
+use crate::write::write;
 
 pub struct Prepared {
     pub state: State,
@@ -36,7 +37,7 @@ pub struct CompileInputs {
     pub index: Option<PathBuf>,
     pub bytes: u64,
     /// `None` if the result is not to be cached.
-    pub key: Option<Key>,
+    pub wanted: Option<Wanted>,
 }
 
 enum Stop {
@@ -62,110 +63,212 @@ impl From<crate::Error> for Stop {
     }
 }
 
+/// What all the imports of a link share.
+struct Round<'a> {
+    names: Option<StableNames<'a>>,
+    /// Of the modules' files, by their names.
+    digests: hashbrown::HashMap<&'a str, [u8; 32]>,
+}
+
+impl<'a> Round<'a> {
+    fn new(tasks: &'a [Task<'_>], names: Option<StableNames<'a>>) -> Self {
+        let digests = tasks.iter().filter_map(|it| Some((&*it.files.name, it.digest?))).collect();
+        Self { names, digests }
+    }
+
+    /// A key for all that an import reads. It has no path, since lld renames members in each link.
+    fn inputs(
+        &self,
+        start: KeyBuilder,
+        task: &Task<'_>,
+        index: &Index,
+        decisions: &[u8],
+    ) -> Option<Key> {
+        let mut modules: Vec<_> = index.modules.iter().map(|it| &it.0).zip(0u32..).collect();
+        // That is the order of the import.
+        modules.sort_unstable();
+        let mut key = start.field(decisions).field(task.digest?);
+        for (name, position) in modules {
+            let suffix =
+                self.names.as_ref().map(|names| names.suffix(name).ok_or(())).transpose().ok()?;
+            key = key.field(self.digests.get(&**name)?).field(position.to_le_bytes());
+            key = key.field(suffix.map(u64::to_le_bytes).as_slice().as_flattened());
+            key = key.field([u8::from(*name == task.files.name)]);
+        }
+        Some(key.finish())
+    }
+}
+
 impl Link<'_> {
     /// Gives nothing, after a warning, unless every module takes stable names.
-    pub(super) fn prepare_with_stable_names(&self) -> Result<Option<Vec<Prepared>>, Error> {
-        let (jobs, threads) = (&self.jobs.list, self.options.import_threads());
-        let names = StableNames::read(jobs, threads).map_err(Stop::from);
-        let prepared = names.and_then(|names| {
-            parallel::try_map(threads, jobs, |number, job| self.prepare(number, job, Some(&names)))
+    pub(super) fn prepare_with_stable_names(
+        &self,
+        tasks: &[Task<'_>],
+    ) -> Result<Option<Vec<Prepared>>, Error> {
+        let origins = tasks
+            .iter()
+            .filter_map(|it| Some(it.origin.clone()?.map(|own| (&*it.files.name, own))));
+        let names = origins.collect::<Result<Vec<_>, _>>().and_then(|it| StableNames::new(&it));
+        let prepared = names.map_err(Stop::Refused).and_then(|names| {
+            let round = Round::new(tasks, Some(names));
+            parallel::try_map(self.local_threads(), tasks, |_, task| self.prepare(task, &round))
         });
         match prepared {
             Ok(prepared) => Ok(Some(prepared)),
             Err(Stop::Failed(error)) => Err(error),
             Err(Stop::Refused(cause)) => {
-                self.warn(&format!("no module of this link takes stable names: {cause}"));
+                self.refuse_stable_names(&cause);
                 Ok(None)
             }
         }
     }
 
-    pub(super) fn prepare_with_llvm_names(&self) -> Result<Vec<Prepared>, Error> {
-        parallel::try_map(self.options.import_threads(), &self.jobs.list, |number, job| {
-            self.prepare(number, job, None).or_else(|stop| match stop {
+    pub(super) fn prepare_with_llvm_names(
+        &self,
+        tasks: &[Task<'_>],
+    ) -> Result<Vec<Prepared>, Error> {
+        let round = Round::new(tasks, None);
+        parallel::try_map(self.local_threads(), tasks, |_, task| {
+            self.prepare(task, &round).or_else(|stop| match stop {
                 Stop::Failed(error) => Err(error),
                 Stop::Refused(cause) => {
-                    let warning = format!("{cause}; the compiler imports for {}", job.module());
+                    let warning = format!("{cause}; the compiler imports for {}", task.files.name);
                     Ok(Prepared { state: State::AsAsked, warnings: vec![warning] })
                 }
             })
         })
     }
 
-    fn prepare(
-        &self,
-        number: usize,
-        job: &Job,
-        names: Option<&StableNames<'_>>,
-    ) -> Result<Prepared, Stop> {
+    fn prepare(&self, task: &Task<'_>, round: &Round<'_>) -> Result<Prepared, Stop> {
         self.check_cancelled()?;
-        let refuse = |cause: &str| Stop::Refused(format!("{}: {cause}", job.module()));
-        let index_name = job.index().ok_or_else(|| refuse("its job has unknown arguments"))?;
-        let index_path = Path::new(index_name);
-        let index_file = read_file(index_path).map_err(Error::io("read", index_path))?;
-        let index = Index::parse(index_name, &index_file)?;
+        let name = &task.files.name;
+        let refuse = |cause: &str| Stop::Refused(format!("{name}: {cause}"));
+        let path =
+            task.files.index.as_ref().ok_or_else(|| refuse("its job has unknown arguments"))?;
+        let (index_file, index_name) =
+            (self.modules.read_index(task.job, path)?, path.to_string_lossy());
+        let read = || {
+            Ok((
+                summary::read::index(&index_name, &index_file, true)?,
+                shipped::decisions(&index_file)?,
+            ))
+        };
+        let (index, decisions) =
+            read().map_err(|fault: crate::error::Fault| fault.in_file(&index_name))?;
 
-        let names_by_position = names.map(|names| {
-            let of = |name| names.of(name).ok_or_else(|| refuse(&format!("{name} has no job")));
-            index.modules.iter().map(|module| of(&module.0)).collect::<Result<Vec<_>, _>>()
+        let start = self.identity.as_ref().map(|identity| {
+            let start = identity.key.clone().field((task.words.len() as u64).to_le_bytes());
+            task.words.iter().fold(start, KeyBuilder::field)
         });
-        let naming = names_by_position.transpose()?.map(|names| {
-            move |position: usize, number, local: &[u8]| names[position].promoted(number, local)
-        });
-        let mut reads_files = false;
-        let imported = self.importer.import_with(
-            job.module(),
-            &index,
-            &mut FileSource::new(),
-            naming.as_ref().map(|naming| naming as _),
-            |module| reads_files = assembly_reads_files(module),
-        )?;
-        // Such an index knows symbols by LLVM's names for them.
-        if let (Some(need), Some(_)) = (imported.index_need(), names) {
-            return Err(refuse(&format!("it needs its index, for {need}")));
+        let inputs = start.clone().zip(self.own_stamp.as_ref());
+        let inputs = inputs
+            .and_then(|(start, own)| round.inputs(start.field(own), task, &index, &decisions));
+        let recalled = inputs.and_then(|inputs| self.store.get_here(&self.store.recall(&inputs)?));
+        if let Some(compiled) = recalled {
+            compiled.write(task)?;
+            return Ok(Prepared {
+                state: State::Cached { messages: compiled.messages },
+                warnings: Vec::new(),
+            });
         }
 
+        let (mut module, imported) = self.import(task, &index, round.names.as_ref())?;
         let real_index = imported.index_need().map(|_| &index_file[..]);
-        let decisions = real_index.map(shipped::decisions).transpose();
-        let decisions = decisions.map_err(|fault| fault.in_file(index_name))?.unwrap_or_default();
-        let identity = self.identity.as_ref().filter(|_| !reads_files);
-        let key = identity.map(|identity| identity.key(imported.bitcode(), &decisions));
-        let entry = self.options.cache.as_ref().zip(key).and_then(|(cache, key)| cache.get(&key));
-        let state = match entry.and_then(Compiled::from_entry) {
+        let written = |module: &Module| write(module).map_err(|fault| fault.in_file(name));
+        let (mut wanted, mut bitcode) = (None, None);
+        // No key would cover a file that the assembler reads.
+        if let Some(start) = start.filter(|_| !assembly_has(&module, &[".incbin", ".include"])) {
+            // Such assembly may put a checksum of its own into the line table.
+            let is_plain = !assembly_has(&module, &["md5"]);
+            let taken = if is_plain { Taken::from(&mut module) } else { Taken::default() };
+            let without = written(&module)?;
+            let key =
+                start.field(&without).field(real_index.map_or(&[][..], |_| &decisions)).finish();
+            taken.put_back(&mut module);
+            bitcode = taken.checksums.is_empty().then_some(without);
+            wanted = Some(Wanted { key, checksums: taken.checksums });
+        }
+        // Otherwise the import has more to say than the key, or depends on the paths.
+        if let Some((inputs, wanted)) = inputs.zip(wanted.as_ref())
+            && real_index.is_none()
+            && imported.warnings().is_empty()
+        {
+            self.store.note(&inputs, wanted);
+        }
+        let state = match wanted.as_ref().and_then(|wanted| self.store.get(wanted)) {
             Some(compiled) => {
-                compiled.write_object(job.object())?;
-                State::Cached { messages: compiled.messages() }
+                compiled.write(task)?;
+                State::Cached { messages: compiled.messages }
             }
-            None => State::Imported(CompileInputs {
-                module: self.ship(&format!("{number}.bc"), imported.bitcode())?,
-                index: real_index.map(|i| self.ship(&format!("{number}.index"), i)).transpose()?,
-                bytes: (imported.bitcode().len() + real_index.map_or(0, <[u8]>::len)) as u64,
-                key,
-            }),
+            None => {
+                let (bitcode, number) =
+                    (bitcode.map_or_else(|| written(&module), Ok)?, task.number);
+                State::Imported(CompileInputs {
+                    module: self.ship(&format!("{number}.bc"), &bitcode)?,
+                    index: real_index
+                        .map(|it| self.ship(&format!("{number}.index"), it))
+                        .transpose()?,
+                    bytes: (bitcode.len() + real_index.map_or(0, <[u8]>::len)) as u64,
+                    wanted,
+                })
+            }
         };
         Ok(Prepared { state, warnings: imported.warnings().to_vec() })
     }
 
+    fn import(
+        &self,
+        task: &Task<'_>,
+        index: &Index,
+        names: Option<&StableNames<'_>>,
+    ) -> Result<(Module, crate::Imported), Stop> {
+        let refuse = |cause: String| Stop::Refused(format!("{}: {cause}", task.files.name));
+        let by_position = names.map(|names| {
+            let all = index.modules.iter().map(|module| names.of(&module.0, &self.modules));
+            all.collect::<Result<Vec<_>, _>>().map_err(refuse)
+        });
+        let naming = by_position.transpose()?.map(|names| {
+            move |position: usize, number, local: &[u8]| names[position].promoted(number, local)
+        });
+        let (mut module, imported) = self.importer.import_unwritten(
+            &task.files.name,
+            index,
+            &mut &self.modules,
+            naming.as_ref().map(|naming| naming as _),
+        )?;
+        if names.is_some() {
+            // Such an index knows symbols by LLVM's names for them.
+            if let Some(need) = imported.index_need() {
+                return Err(refuse(format!("it needs its index, for {need}")));
+            }
+            // `-ffile-prefix-map` leaves the folders in it, and the object has none of them.
+            if !self.has_profiles {
+                module.header.source_filename =
+                    names::file_name(&module.header.source_filename).into();
+            }
+        }
+        Ok((module, imported))
+    }
+
     pub(super) fn ship(&self, name: &str, bytes: &[u8]) -> Result<PathBuf, Error> {
-        let path = self.folder.join(name);
+        let path = self.folder.path().join(name);
         fs::write(&path, bytes).map_err(Error::io("write", &path))?;
         Ok(path)
     }
 }
 
-/// Whether the assembler will read a file, which no key would cover.
-fn assembly_reads_files(module: &Module) -> bool {
-    let reads = |text: &[u8]| {
+fn assembly_has(module: &Module, words: &[&str]) -> bool {
+    let has = |text: &[u8]| {
         let text = String::from_utf8_lossy(text).to_ascii_lowercase();
-        text.contains(".incbin") || text.contains(".include")
+        words.iter().any(|word| text.contains(word))
     };
     let constants = (0..module.constants.len() as u32).map(ConstantId);
     let mut inline = constants.filter(|&id| module.constants.code(id) == INLINE_ASSEMBLY);
-    reads(&module.header.assembly)
+    has(&module.header.assembly)
         || inline.any(|id| {
             let numbers =
                 module.constants.operands(id).iter().filter(|op| op.kind() == Kind::Numbers);
             let numbers = numbers.flat_map(|&op| module.pool.values(op));
-            reads(&numbers.map(|number| number as u8).collect::<Vec<_>>())
+            has(&numbers.map(|number| number as u8).collect::<Vec<_>>())
         })
 }

@@ -15,6 +15,7 @@ pub const LOCATION: u32 = 7;
 pub const NAMED_LIST: u32 = 10;
 pub const ATTACHMENT: u32 = 11;
 pub const BASIC_TYPE: u32 = 15;
+pub const FILE: u32 = 16;
 pub const DERIVED_TYPE: u32 = 17;
 pub const COMPOSITE_TYPE: u32 = 18;
 pub const SUBROUTINE_TYPE: u32 = 19;
@@ -52,7 +53,7 @@ pub fn schema(code: u32) -> Option<Schema> {
         13 => node("DISubrange", 4, &[N, M, M, M, M]),
         14 => node("DIEnumerator", 4, &[N, N, M, Numbers]),
         BASIC_TYPE => node("DIBasicType", 2, &[N, N, M, M, N, N, N, N, N]),
-        16 => node("DIFile", 0, &[N, M, M, N, M, Optional(&[M])]),
+        FILE => node("DIFile", 0, &[N, M, M, N, M, Optional(&[M])]),
         DERIVED_TYPE => node("DIDerivedType", 2, &[N, N, M, M, N, M, M, M, N, M, N, M, N, M, N]),
         COMPOSITE_TYPE => node("DICompositeType", 6,
             &[N, N, M, M, N, M, M, M, N, M, N, M, N, M, M, M, M, M, M, M, M, M, N, M, N, M]),

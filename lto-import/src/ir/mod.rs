@@ -15,7 +15,9 @@ mod pool;
 mod records;
 mod types;
 
-use hashbrown::HashMap;
+use std::collections::BTreeMap;
+
+use hashbrown::{HashMap, HashSet};
 
 pub use attributes::{Attribute, Attributes, Group, INTERNALIZE_MARK, internalize_mark};
 pub use body::{Attachment, Body, Subject, record_length};
@@ -80,6 +82,10 @@ pub struct Module {
     pub bundle_tags: Interner<Vec<u8>>,
     /// The selection kind of each comdat, by name.
     pub comdats: HashMap<StringId, u64>,
+    /// Elements that a link has yet to add to arrays such as `llvm.global_ctors`.
+    pub appended: BTreeMap<u32, Vec<ConstantId>>,
+    /// The nodes of each named list that imports have added to.
+    pub listed: HashMap<StringId, HashSet<NodeId>>,
     slots: Vec<Slot>,
     by_name: HashMap<StringId, GlobalId>,
     next_position: u64,
@@ -107,6 +113,11 @@ impl Module {
         let mut ids: Vec<_> = all.filter(|&id| !self.is_erased(id)).collect();
         ids.sort_by_key(|&id| (self[id].kind, self.slots[id.index()].position));
         ids
+    }
+
+    /// How many globals there have been. The next gets this number.
+    pub fn global_count(&self) -> u32 {
+        self.slots.len() as u32
     }
 
     /// The globals of some kinds, in the order given.

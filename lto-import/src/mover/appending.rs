@@ -4,7 +4,7 @@ use super::{Mover, Symbol, Take};
 use crate::error::{Result, bail};
 use crate::format::global::{GlobalKind, Linkage};
 use crate::format::{constant, types};
-use crate::ir::{ConstantId, Op, Type};
+use crate::ir::{ConstantId, GlobalId, Module, Op, Type};
 
 /// Where a constructor's entry names the global that it initializes, if any.
 const KEY: usize = 2;
@@ -67,13 +67,21 @@ impl Mover<'_, '_> {
                 self.describe(number)
             );
         }
+        module.appended.entry(id.0).or_default().extend(taken);
+        Ok(())
+    }
+}
+
+/// Makes each array once, since every length of it would stay in the tables.
+pub fn join_appended(module: &mut Module) {
+    for (id, taken) in std::mem::take(&mut module.appended) {
+        let (id, element_type) = (GlobalId(id), module.constants.type_of(taken[0]));
         let present = module[id].value.into_iter().flat_map(|value| module.constants.parts(value));
-        let mut record: Vec<Op> = present.chain(taken.iter().copied()).map(Op::from).collect();
+        let mut record: Vec<Op> = present.chain(taken).map(Op::from).collect();
         let longer =
             module.types.add(Type::new(types::ARRAY, record.len() as u64, vec![element_type]));
         record.insert(0, longer.into());
         module[id].value_type = longer;
         module[id].value = Some(module.constants.intern(constant::AGGREGATE, &record));
-        Ok(())
     }
 }

@@ -1,7 +1,5 @@
 //! What a source contributes as a whole, once its globals are in place.
 
-use hashbrown::HashSet;
-
 use super::{Mode, Mover, flags};
 use crate::error::{Result, bail, text};
 use crate::format::global::{GlobalKind, Linkage};
@@ -66,9 +64,14 @@ impl Mover<'_, '_> {
             if self.mode.is_load() {
                 self.module.named_list_mut(name).append(&mut nodes);
             } else if name != MODULE_FLAGS {
+                let key = self.module.pool.intern(name);
+                let mut listed = self.module.listed.remove(&key).unwrap_or_default();
                 let list = self.module.named_list_mut(name);
-                let mut listed: HashSet<_> = list.iter().copied().collect();
+                if listed.is_empty() {
+                    listed.extend(list.iter().copied());
+                }
                 list.extend(nodes.into_iter().filter(|&node| listed.insert(node)));
+                self.module.listed.insert(key, listed);
             }
         }
         Ok(flags)

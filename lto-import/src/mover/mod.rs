@@ -22,6 +22,7 @@ use std::collections::BTreeMap;
 
 use hashbrown::HashSet;
 
+pub use appending::join_appended;
 pub use types::nominate_structs;
 
 use crate::bitstream::Record;

@@ -15,6 +15,23 @@ impl Reader<'_> {
         flags.iter().find(|flag| flag.0 == key.as_bytes()).map_or(0, |flag| flag.1)
     }
 
+    /// The value of a module flag that is a string, or a list of them.
+    #[cfg(feature = "distribute")]
+    pub fn string_flag(self, key: &str) -> Option<String> {
+        let parts = |number: u32| {
+            let (mut record, mut pool, mut ops) = (Record::default(), Pool::default(), Vec::new());
+            let code = self.metadata_node(number, None, &mut record, &mut pool, &mut ops).ok()?;
+            (code == metadata::TUPLE).then_some(ops)
+        };
+        let string = |op: &Op| self.metadata_string(op.as_node()?.0, None);
+        let lists = self.metadata.named.iter().filter(|list| list.0 == MODULE_FLAGS);
+        let mut flags = lists.flat_map(|list| &list.1).filter_map(|&flag| parts(flag));
+        let flag = flags.find(|it| it.get(1).and_then(string) == Some(key.as_bytes()))?;
+        let value = flag.get(2)?;
+        let first = || string(parts(value.as_node()?.0)?.first()?);
+        String::from_utf8(string(value).or_else(first)?.to_vec()).ok()
+    }
+
     fn read_flag(self, flag: u32) -> Option<(Vec<u8>, i64)> {
         let (mut record, mut pool) = (Record::default(), Pool::default());
         let mut operands = |number: u32, expected: u32| -> Option<Vec<Op>> {

@@ -1,8 +1,11 @@
 //! Modules in files and in archives.
 
+use std::collections::HashMap;
 use std::fs::{self, File};
 use std::io::{self, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::SystemTime;
 
 use object::read::archive::{ArchiveFile, ArchiveMember, ArchiveOffset};
 use object::{ReadCache, archive};
@@ -19,6 +22,39 @@ use crate::read::container::is_bitcode;
 #[derive(Clone, Debug, Default)]
 pub struct FileSource {
     directory: PathBuf,
+    /// The members that `modules_in` has found. Otherwise each would cost a look at all their names.
+    listed: Arc<Mutex<HashMap<String, Member>>>,
+}
+
+#[derive(Clone, Debug)]
+struct Member {
+    archive: PathBuf,
+    /// The archive's size and time then.
+    stamp: (u64, Option<SystemTime>),
+    place: Place,
+}
+
+#[derive(Clone, Debug)]
+enum Place {
+    /// In a thin archive, by its name.
+    Beside(String),
+    /// Its offset and size.
+    Within(u64, u64),
+}
+
+impl Place {
+    fn of(member: &ArchiveMember<'_>) -> Self {
+        let (start, size) = member.file_range();
+        if member.is_thin() {
+            Self::Beside(text(member.name()).into())
+        } else {
+            Self::Within(start, size)
+        }
+    }
+}
+
+fn stamp(archive: &Path) -> io::Result<(u64, Option<SystemTime>)> {
+    fs::metadata(archive).map(|it| (it.len(), it.modified().ok()))
 }
 
 impl FileSource {
@@ -29,7 +65,7 @@ impl FileSource {
 
     /// Looks for relative paths in `directory`, which for an index is where the linker ran.
     pub fn in_directory(directory: impl Into<PathBuf>) -> Self {
-        Self { directory: directory.into() }
+        Self { directory: directory.into(), ..Self::default() }
     }
 
     /// The names of the modules in a library: the path itself, or for an archive each member
@@ -48,12 +84,16 @@ impl FileSource {
             let mut names = Vec::new();
             let archive = ArchiveFile::parse(&cache).map_err(damaged)?;
             let members: Vec<_> = archive.members().collect::<Result<_, _>>().map_err(damaged)?;
-            let length = fs::metadata(&path)?.len();
+            let stamp @ (length, _) = stamp(&path)?;
             for (member, later) in members.iter().zip((0..members.len() as u64).rev()) {
-                if is_bitcode(&read_member(&path, member, Some(4))?) {
+                let place = Place::of(member);
+                if is_bitcode(&read_member(&path, &place, Some(4))?) {
                     let offset = header_offset(member, later, length)
                         .ok_or_else(|| damaged("a member has no header"))?;
-                    names.push(format!("{library}({} at {offset})", file_name(member)));
+                    let name = format!("{library}({} at {offset})", file_name(member));
+                    self.listed()
+                        .insert(name.clone(), Member { archive: path.clone(), stamp, place });
+                    names.push(name);
                 }
             }
             Ok(names)
@@ -61,7 +101,17 @@ impl FileSource {
         list().map_err(|error| Error::io(library, &error))
     }
 
-    fn read(&self, name: &str) -> io::Result<Vec<u8>> {
+    fn listed(&self) -> MutexGuard<'_, HashMap<String, Member>> {
+        self.listed.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(crate) fn read(&self, name: &str) -> io::Result<Vec<u8>> {
+        let listed = self.listed().get(name).cloned();
+        if let Some(member) =
+            listed.filter(|it| stamp(&it.archive).is_ok_and(|now| now == it.stamp))
+        {
+            return read_member(&member.archive, &member.place, None);
+        }
         let plain = read_file(&self.directory.join(name));
         let (Err(_), Some((rest, offset))) = (&plain, split_offset(name)) else {
             return plain;
@@ -76,7 +126,9 @@ impl FileSource {
         let cache = ReadCache::new(open_file(&path)?);
         let archive = ArchiveFile::parse(&cache).map_err(damaged)?;
         match archive.member(ArchiveOffset(offset)) {
-            Ok(member) if file_name(&member) == wanted => read_member(&path, &member, None),
+            Ok(member) if file_name(&member) == wanted => {
+                read_member(&path, &Place::of(&member), None)
+            }
             _ => Err(io::Error::new(
                 io::ErrorKind::NotFound,
                 "the archive has no such member at that offset",
@@ -114,18 +166,17 @@ fn header_offset(member: &ArchiveMember<'_>, later: u64, length: u64) -> Option<
 }
 
 /// Reads a member, or only its first bytes.
-fn read_member(
-    archive: &Path,
-    member: &ArchiveMember<'_>,
-    limit: Option<u64>,
-) -> io::Result<Vec<u8>> {
-    if member.is_thin() {
-        let path = archive.with_file_name(&*text(member.name()));
-        let named =
-            |error: io::Error| io::Error::new(error.kind(), format!("{}: {error}", path.display()));
-        return read_range(&path, 0, limit.unwrap_or(u64::MAX)).map_err(named);
-    }
-    let (start, size) = member.file_range();
+fn read_member(archive: &Path, place: &Place, limit: Option<u64>) -> io::Result<Vec<u8>> {
+    let (start, size) = match *place {
+        Place::Within(start, size) => (start, size),
+        Place::Beside(ref name) => {
+            let path = archive.with_file_name(name);
+            let named = |error: io::Error| {
+                io::Error::new(error.kind(), format!("{}: {error}", path.display()))
+            };
+            return read_range(&path, 0, limit.unwrap_or(u64::MAX)).map_err(named);
+        }
+    };
     let size = limit.map_or(size, |limit| limit.min(size));
     let bytes = read_range(archive, start, size)?;
     if (bytes.len() as u64) < size {

@@ -2,7 +2,7 @@
 //! own symbols, and which symbols of other modules it imports.
 
 mod plan;
-mod read;
+pub(crate) mod read;
 #[cfg(feature = "distribute")]
 pub(crate) mod shipped;
 
@@ -75,7 +75,7 @@ impl Index {
     /// # Errors
     /// The bytes are damaged, are not an index, or have another summary version than 12.
     pub fn parse(name: &str, bytes: &[u8]) -> Result<Self, Error> {
-        read::index(name, bytes).map_err(|fault| fault.in_file(name))
+        read::index(name, bytes, false).map_err(|fault| fault.in_file(name))
     }
 
     pub(crate) fn name(&self) -> &str {

@@ -4,15 +4,15 @@ use hashbrown::HashMap;
 
 use super::{Facts, Index, Summary, SymbolKind};
 use crate::bitstream::{Block, BlockInfo, Entry, Record};
-use crate::error::{Result, bail, fault};
+use crate::error::{Result, bail};
 use crate::format::codes::{block, module};
 use crate::format::global::{Linkage, Visibility};
 use crate::read::{ModuleHash, container};
 
 pub(super) const SUMMARY_VERSION: u64 = 12;
 
-const MODULE_PATH: u32 = 1;
-const MODULE_HASH: u32 = 2;
+pub(super) const MODULE_PATH: u32 = 1;
+pub(super) const MODULE_HASH: u32 = 2;
 
 const FUNCTION: u32 = 5;
 const VARIABLE: u32 = 6;
@@ -49,19 +49,26 @@ struct Parser {
     summaries: Vec<Summary>,
     module_positions: HashMap<u64, usize>,
     guids: HashMap<u64, u64>,
+    takes_any_path: bool,
     has_version: bool,
     dead_stripped: bool,
     attributes_propagated: bool,
 }
 
-pub fn index(name: &str, file: &[u8]) -> Result<Index> {
+/// What an index calls a module, whatever bytes its path has.
+pub fn name_of_path(path: &[u8]) -> String {
+    str::from_utf8(path).map_or_else(|_| path.escape_ascii().to_string(), str::to_owned)
+}
+
+pub fn index(name: &str, file: &[u8], takes_any_path: bool) -> Result<Index> {
     if file.is_empty() {
         bail!(Unsupported, "an empty index, which asks for a compile without ThinLTO");
     }
     let [extent] = &container::modules(file)?[..] else {
         bail!(Damaged, "not an index: it holds several modules");
     };
-    let (mut parser, mut record) = (Parser::default(), Record::default());
+    let (mut parser, mut record) =
+        (Parser { takes_any_path, ..Parser::default() }, Record::default());
     let info = BlockInfo::default();
     let mut outer = Block::enter(file, &extent.block, &info);
     while let Some(entry) = outer.next(&mut record)? {
@@ -95,11 +102,16 @@ impl Parser {
     fn module_record(&mut self, record: &Record) -> Result<()> {
         match (record.code, &record.operands[..], self.modules.last_mut()) {
             (MODULE_PATH, &[id, ..], _) => {
-                let path = String::from_utf8(record.text_from(1)?);
-                let path =
-                    path.map_err(|_| fault!(Unsupported, "a module path that is not UTF-8"))?;
+                let path = record.text_from(1)?;
+                if !self.takes_any_path && str::from_utf8(&path).is_err() {
+                    bail!(
+                        Unsupported,
+                        "the module path `{}`; lld 22 garbles those that are not ASCII",
+                        path.escape_ascii()
+                    );
+                }
                 self.module_positions.insert(id, self.modules.len());
-                self.modules.push((path, ModuleHash::default()));
+                self.modules.push((name_of_path(&path), ModuleHash::default()));
             }
             (MODULE_HASH, &[a, b, c, d, e], Some(last)) => {
                 last.1 = [a, b, c, d, e].map(|word| word as u32)

@@ -1,10 +1,12 @@
-//! The index that goes to a compile after the import.
+//! The index that goes to a compile.
 
-use super::read::{FLAGS, SUMMARY_VERSION, VERSION};
-use crate::bitstream::{Abbreviation, Block, BlockInfo, Entry, Record, Scalar, Tail, Writer};
+use super::read::{FLAGS, MODULE_HASH, MODULE_PATH, SUMMARY_VERSION, VERSION};
+use crate::bitstream::{
+    Abbreviation, Block, BlockInfo, Entry, Extent, Record, Scalar, Tail, Writer,
+};
 use crate::error::Result;
 use crate::format::codes::{MAGIC, SOLE_RECORD, block, module};
-use crate::read::container;
+use crate::read::{ModuleHash, container};
 
 /// An index that decides nothing. It only makes clang run the ThinLTO back end's passes.
 pub fn empty() -> Vec<u8> {
@@ -25,23 +27,57 @@ pub fn empty() -> Vec<u8> {
     out.finish()
 }
 
-/// All that an index says but the paths and hashes of modules, which only the import reads.
-pub fn decisions(file: &[u8]) -> Result<Vec<u8>> {
-    let (mut out, mut record, info) = (Vec::new(), Record::default(), BlockInfo::default());
+fn blocks(file: &[u8], id: u32) -> Result<Vec<Extent>> {
+    let (mut found, mut record) = (Vec::new(), Record::default());
     for extent in container::modules(file)? {
-        let mut outer = Block::enter(file, &extent.block, &info);
+        let mut outer = Block::enter(file, &extent.block, &BlockInfo::default());
         while let Some(entry) = outer.next(&mut record)? {
-            let Entry::Block(inner) = entry else { continue };
-            if inner.id != block::THIN_SUMMARY {
-                continue;
-            }
-            let mut summaries = Block::enter(file, &inner, &info);
-            while summaries.next_record(&mut record)? {
-                let head = [record.code.into(), record.operands.len() as u64];
-                out.extend(head.iter().chain(&record.operands).flat_map(|word| word.to_le_bytes()));
+            match entry {
+                Entry::Block(inner) if inner.id == id => found.push(inner),
+                _ => {}
             }
         }
-        out.extend_from_slice(&file[extent.strings]);
     }
-    Ok(out)
+    Ok(found)
+}
+
+/// All that an index says but the paths and hashes of modules, which only the import reads.
+pub fn decisions(file: &[u8]) -> Result<Vec<u8>> {
+    let summaries = blocks(file, block::THIN_SUMMARY)?.into_iter().map(|it| it.bytes);
+    let strings = container::modules(file)?.into_iter().map(|it| it.strings);
+    Ok(summaries.chain(strings).flat_map(|part| &file[part]).copied().collect())
+}
+
+/// lld 22 widens each byte of a path as a signed number, so one that is not ASCII sets all the bits
+/// after it in its 32-bit word. Those may be the next bytes, or the start of the hash. `find` gets such
+/// a path and hash, and gives the true ones.
+pub fn repair_paths(
+    file: &mut [u8],
+    find: impl Fn(&[u8], ModuleHash) -> Option<(Vec<u8>, ModuleHash)>,
+) -> Result<()> {
+    const ID_BITS: u64 = 3;
+    let (mut record, mut path, mut repairs) = (Record::default(), Vec::new(), Vec::new());
+    for extent in blocks(file, block::MODULE_PATHS)? {
+        let mut paths = Block::enter(file, &extent, &BlockInfo::default());
+        while paths.next_record(&mut record)? {
+            match (record.code, &record.operands[..]) {
+                (MODULE_PATH, _) => path = record.text_from(1)?,
+                (MODULE_HASH, &[a, b, c, d, e]) if !path.is_ascii() => {
+                    let found = find(&path, [a, b, c, d, e].map(|word| word as u32));
+                    let start = record.position.checked_sub(8 * path.len() as u64);
+                    if let Some(((path, hash), start)) = found.zip(start) {
+                        repairs.push((start, path));
+                        repairs.push((record.position + ID_BITS, hash[0].to_le_bytes().into()));
+                    }
+                }
+                _ => {}
+            }
+        }
+    }
+    for (start, bytes) in repairs {
+        for (at, bit) in (start as usize..8 * file.len()).zip(0..8 * bytes.len()) {
+            file[at / 8] &= !((!bytes[bit / 8] >> (bit % 8) & 1) << (at % 8));
+        }
+    }
+    Ok(())
 }

@@ -115,3 +115,36 @@ fn libraries_may_be_built_for_another_kind_of_lto() {
     project.run("clang -flto=thin -c f.c");
     assert!(link(&project, "main.o", &["f.o"]).1.contains("define dso_local i32 @f()"));
 }
+
+#[test]
+fn calls_that_go_back_and_forth_open_each_library_a_bounded_number_of_times() {
+    struct Counting(lto_import::FileSource, usize);
+    impl lto_import::Source for Counting {
+        fn open(&mut self, name: &str) -> std::io::Result<lto_import::OpenModule<'_>> {
+            self.1 += 1;
+            self.0.open(name)
+        }
+    }
+    let Some(project) = Project::new() else { return };
+    let library = |own: &str, other: &str, step: usize| {
+        let function = |n| {
+            let next = format!("{other}{}", n + step);
+            format!(
+                "int {next}(void); static int by{n}(void) {{ return {next}(); }} int {own}{n}(void) {{ return by{n}() + 1; }}\n"
+            )
+        };
+        (0..300).map(function).collect::<String>()
+            + &format!("int unused_{own}(void) {{ return 0; }}")
+    };
+    project.write("a.c", library("a", "b", 0));
+    project.write("b.c", library("b", "a", 1));
+    project.write("main.c", "int printf(const char *, ...), a0(void); int a250(void) { return 0; } int main(void) { printf(\"%d\", a0()); }");
+    project.run("clang -emit-llvm -c main.c a.c b.c");
+    let mut files = Counting(project.files(), 0);
+    let linked = Importer::new().link_needed("main.bc", &["a.bc", "b.bc"], &mut files).unwrap();
+    assert_eq!(linked.stats().functions, 4 * 250);
+    assert!(files.1 < 30, "{} times", files.1);
+    project.write("linked.bc", linked.bitcode());
+    project.run("clang linked.bc -o program");
+    assert_eq!(project.run("./program"), "500");
+}

@@ -1,4 +1,4 @@
-//! Random edits to a program: a cached build always equals a clean one.
+//! Random edits to a program, its names and its link: the result is always a plain link's.
 
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
@@ -19,6 +19,11 @@ enum Edit {
     ToggleCall,
     LinkOrder,
     Level(u8),
+    /// Few names, so that equal ones meet.
+    SourceName(&'static str),
+    ToggleDebugInfo,
+    ToggleOurCache,
+    ToggleLldsCache,
 }
 
 #[derive(Clone, Default)]
@@ -80,7 +85,11 @@ fn edit() -> impl Strategy<Value = (usize, usize, Edit)> {
         1 => Just(Edit::ToggleInlining),
         2 => Just(Edit::ToggleWrite),
         1 => Just(Edit::ToggleCall),
-        1 => Just(Edit::LinkOrder),
+        2 => Just(Edit::LinkOrder),
+        2 => proptest::sample::select(&["same.c", "sub/same.c", "änder.c"][..]).prop_map(Edit::SourceName),
+        1 => Just(Edit::ToggleDebugInfo),
+        1 => Just(Edit::ToggleOurCache),
+        2 => Just(Edit::ToggleLldsCache),
         1 => (1..4u8).prop_map(Edit::Level),
     ];
     (0..MODULES, 0..FUNCTIONS, edit)
@@ -89,12 +98,15 @@ fn edit() -> impl Strategy<Value = (usize, usize, Edit)> {
 /// Returns the number of hits.
 fn check(project: &Project, names: &str, edits: &[(usize, usize, Edit)]) -> u64 {
     let (mut program, mut level, mut hits) = (Program::default(), 2, 0);
-    // The sources share a name, so the link's order decides their promoted names.
-    let compile = |program: &Program, module| {
-        project.compile("same.c", &program.source(module), &format!("-o m{module}.o"));
+    let (mut sources, mut debug, mut ours, mut llds) =
+        (["same.c"; MODULES], [true; MODULES], true, false);
+    std::fs::create_dir_all(project.path("sub")).unwrap();
+    let compile = |program: &Program, module: usize, source, debug| {
+        let flags = format!("-g{} -o m{module}.o", if debug { 2 } else { 0 });
+        project.compile(source, &program.source(module), &flags);
     };
     let mut objects: Vec<_> = (0..MODULES).map(|module| format!("m{module}.o")).collect();
-    (0..MODULES).for_each(|module| compile(&program, module));
+    (0..MODULES).for_each(|module| compile(&program, module, sources[module], debug[module]));
     for &(module, number, ref edit) in edits {
         let function = &mut program.0[module][number];
         match *edit {
@@ -105,13 +117,23 @@ fn check(project: &Project, names: &str, edits: &[(usize, usize, Edit)]) -> u64 
             Edit::ToggleCall => function.skips_call ^= true,
             Edit::LinkOrder => objects.rotate_left(1),
             Edit::Level(new) => level = new,
+            Edit::SourceName(name) => sources[module] = name,
+            Edit::ToggleDebugInfo => debug[module] ^= true,
+            Edit::ToggleOurCache => ours ^= true,
+            Edit::ToggleLldsCache => llds ^= true,
         }
-        compile(&program, module);
+        compile(&program, module, sources[module], debug[module]);
         let arguments = format!("-O{level} main.o {}", objects.join(" "));
-        assert_eq!(project.link(names, &arguments).counts().1, 0);
+        project.llvm(&format!("clang -flto=thin -fuse-ld=lld -o program {arguments}"));
+        assert_eq!(project.output(), program.expected_output());
+        // lld's cache takes LLVM's names, so that it also serves links without us.
+        let clean = project.link(if llds { "--jobs=2" } else { names }, &arguments);
+        assert_eq!((clean.counts().1, &*clean.stderr), (0, ""));
         let clean = project.read("program");
-        let linked = project.link(&format!("{names},--cache-dir=cache"), &arguments);
-        assert_eq!(linked.stderr, "");
+        let options = format!("{names}{}", if ours { ",--cache-dir=cache" } else { "" });
+        let hidden = if llds { "-Wl,@outer" } else { "" };
+        let linked = project.link(&options, &format!("{arguments} {hidden}"));
+        assert!(llds || linked.stderr.is_empty(), "{}", linked.stderr);
         assert!(project.read("program") == clean, "the builds differ after {edit:?}");
         assert_eq!(project.output(), program.expected_output());
         hits += linked.counts().1;
@@ -124,6 +146,8 @@ fn run(names: &str, seed: u64) {
     let main = r#"int printf(const char *, ...); unsigned f0_0(void), f0_1(void);
         int main(void) { printf("%u\n", f0_0()); printf("%u\n", f0_1()); }"#;
     project.compile("main.c", main, "");
+    project.write("outer", b"@inner");
+    project.write("inner", b"--thinlto-cache-dir=lld-cache");
     let config = Config {
         cases: 2,
         rng_seed: RngSeed::Fixed(seed),
@@ -132,7 +156,7 @@ fn run(names: &str, seed: u64) {
         ..Config::default()
     };
     let hits = std::cell::Cell::new(0);
-    let result = TestRunner::new(config).run(&proptest::collection::vec(edit(), 10), |edits| {
+    let result = TestRunner::new(config).run(&proptest::collection::vec(edit(), 14), |edits| {
         hits.update(|hits| hits + check(&project, names, &edits));
         Ok(())
     });

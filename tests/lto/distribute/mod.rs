@@ -1,9 +1,15 @@
 //! `offload lto distribute`, under real lld.
 
 mod cache;
+mod debug_info;
 mod edits;
 mod failures;
+#[cfg(feature = "http")]
+mod http;
+mod machines;
 mod names;
+mod options;
+mod paths;
 mod programs;
 
 use std::fs;

@@ -52,9 +52,56 @@ fn equal_source_names_and_equal_constants_stay_apart() {
 fn a_link_whose_jobs_may_be_a_part_keeps_llvms_names() {
     let Some(project) = Project::greeter() else { return };
     project.write("options", b"--thinlto-cache-dir=lld-cache");
-    for flags in ["-Wl,--thinlto-cache-dir=lld-cache2", "-Wl,@options", "-r"] {
-        let linked = project.link(STABLE, &format!("{BOTH} {flags}"));
+    project.write("outer", b"#no-comment @options");
+    project.write("#no-comment", b"");
+    std::fs::copy(project.llvm.join("lld"), project.path("ld")).unwrap();
+    let renamed =
+        format!("--ld-path={} -Wl,--thinlto-cache-dir=lld-cache3", project.path("ld").display());
+    for (arguments, cause) in [
+        (format!("{BOTH} -Wl,--thinlto-cache-dir=lld-cache2"), "with --thinlto-cache-dir"),
+        (format!("{BOTH} -Wl,@outer"), "with --thinlto-cache-dir"),
+        (format!("{BOTH} {renamed}"), "with --thinlto-cache-dir"),
+        (format!("{BOTH} -r"), "with -r"),
+        (format!("{BOTH} -Wl,-rpath,@gone"), "response file gone"),
+    ] {
+        let linked = project.link(STABLE, &arguments);
         assert_eq!(linked.stats["stable_names"], false);
-        assert!(linked.stderr.contains("lld may not list every module"), "{}", linked.stderr);
+        let is_refusal = |line: &str| line.contains("takes stable names") && line.contains(cause);
+        assert!(linked.stderr.lines().any(is_refusal), "{}", linked.stderr);
     }
+}
+
+#[test]
+fn a_link_for_windows_keeps_llvms_names() {
+    let Some(project) = Project::new() else { return };
+    project.compile("main.c", "int main(void) {}", "--target=x86_64-pc-windows-msvc");
+    let ours =
+        ["lto", "distribute", "--stable-names"].map(|it| format!(" /thinlto-distributor-arg:{it}"));
+    let arguments = format!(
+        "main.o /entry:main /thinlto-remote-compiler:{} /thinlto-distributor:{}{}",
+        project.llvm.join("clang").display(),
+        env!("CARGO_BIN_EXE_offload"),
+        ours.concat()
+    );
+    let (_, stderr) =
+        crate::project::succeeded(project.run(&project.llvm.join("lld-link"), &arguments));
+    assert!(
+        stderr.contains("stable names: lld takes options for COFF") && stderr.lines().count() == 1,
+        "{stderr}"
+    );
+}
+
+#[test]
+fn no_name_depends_on_the_order_of_the_link() {
+    let Some(project) = Project::greeter() else { return };
+    let other = LIB.replace("greet", "hail").replace("other", "another");
+    project.compile("lib.c", &other, "-o second.o");
+    project.compile(
+        "main.c",
+        "int greet(void), hail(void); int main(void) { return greet() - hail(); }",
+        "",
+    );
+    assert_eq!(project.link(STABLE, "main.o lib.o second.o").counts(), (3, 0));
+    assert_eq!(project.link(STABLE, "second.o lib.o main.o").counts(), (0, 3));
+    assert_eq!(project.output(), "hello\nhello\n");
 }

@@ -99,31 +99,11 @@ fn a_refused_module_goes_to_the_compiler_and_nobody_takes_stable_names() {
 }
 
 #[test]
-fn a_launcher_needs_only_the_work_folder() {
-    let Some(project) = Project::greeter() else { return };
-    project.script("launch", r#"echo "$1" >>log; shift; echo "job 17" >&2; cd / && exec "$@""#);
-    let options =
-        format!("{CACHE},--jobs=3,--work-dir=shared/work,--launcher=./launch 'two words'");
-    let linked = project.link(&options, BOTH);
-    assert_eq!(project.read("log"), b"two words\ntwo words\n");
-    assert_eq!(linked.stderr, "job 17\njob 17\n");
-    assert!(linked.stats["bytes_shipped"].as_u64().unwrap() > 1000);
-    assert_eq!(std::fs::read_dir(project.path("shared/work")).unwrap().count(), 0);
-    assert_eq!(project.output(), "hello\n");
-
-    let linked = project.link(CACHE, BOTH);
-    assert_eq!((linked.counts(), &*linked.stderr), ((0, 2), ""));
-    assert_eq!(linked.stats["bytes_shipped"], 0);
-}
-
-#[test]
 fn a_terminal_gets_a_progress_bar() {
     let Some(project) = Project::greeter() else { return };
-    let link = project.link_command(CACHE, BOTH);
-    let words = [link.get_program()].into_iter().chain(link.get_args());
-    let line: Vec<_> = words.map(|word| format!("'{}'", word.display())).collect();
+    let line = super::machines::shell_line(&project.link_command(CACHE, BOTH));
     let mut script = std::process::Command::new("script");
-    script.args(["-qec", &line.join(" "), "/dev/null"]).env("TERM", "xterm");
+    script.args(["-qec", &line, "/dev/null"]).env("TERM", "xterm");
     let (screen, _) =
         crate::project::succeeded(script.current_dir(project.path("")).output().unwrap());
     assert!(screen.contains("ThinLTO") && screen.contains("0/2"), "{screen}");

@@ -17,7 +17,7 @@ use crate::workspace;
 pub struct Args {
     /// The programs to measure [default: all].
     programs: Vec<Program>,
-    /// How often to run each link without debug info. The median counts. The others run once.
+    /// How often to run each link. The median counts.
     #[arg(long, default_value = "3")]
     runs: NonZeroUsize,
 }
@@ -83,6 +83,7 @@ const CACHING: [Linker; 3] = [Linker::Lld, Linker::LldWithSourceNames, Linker::O
 #[derive(Clone, Copy, Default)]
 struct Outcome {
     seconds: f64,
+    cpu_seconds: f64,
     compiled: u64,
     megabytes_shipped: f64,
 }
@@ -100,9 +101,9 @@ impl Args {
         let (tools, offload) = (Tools::new()?, workspace::build_release(sh)?);
         let all = Program::value_variants();
         for program in if self.programs.is_empty() { all } else { &self.programs } {
-            for flags in ["", "-g", "-gdwarf-4"] {
+            for flags in ["", "-g"] {
                 let (target, folder) = (program.target(), sh.create_temp_dir()?);
-                let runs = if flags.is_empty() { self.runs.get() } else { 1 };
+                let runs = self.runs.get();
                 let (corpus, folder) = (target.corpus, folder.path());
                 println!("\n{} {flags}: {}", corpus.name(), target.file);
                 Bench { tools: &tools, offload: &offload, corpus, folder, runs }
@@ -138,6 +139,12 @@ impl Bench<'_> {
         for linker in CACHING {
             self.link(linker)?;
         }
+        let [lld, ours] =
+            self.compare_often([Linker::Lld, Linker::Ours], 11)?.map(|it| it.cpu_seconds);
+        println!(
+            "  no change: lld {lld:.3} s of CPU; ours {ours:.3} s ({:.1}x as much)",
+            ours / lld
+        );
         let print = r#"__builtin_printf("an added string\n");"#;
         let with_string = format!("{} if ({}) {print}", target.original, target.condition);
         for (edit, new) in [("constant", target.with_constant), ("string", &with_string)] {
@@ -154,15 +161,25 @@ impl Bench<'_> {
         Ok(())
     }
 
-    /// Every link starts from the cache as it is now.
     fn compare<const N: usize>(&self, linkers: [Linker; N]) -> Result<[Outcome; N]> {
+        self.compare_often(linkers, self.runs)
+    }
+
+    /// Every link starts from the cache as it is now.
+    fn compare_often<const N: usize>(
+        &self,
+        linkers: [Linker; N],
+        runs: usize,
+    ) -> Result<[Outcome; N]> {
         let (mut outcomes, mut samples) = ([Outcome::default(); N], linkers.map(|_| Vec::new()));
-        for _ in 0..self.runs {
+        for _ in 0..runs {
             for (number, &linker) in linkers.iter().enumerate() {
                 let (outcome, new_entries) = self.link(linker)?;
                 new_entries.iter().try_for_each(fs::remove_file)?;
-                samples[number].push(outcome.seconds);
-                outcomes[number] = Outcome { seconds: median(samples[number].clone()), ..outcome };
+                samples[number].push([outcome.seconds, outcome.cpu_seconds]);
+                let [seconds, cpu_seconds] =
+                    [0, 1].map(|at| median(samples[number].iter().map(|it| it[at]).collect()));
+                outcomes[number] = Outcome { seconds, cpu_seconds, ..outcome };
             }
         }
         Ok(outcomes)
@@ -188,12 +205,14 @@ impl Bench<'_> {
             link.arg("-Wl,-mllvm,-use-source-filename-for-promoted-locals");
         }
         let before = cache_entries(&self.folder.join(&cache));
-        let seconds = measure::run(&mut link)?.wall.as_secs_f64();
+        let usage = measure::run(&mut link)?;
+        let [seconds, cpu_seconds] = [usage.wall, usage.cpu].map(|it| it.as_secs_f64());
         self.corpus.check_program(self.folder)?;
         let mut added = cache_entries(&self.folder.join(&cache));
         added.retain(|entry| !before.contains(entry));
 
-        let mut outcome = Outcome { seconds, compiled: added.len() as u64, megabytes_shipped: 0.0 };
+        let mut outcome =
+            Outcome { seconds, cpu_seconds, compiled: added.len() as u64, megabytes_shipped: 0.0 };
         if matches!(linker, Linker::Plain | Linker::Ours) {
             let stats: serde_json::Value =
                 serde_json::from_slice(&fs::read(self.folder.join("stats.json"))?)?;
@@ -207,7 +226,7 @@ impl Bench<'_> {
 
 /// In lld's layout or in ours.
 fn cache_entries(cache: &Path) -> Vec<PathBuf> {
-    let folders = [cache.to_owned(), cache.join("entries-v1")];
+    let folders = [cache.to_owned(), cache.join("entries-v1"), cache.join("notes-v1")];
     let files = folders.iter().flat_map(fs::read_dir).flatten().flatten();
     let is_entry = |name: &str| name.starts_with("llvmcache-") || name.ends_with(".entry");
     files.filter(|file| is_entry(&file.file_name().to_string_lossy())).map(|f| f.path()).collect()

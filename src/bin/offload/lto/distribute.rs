@@ -1,6 +1,5 @@
 //! `offload lto distribute`.
 
-use std::fs;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -28,10 +27,16 @@ pub struct Args {
     #[arg(long, value_name = "SIZE", default_value = "5G", value_parser = parse_size)]
     #[arg(requires = "cache_dir")]
     cache_size: u64,
+    /// Share objects through a web server, with GET and PUT. OFFLOAD_CACHE_TOKEN may hold a token.
+    #[arg(long, value_name = "URL")]
+    cache_url: Option<String>,
+    /// Store nothing on that server.
+    #[arg(long, requires = "cache_url")]
+    cache_read_only: bool,
     /// Give promoted symbols names that an edit to their module leaves alone.
     #[arg(long)]
     stable_names: bool,
-    /// How many jobs run at once [default: the number of cores]
+    /// How many jobs run at once [default: lld's --thinlto-jobs, or the number of cores]
     #[arg(short, long, value_name = "N")]
     jobs: Option<NonZeroUsize>,
     /// Put these words before each compile, as in 'srun -n1'. Quotes work as in a shell.
@@ -40,7 +45,7 @@ pub struct Args {
     /// The folder that workers share [default: that of the link's output]
     #[arg(long, value_name = "DIR")]
     work_dir: Option<PathBuf>,
-    /// Write `jobs`, `compiled`, `cache_hits`, `bytes_shipped` and `stable_names` as JSON.
+    /// Write `jobs`, `compiled`, `cache_hits`, `remote_hits`, `bytes_shipped` and `stable_names` as JSON.
     #[arg(long, value_name = "FILE")]
     stats: Option<PathBuf>,
 }
@@ -50,8 +55,9 @@ type Words = Vec<String>;
 
 impl Args {
     pub fn run(self) -> Result<()> {
+        // It comes first, while the numbers of make's descriptors can be no others.
+        let distributor = self.distributor(super::job_slots::from_make(self.jobs.is_none()))?;
         let jobs = Jobs::read(&self.file)?;
-        let distributor = self.distributor()?;
         // It draws only on a terminal.
         let style = ProgressStyle::with_template("ThinLTO {wide_bar} {pos}/{len} {elapsed}")?;
         let bar = ProgressBar::new(jobs.len() as u64).with_style(style);
@@ -71,24 +77,21 @@ impl Args {
             "jobs": report.jobs,
             "compiled": report.compiled,
             "cache_hits": report.cache_hits,
+            "remote_hits": report.remote_hits,
             "bytes_shipped": report.bytes_shipped,
             "stable_names": report.stable_names,
         });
         crate::output::write(path, format!("{stats:#}\n").as_bytes())
     }
 
-    fn distributor(&self) -> Result<Distributor> {
-        let mut distributor = Distributor::new()
+    fn distributor(&self, start: Distributor) -> Result<Distributor> {
+        let mut distributor = start
+            .ask_linker(true)
+            .stable_names(self.stable_names)
             .cancel_on(flag_for_signals().context("cannot handle signals")?)
             .launcher(self.launcher.iter().flatten());
-        if self.stable_names {
-            match linker_option_that_hides_modules() {
-                None => distributor = distributor.stable_names(true),
-                Some(option) => super::warn(&[format!(
-                    "no module of this link takes stable names: with {option}, lld may not list \
-                     every module of the program"
-                )]),
-            }
+        if let Some(url) = &self.cache_url {
+            distributor = with_server(distributor, url, self.cache_read_only)?;
         }
         if let Some(folder) = &self.cache_dir {
             distributor = distributor.cache(Cache::new(folder).size_limit(self.cache_size));
@@ -101,6 +104,22 @@ impl Args {
         }
         Ok(distributor)
     }
+}
+
+#[cfg(feature = "http")]
+fn with_server(distributor: Distributor, url: &str, is_read_only: bool) -> Result<Distributor> {
+    const TOKEN: &str = "OFFLOAD_CACHE_TOKEN";
+    let mut server = lto_import::distribute::HttpCache::new(url)?.read_only(is_read_only);
+    let token = std::env::var_os(TOKEN).unwrap_or_default().to_string_lossy().into_owned();
+    if !token.trim().is_empty() {
+        server = server.token(&token).context(TOKEN)?;
+    }
+    Ok(distributor.http_cache(server))
+}
+
+#[cfg(not(feature = "http"))]
+fn with_server(_: Distributor, _: &str, _: bool) -> Result<Distributor> {
+    anyhow::bail!("--cache-url needs a command that was built with the feature `http`")
 }
 
 /// The first signal lets the run remove its files. A second ends it at once.
@@ -120,31 +139,6 @@ fn is_ignored(signal: i32) -> bool {
         let mut action: libc::sigaction = std::mem::zeroed();
         libc::sigaction(signal, std::ptr::null(), &mut action) == 0
             && action.sa_sigaction == libc::SIG_IGN
-    }
-}
-
-/// The list of jobs does not say whether it is whole, but the linker's command line does.
-fn linker_option_that_hides_modules() -> Option<String> {
-    let words = linker_arguments()?.into_iter().flat_map(|word| {
-        let file = word.strip_prefix('@').and_then(|path| fs::read_to_string(path).ok());
-        file.and_then(|text| shlex::split(&text)).unwrap_or(vec![word])
-    });
-    words.filter_map(|word| word.split('=').next().map(str::to_owned)).find(|name| {
-        ["-r", "--relocatable", "-relocatable", "--thinlto-cache-dir"].contains(&name.as_str())
-    })
-}
-
-/// Those of the nearest ancestor that is lld. A script may stand between it and us.
-fn linker_arguments() -> Option<Vec<String>> {
-    let mut process = std::os::unix::process::parent_id().to_string();
-    loop {
-        let program = fs::read_link(format!("/proc/{process}/exe")).ok()?;
-        if program.file_name()?.to_string_lossy().contains("lld") {
-            let line = fs::read(format!("/proc/{process}/cmdline")).ok()?;
-            return Some(String::from_utf8_lossy(&line).split('\0').map(str::to_owned).collect());
-        }
-        let status = fs::read_to_string(format!("/proc/{process}/status")).ok()?;
-        process = status.lines().find_map(|line| line.strip_prefix("PPid:"))?.trim().to_owned();
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod distribute;
 mod import;
+mod job_slots;
 mod link_needed;
 mod plan;
 

@@ -1,22 +1,29 @@
 //! Import without an index: taking from libraries what a module leaves undefined.
 
+mod references;
+
 use std::collections::BTreeMap;
 use std::hash::BuildHasher;
 
-use hashbrown::{DefaultHashBuilder, HashMap};
+use hashbrown::{DefaultHashBuilder, HashMap, HashSet};
 
+use self::references::references;
 use crate::error::{Error, Result, bail, text};
 use crate::format::global::{Linkage, Property};
 use crate::import::Importer;
-use crate::ir::Module;
+use crate::ir::{GlobalId, Module};
 use crate::mover::{self, Maps, Mode, Mover, Symbol, Take};
 use crate::read::{Reader, Wanted};
 use crate::report::{Linked, Stats};
 use crate::source::Source;
 use crate::write::write;
 
+/// A round takes only what the last one has asked for. That reads nothing needless, but calls that go
+/// back and forth would open a library once each. So after this many visits to one, we look ahead.
+const VISITS_BEFORE_LOOKING_AHEAD: u32 = 8;
+
 /// Where a symbol is first defined.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct Provider {
     library: usize,
     number: u32,
@@ -27,6 +34,9 @@ struct Library {
     fingerprint: u64,
     /// `None` until something is taken from it.
     maps: Option<Maps>,
+    visits: u32,
+    /// What each of its definitions needs, once we have looked ahead.
+    needs: Option<Vec<Vec<Provider>>>,
 }
 
 struct Linker {
@@ -34,6 +44,9 @@ struct Linker {
     libraries: Vec<Library>,
     providers: HashMap<Box<[u8]>, Provider>,
     hasher: DefaultHashBuilder,
+    /// The module's globals up to here have been looked for.
+    searched: u32,
+    asked_for: HashSet<Provider>,
 }
 
 impl Importer {
@@ -64,6 +77,8 @@ impl Importer {
             libraries: Vec::new(),
             providers: HashMap::new(),
             hasher: DefaultHashBuilder::default(),
+            searched: 0,
+            asked_for: HashSet::new(),
         };
         for name in libraries {
             self.open(source, name.as_ref(), Wanted::Only, |reader| {
@@ -71,16 +86,36 @@ impl Importer {
                 Ok(())
             })?;
         }
-        while let wanted = linker.wanted()
-            && !wanted.is_empty()
+        let mut looks_ahead = false;
+        while let mut pending = linker.newly_wanted()
+            && !pending.is_empty()
         {
-            for (library, numbers) in wanted {
+            let mut wanted: BTreeMap<usize, Vec<u32>> = BTreeMap::new();
+            while let Some(provider @ Provider { library, number }) = pending.pop() {
+                if !linker.asked_for.insert(provider) {
+                    continue;
+                }
+                wanted.entry(library).or_default().push(number);
+                if looks_ahead && linker.libraries[library].needs.is_none() {
+                    let name = libraries[library].as_ref();
+                    let needs =
+                        self.open(source, name, Wanted::Only, |it| linker.needs(library, it))?;
+                    linker.libraries[library].needs = Some(needs);
+                }
+                let needs = linker.libraries[library].needs.as_ref();
+                pending.extend(needs.into_iter().flat_map(|needs| &needs[number as usize]));
+            }
+            for (library, mut numbers) in wanted {
+                numbers.sort_unstable();
                 self.open(source, libraries[library].as_ref(), Wanted::Only, |reader| {
                     linker.visit(library, reader, |mover| take_all(mover, reader, &numbers))?;
                     linker.check_defined(reader, &numbers)
                 })?;
+                linker.libraries[library].visits += 1;
+                looks_ahead |= linker.libraries[library].visits >= VISITS_BEFORE_LOOKING_AHEAD;
             }
         }
+        mover::join_appended(&mut linker.module);
         let (mut stats, mut warnings) = (Stats::default(), Vec::new());
         // Named metadata keeps only the globals that are there, so it comes last.
         for (library, name) in libraries.iter().map(AsRef::as_ref).enumerate() {
@@ -100,8 +135,8 @@ impl Importer {
 impl Linker {
     fn add_library(&mut self, reader: Reader<'_>) {
         let library = self.libraries.len();
-        self.libraries
-            .push(Library { fingerprint: self.hasher.hash_one(reader.file()), maps: None });
+        let fingerprint = self.hasher.hash_one(reader.file());
+        self.libraries.push(Library { fingerprint, maps: None, visits: 0, needs: None });
         for (global, number) in reader.globals.iter().zip(0..) {
             let linkage = global.binding.linkage();
             let is_offered = !linkage.is_local()
@@ -122,14 +157,31 @@ impl Linker {
             .filter(|name| !name.is_empty() && !name.starts_with(b"llvm."))
     }
 
-    /// The definitions to take next, by library.
-    fn wanted(&self) -> BTreeMap<usize, Vec<u32>> {
-        let mut wanted: BTreeMap<usize, Vec<u32>> = BTreeMap::new();
-        for provider in self.undefined().filter_map(|name| self.providers.get(name)) {
-            wanted.entry(provider.library).or_default().push(provider.number);
+    /// The definitions of what has been declared since the last call.
+    fn newly_wanted(&mut self) -> Vec<Provider> {
+        let (module, end) = (&self.module, self.module.global_count());
+        let new = (std::mem::replace(&mut self.searched, end)..end).map(GlobalId);
+        let declared = new.filter(|&id| !module.is_erased(id) && module[id].is_declaration());
+        let names = declared.map(|id| module.name(id)).filter(|name| !name.starts_with(b"llvm."));
+        names.filter_map(|name| self.providers.get(name)).copied().collect()
+    }
+
+    fn needs(&self, library: usize, reader: Reader<'_>) -> Result<Vec<Vec<Provider>>> {
+        self.check_unchanged(library, reader)?;
+        let provider = |number| match reader.global(number).binding.is_local() {
+            true => Some(Provider { library, number }),
+            false if is_defined(&self.module, reader.name(number)) => None,
+            false => self.providers.get(reader.name(number)).copied(),
+        };
+        let needs = |used: Vec<u32>| used.into_iter().filter_map(provider).collect();
+        Ok(references(&mover::load(reader, Mode::Copy)?).into_iter().map(needs).collect())
+    }
+
+    fn check_unchanged(&self, library: usize, reader: Reader<'_>) -> Result<()> {
+        if self.hasher.hash_one(reader.file()) != self.libraries[library].fingerprint {
+            bail!(Io, "the file changed while it was being linked");
         }
-        wanted.values_mut().for_each(|numbers| numbers.sort_unstable());
-        wanted
+        Ok(())
     }
 
     fn visit<T>(
@@ -138,18 +190,13 @@ impl Linker {
         reader: Reader<'_>,
         work: impl FnOnce(Mover<'_, '_>) -> Result<T>,
     ) -> Result<T> {
-        let Library { fingerprint, maps } = &mut self.libraries[library];
-        if self.hasher.hash_one(reader.file()) != *fingerprint {
-            bail!(Io, "the file changed while it was being linked");
-        }
+        self.check_unchanged(library, reader)?;
+        let maps = &mut self.libraries[library].maps;
         let selection = |module: &Module, number| {
             let (name, global) = (reader.name(number), reader.global(number));
-            let is_defined = module
-                .find(name)
-                .is_some_and(|id| !module[id].binding.is_local() && !module[id].is_declaration());
             let is_provider = self.providers.get(name) == Some(&Provider { library, number });
             let is_taken = !global.is_declaration()
-                && (global.binding.is_local() || is_provider && !is_defined);
+                && (global.binding.is_local() || is_provider && !is_defined(module, name));
             Ok(Symbol::unchanged(
                 reader,
                 number,
@@ -160,15 +207,22 @@ impl Linker {
         work(Mover::new(&mut self.module, maps, reader, &selection, Mode::Link))
     }
 
-    /// Each round must define what it asked for, or the rounds would not end.
+    /// Each round must define what it asked for, since no later one asks again.
     fn check_defined(&self, reader: Reader<'_>, numbers: &[u32]) -> Result<()> {
-        for name in numbers.iter().map(|&number| reader.name(number)) {
+        let offered = numbers.iter().filter(|&&number| !reader.global(number).binding.is_local());
+        for name in offered.map(|&number| reader.name(number)) {
             if self.module.find(name).is_some_and(|id| self.module[id].is_declaration()) {
                 bail!(Damaged, "`{}` cannot be taken from it", text(name));
             }
         }
         Ok(())
     }
+}
+
+fn is_defined(module: &Module, name: &[u8]) -> bool {
+    module
+        .find(name)
+        .is_some_and(|id| !module[id].binding.is_local() && !module[id].is_declaration())
 }
 
 /// Takes some definitions, the rest of their comdats, and the entries of appending arrays.

@@ -1,0 +1,186 @@
+//! One run: what it learns of the linker and the compiler, and the order of its steps.
+
+use std::num::NonZeroUsize;
+use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::{fs, thread};
+
+use super::compile::Compile;
+use super::compiler::{self, Compiler};
+use super::folder::WorkFolder;
+use super::forward::Forwarded;
+use super::identity::{Identity, stamp};
+use super::linker::Linker;
+use super::parallel::Threads;
+use super::paths::{self, Modules};
+use super::prepare::{Prepared, State};
+use super::store::Store;
+use super::{Distributor, Error, ErrorKind, Event, Jobs, Report};
+use crate::Importer;
+
+pub struct Link<'a> {
+    pub options: &'a Distributor,
+    pub jobs: &'a Jobs,
+    pub observer: &'a (dyn Fn(Event<'_>) + Sync),
+    pub folder: WorkFolder,
+    pub modules: Modules,
+    pub store: Store<'a>,
+    /// The compiler and the arguments of all jobs, with those that lld has left out.
+    pub command: Vec<String>,
+    pub parallel: NonZeroUsize,
+    pub split_dwarf_folder: Option<String>,
+    pub importer: Importer,
+    pub has_profiles: bool,
+    /// `None` if nothing is cached.
+    pub identity: Option<Identity>,
+    /// Of this program, since another build of it may import in another way.
+    pub own_stamp: Option<String>,
+    /// A launched compile was not the one asked for.
+    pub has_doubted: AtomicBool,
+}
+
+fn cores() -> NonZeroUsize {
+    thread::available_parallelism().unwrap_or(NonZeroUsize::MIN)
+}
+
+impl<'a> Link<'a> {
+    /// There is at least one job.
+    pub fn new(
+        options: &'a Distributor,
+        jobs: &'a Jobs,
+        observer: &'a (dyn Fn(Event<'_>) + Sync),
+    ) -> Result<Self, Error> {
+        let beside = jobs.list[0].object().parent().unwrap_or(Path::new(""));
+        let beside = || paths::candidates(&beside.to_string_lossy()).swap_remove(0);
+        let parent = options.work_dir.clone().unwrap_or_else(beside);
+        Ok(Self {
+            options,
+            jobs,
+            observer,
+            folder: WorkFolder::new(&parent).map_err(Error::io("make a work folder", &parent))?,
+            modules: Modules::of(&jobs.list),
+            store: Store::new(options, observer),
+            command: jobs.command.clone(),
+            parallel: options.parallel.unwrap_or_else(cores),
+            split_dwarf_folder: None,
+            importer: Importer::new(),
+            has_profiles: false,
+            identity: None,
+            own_stamp: std::env::current_exe().and_then(|program| stamp(&program)).ok(),
+            has_doubted: false.into(),
+        })
+    }
+
+    pub fn run(mut self) -> Result<Report, Error> {
+        let mut report = Report { jobs: self.jobs.len(), ..Report::default() };
+        let whole = self.learn_linker().and_then(|()| match self.jobs.has_gaps() {
+            true => Err("lld has kept some modules to itself".into()),
+            false => Ok(()),
+        });
+        self.take_over_split_dwarf()?;
+        let importing = self.learn_compiler();
+        let whole = whole.inspect_err(|cause| self.refuse_stable_names(cause));
+        let wants_names = self.options.stable_names && whole.is_ok() && importing.is_ok();
+        let tasks = self.survey(wants_names)?;
+        let prepared = if let Err(cause) = importing {
+            self.warn(&format!("{}: {cause}; it runs each job as lld asked", self.command[0]));
+            let as_asked = |_| Prepared { state: State::AsAsked, warnings: Vec::new() };
+            tasks.iter().map(as_asked).collect()
+        } else if wants_names && let Some(prepared) = self.prepare_with_stable_names(&tasks)? {
+            report.stable_names = true;
+            prepared
+        } else {
+            self.store.remote_hits.store(0, Relaxed);
+            self.prepare_with_llvm_names(&tasks)?
+        };
+        let mut compiles = Vec::new();
+        for (task, Prepared { state, warnings }) in tasks.iter().zip(prepared) {
+            warnings.iter().for_each(|warning| self.warn(warning));
+            match state {
+                State::Cached { messages } => self.finish(&messages),
+                State::Imported(files) => compiles.push(Compile { task, inputs: Some(files) }),
+                State::AsAsked => compiles.push(Compile { task, inputs: None }),
+            }
+        }
+        report.compiled = compiles.len();
+        report.cache_hits = report.jobs - report.compiled;
+        report.remote_hits = self.store.remote_hits.load(Relaxed);
+        report.bytes_shipped = self.compile_all(compiles)?;
+        Ok(report)
+    }
+
+    /// Fails with the cause, if the jobs may not be all of a program.
+    fn learn_linker(&mut self) -> Result<(), String> {
+        if !self.options.asks_linker {
+            return Ok(());
+        }
+        let linker =
+            Linker::of(self.jobs).map_err(|cause| format!("cannot see lld's options: {cause}"));
+        if let Err(cause) | Ok(Linker { doubt: Some(cause), .. }) = &linker {
+            let remedy = "give the compiler its own with -Wl,--thinlto-remote-compiler-arg";
+            self.warn(&format!("{cause}; those for the back ends are lost, so {remedy}"));
+        }
+        let (linker, command) = (linker?, &self.jobs.command);
+        let forwarded = Forwarded::new(&linker, command, |words| compiler::accepts(command, words));
+        forwarded.warnings.iter().for_each(|warning| self.warn(warning));
+        // What the user has given the compiler itself comes after this word, and so wins.
+        let end = command.iter().position(|word| word == "-Wno-unused-command-line-argument");
+        let end = end.unwrap_or(command.len());
+        self.command.splice(end..end, forwarded.words);
+        self.parallel = self.options.parallel.or(forwarded.jobs).unwrap_or(self.parallel);
+        self.split_dwarf_folder = forwarded.split_dwarf_folder;
+        linker.shows_whole_program(self.jobs)
+    }
+
+    /// Left to itself, the compiler would name the files after lld's process.
+    fn take_over_split_dwarf(&mut self) -> Result<(), Error> {
+        let mut words = self.command.iter().rev();
+        let last = words.find(|it| it.starts_with("-gsplit-dwarf") || *it == "-gno-split-dwarf");
+        if last.is_some_and(|word| word.starts_with("-gsplit-dwarf")) {
+            self.command.push("-gno-split-dwarf".into());
+            self.split_dwarf_folder.get_or_insert(format!("{}-dwo", self.jobs.linker_output));
+        }
+        let folder = self.split_dwarf_folder.as_deref().map(Path::new);
+        folder.map_or(Ok(()), |it| fs::create_dir_all(it).map_err(Error::io("make a folder", it)))
+    }
+
+    /// Fails with the cause, if the compiler must do its own importing.
+    fn learn_compiler(&mut self) -> Result<(), String> {
+        let compiler = Compiler::ask(&self.command)?;
+        compiler.must_do_all().map_or(Ok(()), Err)?;
+        if let Some(model) = compiler.relocation_model() {
+            self.importer = Importer::new().relocation_model(model);
+        }
+        self.has_profiles = compiler.has_profiles();
+        if self.store.is_there() {
+            let (command, notes) =
+                ((&*self.command, &*self.jobs.inputs), self.store.notes.as_ref());
+            match Identity::new(&compiler, command, &self.options.launcher, notes) {
+                Ok(identity) => self.identity = Some(identity),
+                Err(cause) => self.warn(&format!("{cause}; this link does not use the cache")),
+            }
+        }
+        Ok(())
+    }
+
+    pub fn local_threads(&self) -> Threads<'_> {
+        (self.parallel.min(cores()).get(), self.options.slots.as_ref())
+    }
+
+    pub fn warn(&self, warning: &str) {
+        (self.observer)(Event::Warning(warning));
+    }
+
+    pub fn refuse_stable_names(&self, cause: &str) {
+        if self.options.stable_names {
+            self.warn(&format!("no module of this link takes stable names: {cause}"));
+        }
+    }
+
+    pub fn check_cancelled(&self) -> Result<(), Error> {
+        if self.options.cancelled.load(Relaxed) {
+            return Err(Error::new(ErrorKind::Cancelled, &self.jobs.name, "cancelled"));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,95 @@
+//! The caches of a link: a folder, a server, and the notes that spare an import.
+
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+
+use super::checksums::Checksum;
+use super::object::Compiled;
+use super::{Distributor, Event};
+use crate::cache::{Cache, Key};
+
+pub struct Store<'a> {
+    folder: Option<&'a Cache>,
+    pub notes: Option<Cache>,
+    #[cfg(feature = "http")]
+    server: Option<super::http::Connection<'a>>,
+    observer: &'a (dyn Fn(Event<'_>) + Sync),
+    has_failed: AtomicBool,
+    pub remote_hits: AtomicUsize,
+}
+
+/// What an import comes to.
+pub struct Wanted {
+    pub key: Key,
+    pub checksums: Vec<Checksum>,
+}
+
+impl<'a> Store<'a> {
+    pub fn new(options: &'a Distributor, observer: &'a (dyn Fn(Event<'_>) + Sync)) -> Self {
+        Self {
+            folder: options.cache.as_ref(),
+            notes: options.cache.as_ref().map(Cache::notes),
+            #[cfg(feature = "http")]
+            server: options.server.as_ref().map(|server| server.connect(observer)),
+            observer,
+            has_failed: false.into(),
+            remote_hits: 0.into(),
+        }
+    }
+
+    pub fn has_notes(&self) -> bool {
+        self.notes.is_some()
+    }
+
+    pub fn is_there(&self) -> bool {
+        #[cfg(feature = "http")]
+        if self.server.is_some() {
+            return true;
+        }
+        self.folder.is_some()
+    }
+
+    pub fn get_here(&self, Wanted { key, checksums }: &Wanted) -> Option<Compiled> {
+        Compiled::from_entry(&self.folder?.get(key)?, checksums)
+    }
+
+    pub fn get(&self, wanted: &Wanted) -> Option<Compiled> {
+        let found = self.get_here(wanted);
+        #[cfg(feature = "http")]
+        let found = found.or_else(|| {
+            let entry = self.server.as_ref()?.get(&wanted.key)?;
+            let compiled = Compiled::from_entry(&entry, &wanted.checksums)?;
+            self.put_here(&wanted.key, &entry);
+            self.remote_hits.fetch_add(1, Relaxed);
+            Some(compiled)
+        });
+        found
+    }
+
+    fn put_here(&self, key: &Key, entry: &[u8]) {
+        if let Some(Err(error)) = self.folder.map(|folder| folder.put(key, entry))
+            && !self.has_failed.swap(true, Relaxed)
+        {
+            (self.observer)(Event::Warning(&error.to_string()));
+        }
+    }
+
+    pub fn put(&self, key: &Key, compiled: &Compiled) {
+        let entry = compiled.entry();
+        self.put_here(key, &entry);
+        #[cfg(feature = "http")]
+        self.server.as_ref().inspect(|server| server.put(key, &entry));
+    }
+
+    /// What an earlier import of the same inputs came to.
+    pub fn recall(&self, inputs: &Key) -> Option<Wanted> {
+        let note = self.notes.as_ref()?.get(inputs)?;
+        let (key, checksums) = note.split_first_chunk()?;
+        Some(Wanted { key: Key::from_bytes(*key), checksums: checksums.as_chunks().0.to_vec() })
+    }
+
+    pub fn note(&self, inputs: &Key, Wanted { key, checksums }: &Wanted) {
+        let note = [key.as_bytes(), checksums.as_flattened()].concat();
+        // If the folder cannot be written, the object says so.
+        let _ = self.notes.as_ref().map(|notes| notes.put(inputs, &note));
+    }
+}
