@@ -40,7 +40,7 @@ fn a_bad_file_gives_status_1_and_no_output() {
         return;
     };
     let (import, good) = (format!("{IMPORT} -o post.bc"), project.read("lib.o"));
-    project.assert_fails(&format!("{IMPORT} -o absent/post.bc"), "absent/post.bc: cannot write");
+    project.assert_fails(&format!("{IMPORT} -o absent/post.bc"), "cannot write absent/post.bc");
     project.assert_fails("import main.o --index absent -o post.bc", "absent: cannot read");
     project.write("lib.o", &good[..good.len() / 2]);
     project.assert_fails(&import, "lib.o: at byte 0x");
