@@ -44,7 +44,10 @@ fn prototypes() -> String {
         let text = std::fs::read_to_string(file.unwrap().path()).unwrap();
         for function in text.split("#[unsafe(no_mangle)]").skip(1) {
             let (signature, _) = function.split_once('{').unwrap();
-            writeln!(source, "#[unsafe(no_mangle)] pub {signature} {{}}").unwrap();
+            // The others are the simulator's own.
+            if signature.contains(" fn cu") {
+                writeln!(source, "#[unsafe(no_mangle)] pub {signature} {{}}").unwrap();
+            }
         }
     }
     let file = Path::new(SCRATCH).join("signatures.rs");
