@@ -13,7 +13,7 @@ pub fn has_tool(tool: &Path) -> bool {
     if !tool.exists() {
         assert!(std::env::var_os("CI").is_none(), "{} is missing", tool.display());
         // The test harness would swallow `eprintln!`.
-        writeln!(std::io::stderr(), "skipped: {} is missing", tool.display()).unwrap();
+        let _ = writeln!(std::io::stderr(), "skipped: {} is missing", tool.display());
     }
     tool.exists()
 }

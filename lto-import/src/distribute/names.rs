@@ -47,7 +47,9 @@ impl Origin {
 }
 
 /// The names of every module of a link.
-pub struct StableNames<'a>(HashMap<&'a str, (u64, OnceLock<Result<Constants, String>>)>);
+pub struct StableNames<'a>(HashMap<&'a str, (u64, LazyConstants)>);
+
+type LazyConstants = OnceLock<Result<Constants, String>>;
 
 /// The digest of each private constant, and how many earlier ones share it.
 type Constants = HashMap<u32, (u64, u32)>;

@@ -107,12 +107,11 @@ impl Shadow {
     #[inline(always)]
     pub fn code_kind(self, code: usize) -> u8 {
         let chunk = self.chunk(code);
-        // SAFETY: it lies in the chunk.
         if chunk.is_null() {
-            0
-        } else {
-            unsafe { AtomicU8::from_ptr(chunk.add(KINDS + code % CHUNK / PAGE)) }.load(Relaxed)
+            return 0;
         }
+        // SAFETY: it lies in the chunk.
+        unsafe { AtomicU8::from_ptr(chunk.add(KINDS + code % CHUNK / PAGE)) }.load(Relaxed)
     }
 
     pub fn set_code_kind(self, code: usize, kind: u8) {
