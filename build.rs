@@ -19,6 +19,11 @@ fn main() {
     ] {
         exports.inspect(|exports| link_as_library(program, soname, exports));
     }
+    if variable("CARGO_FEATURE_CLI").is_some() {
+        // gdb takes a program's descriptor for that of a libLLVM too, so let that library use it.
+        let export = "-Wl,--export-dynamic-symbol=__jit_debug_descriptor";
+        println!("cargo::rustc-link-arg-bin=offload={export}");
+    }
 }
 
 fn link_as_library(program: &str, soname: &str, exports: &str) {

@@ -12,12 +12,34 @@ struct Folder(tempfile::TempDir);
 impl Folder {
     /// Returns `None` if the test must be skipped.
     fn new() -> Option<Self> {
-        if Command::new("g++").arg("--version").output().is_err() {
-            assert!(std::env::var_os("CI").is_none(), "g++ is not installed");
-            let _ = writeln!(std::io::stderr(), "skipped: g++ is not installed");
+        Self::with("g++")
+    }
+
+    fn with(tool: &str) -> Option<Self> {
+        if Command::new(tool).arg("--version").output().is_err() {
+            assert!(std::env::var_os("CI").is_none(), "{tool} is not installed");
+            let _ = writeln!(std::io::stderr(), "skipped: {tool} is not installed");
             return None;
         }
         Some(Self(tempfile::tempdir().unwrap()))
+    }
+
+    /// Expects gdb to print `parts`, in this order.
+    #[track_caller]
+    fn debug(&self, args: &[&str], commands: &[&str], parts: &[&str]) {
+        let mut gdb = Command::new("sh");
+        gdb.args([
+            "-c",
+            r#"exec gdb -nx -q -batch -ex 'set breakpoint pending on' "$@" 2>&1"#,
+            "gdb",
+        ]);
+        gdb.args(commands.iter().flat_map(|command| ["-ex", command]));
+        gdb.args(["--args", env!("CARGO_BIN_EXE_offload"), "jit"]).args(args);
+        let output = gdb.env_remove("DEBUGINFOD_URLS").current_dir(&self.0).output().unwrap();
+        let printed = String::from_utf8(output.stdout).unwrap();
+        parts.iter().fold(printed.as_str(), |rest, part| {
+            rest.split_once(part).unwrap_or_else(|| panic!("no {part:?} in\n{printed}")).1
+        });
     }
 
     fn compile(&self, name: &str, flags: &str, source: &str) {
@@ -118,4 +140,82 @@ fn a_closed_pipe_ends_the_program() {
     );
     let (_, writer) = std::io::pipe().unwrap();
     assert_eq!(folder.command(&["main.o"]).stdout(writer).status().unwrap().signal(), Some(13));
+}
+
+#[test]
+fn archives_supply_members_and_main_from_any_folder() {
+    let Some(folder) = Folder::new() else { return };
+    folder.compile("main.c", "-c -fPIC", "int answer(void); int main(void) { return answer(); }");
+    folder.compile("answer.c", "-c -fPIC", "int answer(void) { return 42; }");
+    std::fs::create_dir(folder.0.path().join("lib")).unwrap();
+    for args in [["rcT", "lib/thin.a", "answer.o"], ["rc", "main.a", "main.o"]] {
+        assert!(Command::new("ar").args(args).current_dir(&folder.0).status().unwrap().success());
+    }
+    assert_eq!(folder.jit(&["lib/thin.a", "main.o"]).0, Some(42));
+    assert_eq!(folder.jit(&["main.a", "lib/thin.a"]).0, Some(42));
+}
+
+#[test]
+fn gdb_stops_at_a_line_and_shows_frames_and_variables() {
+    let Some(folder) = Folder::with("gdb") else { return };
+    let inner = "int tentative, global = 7; static int hidden = 8;
+        int inner(int n) {
+            int local = n * 2;
+            tentative = local + hidden++;
+            return tentative + global;
+        }";
+    folder.compile("inner.c", "-c -fPIC -g -fcommon", inner);
+    folder.compile(
+        "main.c",
+        "-c -fPIC -g -O2",
+        "int inner(int);\nint main(void) { return inner(3) + 1; }",
+    );
+    let commands = [
+        "break inner.c:5",
+        "run",
+        "bt 2",
+        "output {local, global, hidden, tentative}",
+        "finish",
+        "continue",
+    ];
+    let parts = [
+        "Breakpoint 1, inner (n=3) at inner.c:5",
+        "in main () at main.c:2",
+        "{6, 7, 9, 14}",
+        "is $1 = 21",
+        "exited with code 026",
+    ];
+    folder.debug(&["main.o", "inner.o"], &commands, &parts);
+}
+
+#[test]
+fn gdb_sees_our_objects_beside_those_of_llvm() {
+    let (Some(_), Some(folder)) = (Folder::with("llvm-config-22"), Folder::with("gdb")) else {
+        return;
+    };
+    let source = r#"#include <llvm-c/Core.h>
+        #include <llvm-c/ExecutionEngine.h>
+        #include <llvm-c/IRReader.h>
+        #include <string.h>
+        int callback(void) { return 5; }
+        int main(void) {
+            LLVMInitializeNativeTarget(), LLVMInitializeNativeAsmPrinter();
+            const char *text = "define i32 @from_llvm(ptr %f) uwtable { %n = call i32 %f() ret i32 %n }";
+            LLVMModuleRef module; LLVMExecutionEngineRef engine; char *error;
+            LLVMParseIRInContext(LLVMContextCreate(), LLVMCreateMemoryBufferWithMemoryRangeCopy(text, strlen(text), ""), &module, &error);
+            LLVMCreateMCJITCompilerForModule(&engine, module, 0, 0, &error);
+            int result = ((int (*)(int (*)(void)))LLVMGetFunctionAddress(engine, "from_llvm"))(callback);
+            LLVMDisposeExecutionEngine(engine);
+            return result + callback();
+        }"#;
+    folder.compile("main.c", "-c -fPIC -g -isystem /usr/lib/llvm-22/include", source);
+    let commands = ["break callback", "run", "bt 3", "continue", "bt 2", "continue"];
+    let parts = [
+        "callback () at main.c:5",
+        "in from_llvm ()",
+        "at main.c:12",
+        "at main.c:14",
+        "exited with code 012",
+    ];
+    folder.debug(&["--load", "/usr/lib/llvm-22/lib/libLLVM.so", "main.o"], &commands, &parts);
 }

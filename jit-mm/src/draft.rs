@@ -106,9 +106,31 @@ impl<M: MemoryManager> Finalized<M> {
         self.unwind_tables.push(registration);
         Ok(())
     }
+
+    /// Overwrites part of a section of code or constants. When this returns, every thread sees
+    /// the new bytes. No mapping becomes writable and executable on the way.
+    ///
+    /// A patch within one aligned 8-byte word appears all at once. Other threads may run through
+    /// such a patch only if it changes:
+    ///
+    /// - a word of data, such as a pointer that the code loads;
+    /// - on x86-64, one instruction into another of the same length, or only its operand;
+    /// - on aarch64, one of `b`, `bl`, `nop` and `brk` into another of them.
+    ///
+    /// An address outside the module's code and constants is an error.
+    ///
+    /// # Safety
+    ///
+    /// The result is sound to run, and no Rust reference points at the old bytes. Unless the patch
+    /// is of a kind above, no thread uses those bytes meanwhile, or resumes in the middle of them.
+    pub unsafe fn patch(&self, address: NonNull<u8>, bytes: &[u8]) -> io::Result<()> {
+        let Owned { manager, module } = &self.owned;
+        // SAFETY: the module never leaves its manager, and nothing changes it until it is dropped.
+        unsafe { manager.patch(&*module.as_ptr(), address, bytes) }
+    }
 }
 
-// SAFETY: the `RefCell` is all that is not `Sync`, and `&Finalized` never reaches it.
+// SAFETY: the `RefCell` is all that is not `Sync`, and `&Finalized` never touches its flag.
 unsafe impl<M: MemoryManager> Sync for Finalized<M> {}
 
 impl<M: MemoryManager> Drop for Owned<M> {

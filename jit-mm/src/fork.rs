@@ -5,7 +5,7 @@
 use std::any::Any;
 use std::cell::Cell;
 use std::mem::{self, ManuallyDrop};
-use std::sync::atomic::AtomicI32;
+use std::sync::atomic::{AtomicI32, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 pub(crate) trait Forkable: Send + 'static {
@@ -72,7 +72,7 @@ thread_local! {
 
 extern "C" fn install() {
     // SAFETY: the handlers are sound to call at any fork.
-    unsafe { libc::pthread_atfork(Some(hold_all), Some(release_all), Some(release_all)) };
+    unsafe { libc::pthread_atfork(Some(hold_all), Some(release_all), Some(in_child)) };
 }
 
 extern "C" fn hold_all() {
@@ -88,4 +88,17 @@ extern "C" fn hold_all() {
 
 extern "C" fn release_all() {
     mem::drop(HELD.with(|held| held.take()));
+}
+
+static GENERATION: AtomicU64 = AtomicU64::new(0);
+
+/// Differs between a process and its children, from the first [`Shared::new`] on.
+#[cfg(feature = "loader")]
+pub(crate) fn generation() -> u64 {
+    GENERATION.load(Ordering::Relaxed)
+}
+
+extern "C" fn in_child() {
+    GENERATION.fetch_add(1, Ordering::Relaxed);
+    release_all();
 }

@@ -9,6 +9,8 @@
 )))]
 compile_error!("jit-mm supports Linux on x86-64 and aarch64");
 
+#[cfg(feature = "capi")]
+mod capi;
 mod draft;
 mod fork;
 #[cfg(feature = "llvm")]
@@ -22,7 +24,9 @@ mod unwind;
 
 pub use draft::{Draft, Finalized, Section};
 #[cfg(feature = "loader")]
-pub use loader::{LoadError, LoadErrorKind, Loader, LoaderBuilder, Module, Object, Symbol};
+pub use loader::{
+    LoadError, LoadErrorKind, Loader, LoaderBuilder, Module, Object, Session, Symbol,
+};
 pub use manager::{Allocation, MemoryManager, SectionKind};
 pub use section_manager::{SectionManager, Sections, Strategy};
 pub use sys::flush_instruction_cache;

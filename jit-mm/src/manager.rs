@@ -130,6 +130,22 @@ pub unsafe trait MemoryManager: Send + Sync {
         // SAFETY: the caller vouches for the table.
         Ok(Box::new(unsafe { crate::unwind::Single::register(table) }))
     }
+
+    /// Overwrites finalized code or constants of `module`, with the promises of
+    /// [`Finalized::patch`](crate::Finalized::patch). The default fails as unsupported.
+    ///
+    /// # Safety
+    ///
+    /// No other manager has seen `module`. Otherwise as for `Finalized::patch`.
+    unsafe fn patch(
+        &self,
+        module: &Self::Module,
+        address: NonNull<u8>,
+        bytes: &[u8],
+    ) -> io::Result<()> {
+        let _ = (module, address, bytes);
+        Err(io::Error::new(io::ErrorKind::Unsupported, "this memory manager cannot patch"))
+    }
 }
 
 macro_rules! forward {
@@ -175,6 +191,16 @@ macro_rules! forward {
             ) -> io::Result<Box<dyn Send + Sync>> {
                 // SAFETY: the same contract.
                 unsafe { M::register_unwind_table(self, table, code) }
+            }
+
+            unsafe fn patch(
+                &self,
+                module: &M::Module,
+                address: NonNull<u8>,
+                bytes: &[u8],
+            ) -> io::Result<()> {
+                // SAFETY: the same contract.
+                unsafe { M::patch(self, module, address, bytes) }
             }
         }
     )*};

@@ -58,7 +58,7 @@ pub(crate) fn limit(resource: u32) -> usize {
 /// A range of address space that is unmapped on drop.
 pub(crate) struct Mapping(Range<usize>);
 
-const UNBACKED: c_int = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
+pub(crate) const UNBACKED: c_int = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
 
 impl Mapping {
     pub fn new(len: usize, protection: c_int, flags: c_int, fd: c_int) -> io::Result<Self> {
@@ -69,6 +69,15 @@ impl Mapping {
     /// Address space with no access and no memory behind it.
     pub fn reserve(len: usize) -> io::Result<Self> {
         Self::new(len, libc::PROT_NONE, UNBACKED, -1)
+    }
+
+    /// As [`reserve`](Self::reserve), at `start` if nothing is there.
+    pub fn reserve_at(start: usize, len: usize) -> Option<Self> {
+        let flags = UNBACKED | libc::MAP_FIXED_NOREPLACE;
+        // SAFETY: with this flag the kernel replaces nothing.
+        let found = unsafe { libc::mmap(raw(start), len, libc::PROT_NONE, flags, -1, 0) };
+        // Emulators take the address for a hint.
+        Self::adopt(found, len).ok().filter(|mapping| mapping.0.start == start)
     }
 
     /// A second view of a shared mapping.
@@ -136,6 +145,14 @@ pub(crate) unsafe fn protect(pages: &Range<usize>, protection: c_int) -> io::Res
     }
 }
 
+/// Whether memory that was writable may become executable, which `PR_SET_MDWE` forbids.
+#[cfg(feature = "loader")]
+pub(crate) fn can_make_executable() -> bool {
+    let Ok(page) = Mapping::new(page_size(), READ_WRITE, UNBACKED, -1) else { return false };
+    // SAFETY: the page is ours.
+    unsafe { protect(&page.range(), libc::PROT_READ | libc::PROT_EXEC) }.is_ok()
+}
+
 /// Calls `madvise`, and says whether that worked.
 ///
 /// # Safety
@@ -160,10 +177,6 @@ pub fn flush_instruction_cache(code: &[u8]) {
 #[inline]
 pub(crate) fn clean_caches(_code: &[u8]) {}
 
-#[cfg(target_arch = "x86_64")]
-#[inline]
-pub(crate) fn synchronize_cores() {}
-
 #[cfg(target_arch = "aarch64")]
 pub(crate) fn clean_caches(code: &[u8]) {
     unsafe extern "C" {
@@ -175,8 +188,16 @@ pub(crate) fn clean_caches(code: &[u8]) {
 }
 
 /// Cache maintenance reaches every core, but not the instructions that a core has fetched.
-#[cfg(target_arch = "aarch64")]
+/// On x86-64 those matter only for code that is running.
+#[inline]
 pub(crate) fn synchronize_cores() {
+    if cfg!(target_arch = "aarch64") {
+        discard_fetched_instructions();
+    }
+}
+
+/// Makes every other thread fetch its instructions anew.
+pub(crate) fn discard_fetched_instructions() {
     use std::sync::atomic::{AtomicU8, Ordering};
 
     unsafe extern "C" {

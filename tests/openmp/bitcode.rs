@@ -20,6 +20,7 @@ crate::trials!(
     the_default_cache_is_private,
     a_missing_or_old_llvm_gets_advice,
     the_rust_toolchains_llvm_will_do,
+    gdb_stops_in_a_kernel => [PathBuf::from("/usr/bin/gdb")],
 );
 
 const LLVM_22: &str = "/usr/lib/llvm-22/lib/libLLVM.so.1";
@@ -199,4 +200,41 @@ fn a_missing_or_old_llvm_gets_advice() {
 fn the_rust_toolchains_llvm_will_do() {
     let sysroot = finish(Command::new("rustc").arg("--print=sysroot")).stdout;
     Project::new().with(&[("OFFLOAD_LLVM", sysroot.trim())]).expect_compiled(42);
+}
+
+fn gdb_stops_in_a_kernel() {
+    let project = Project(scratch());
+    let source = "#pragma omp begin declare target
+        template <class T> struct Side { static T value; };
+        template <class T> T Side<T>::value = 1;
+        __attribute__((optnone, noinline)) int twice(int n) {
+          int local = 2 * n;
+          return local + Side<int>::value;
+        }
+        #pragma omp end declare target
+        int main() {
+          int n = Side<int>::value = 20;
+          #pragma omp target map(n)
+          n = twice(n);
+          return n;
+        }";
+    fs::write(project.path("kernel.cpp"), source).unwrap();
+    // The host's static is exported, and the device must still have its own.
+    let flags = [&OFFLOAD_FLAGS[..], &JIT_FLAGS, &["-g", "-rdynamic"]].concat();
+    Compiler::Clang22.build(&project.path("kernel.cpp"), &project.path("program"), flags);
+    // The first run compiles, with libLLVM in the process, and the second does not.
+    for _ in 0..2 {
+        let mut gdb = on_ours(&[], "/usr/bin/gdb".as_ref());
+        gdb.args(["-nx", "-q", "-batch"]).env_remove("DEBUGINFOD_URLS");
+        gdb.args(
+            ["break kernel.cpp:6", "run", "print local", "bt 2", "continue"]
+                .map(|it| ["-ex", it])
+                .concat(),
+        );
+        gdb.arg("./program").current_dir(&project.0).env("OFFLOAD_JIT_CACHE", "cache");
+        let run = finish(gdb.env("OMP_TARGET_OFFLOAD", "mandatory"));
+        for part in ["twice (n=20) at", "$1 = 40", "kernel.cpp:12", "exited with code 051"] {
+            run.expect(run.stdout.contains(part), part);
+        }
+    }
 }

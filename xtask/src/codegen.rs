@@ -8,17 +8,20 @@ use xshell::Shell;
 
 use crate::workspace::root;
 
-/// A crate's folder, the source of its C API, and its header.
-pub const HEADERS: &[(&str, &str, &str)] = &[
-    ("offload-plugin-api", "src/abi.rs", "include/offload_plugin.h"),
-    ("jit-mm", "src/llvm.rs", "include/jit_mm.h"),
+/// A crate's folder, the sources of its C API, and its header.
+pub const HEADERS: &[(&str, &[&str], &str)] = &[
+    ("offload-plugin-api", &["src/abi.rs"], "include/offload_plugin.h"),
+    ("jit-mm", &["src/llvm.rs", "src/capi/manager.rs", "src/capi/session.rs"], "include/jit_mm.h"),
 ];
 
-/// A crate's folder, the folder of its exported functions, and their symbol version.
-const EXPORTS: [(&str, &str, &str); 3] = [
-    ("src/bin/libcheck", "abi", ""),
-    ("offload-runtime/omptarget", "src/abi", "VERS1.0 "),
-    ("offload-runtime/ptx-sim/cuda", "src/api", ""),
+/// A library that loads objects with jit-mm exports these, or gdb 14 and 15 do not find them.
+pub const DEBUGGER_SYMBOLS: &[&str] = &["__jit_debug_descriptor", "__jit_debug_register_code"];
+
+/// A crate's folder, the folder of its exported functions, their symbol version, and other exports.
+const EXPORTS: [(&str, &str, &str, &[&str]); 3] = [
+    ("src/bin/libcheck", "abi", "", &[]),
+    ("offload-runtime/omptarget", "src/abi", "VERS1.0 ", DEBUGGER_SYMBOLS),
+    ("offload-runtime/ptx-sim/cuda", "src/api", "", &[]),
 ];
 
 #[derive(clap::Args)]
@@ -31,14 +34,14 @@ pub struct Args {
 impl Args {
     pub fn run(self, sh: &Shell) -> Result<()> {
         let mut files = Vec::new();
-        for (folder, sources, version) in EXPORTS {
+        for (folder, sources, version, others) in EXPORTS {
             files.push((
                 format!("{folder}/exports.map"),
-                export_list(sh, folder, sources, version)?,
+                export_list(sh, folder, sources, version, others)?,
             ));
         }
-        for (folder, source, header) in HEADERS {
-            files.push((format!("{folder}/{header}"), c_header(&root().join(folder), source)?));
+        for (folder, sources, header) in HEADERS {
+            files.push((format!("{folder}/{header}"), c_header(&root().join(folder), sources)?));
         }
         files.retain(|(path, text)| sh.read_file(path).ok().as_ref() != Some(text));
         let stale: Vec<_> = files.iter().map(|(path, _)| path.as_str()).collect();
@@ -55,11 +58,12 @@ impl Args {
     }
 }
 
-fn c_header(folder: &Path, source: &str) -> Result<String> {
+fn c_header(folder: &Path, sources: &[&str]) -> Result<String> {
     let config =
         cbindgen::Config::from_file(folder.join("cbindgen.toml")).map_err(anyhow::Error::msg)?;
+    let builder = cbindgen::Builder::new().with_config(config);
     let bindings =
-        cbindgen::Builder::new().with_config(config).with_src(folder.join(source)).generate();
+        sources.iter().fold(builder, |it, file| it.with_src(folder.join(file))).generate();
     let mut header = Vec::new();
     bindings
         .with_context(|| format!("cannot generate a header for {}", folder.display()))?
@@ -69,8 +73,14 @@ fn c_header(folder: &Path, source: &str) -> Result<String> {
 
 /// A version script with every C function of the ABI modules. Those that a macro defines are
 /// marked `export` where it is used.
-fn export_list(sh: &Shell, folder: &str, sources: &str, version: &str) -> Result<String> {
-    let mut symbols = BTreeSet::new();
+fn export_list(
+    sh: &Shell,
+    folder: &str,
+    sources: &str,
+    version: &str,
+    others: &[&str],
+) -> Result<String> {
+    let mut symbols: BTreeSet<_> = others.iter().map(|&symbol| symbol.to_owned()).collect();
     for path in sh.read_dir(format!("{folder}/{sources}"))? {
         let source = sh.read_file(path)?;
         let code: Vec<_> =

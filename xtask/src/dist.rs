@@ -1,11 +1,11 @@
-//! The folder that users unpack: the command, the OpenMP library, the simulator and the C headers.
+//! The folder that users unpack: the command, the OpenMP library, the simulator, jit-mm and the C headers.
 
 use std::path::PathBuf;
 
 use anyhow::Result;
 use xshell::{Shell, cmd};
 
-use crate::{codegen, workspace};
+use crate::{c_library, codegen, workspace};
 
 /// Where each shell looks for them, below a prefix.
 const COMPLETIONS: [(&str, &str); 3] = [
@@ -40,6 +40,7 @@ pub fn build(sh: &Shell) -> Result<PathBuf> {
     let simulator = sh.create_dir(lib.join("offload-sim"))?;
     sh.copy_file(offload.with_file_name("libcuda-offload-kit"), simulator.join("libcuda.so.1"))?;
     std::os::unix::fs::symlink("libcuda.so.1", simulator.join("libcuda.so"))?;
+    c_library::build(sh, &dist)?;
     for (folder, _, header) in codegen::HEADERS {
         sh.copy_file(format!("{folder}/{header}"), &include)?;
     }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use xshell::{Shell, cmd};
 
-use crate::{dist, gpu_test, workspace};
+use crate::{c_library, dist, gpu_test, workspace};
 
 const PROGRAM: &str = "tests/openmp/programs/structures.c";
 const CHECKED: &str = "tests/openmp/support/wrong_accesses.c";
@@ -103,5 +103,6 @@ fn from_crates(sh: &Shell, sources: &Path, prefix: &Path) -> Result<()> {
 
 fn from_archive(sh: &Shell, _sources: &Path, prefix: &Path) -> Result<()> {
     let archive = dist::archive(sh)?;
-    Ok(cmd!(sh, "tar -xzf {archive} --strip-components=1 -C {prefix}").run()?)
+    cmd!(sh, "tar -xzf {archive} --strip-components=1 -C {prefix}").run()?;
+    c_library::check(sh, prefix)
 }

@@ -1,6 +1,7 @@
 //! Development commands: `cargo xtask --help` lists them.
 
 mod bench;
+mod c_library;
 mod circles;
 mod codegen;
 mod demo;
@@ -30,8 +31,10 @@ enum Task {
     Test(test::Args),
     /// Write the generated C headers and the export list.
     Codegen(codegen::Args),
-    /// Build the command, the OpenMP library and the headers into target/dist, and an archive.
+    /// Build the command, the libraries and the headers into target/dist, and an archive.
     Dist,
+    /// Build jit-mm for C programs into target/c-library, and try both of its libraries.
+    CLibrary,
     /// Check the rules between crates, each feature alone, and each crate outside the tree.
     VendorCheck,
     /// Check that no modules of a crate import each other in a circle.
@@ -61,6 +64,7 @@ fn main() -> Result<()> {
         Task::Stress(args) => args.run(&sh),
         Task::Codegen(args) => args.run(&sh),
         Task::Dist => dist::archive(&sh).map(|archive| println!("{}", archive.display())),
+        Task::CLibrary => c_library::run(&sh),
         Task::VendorCheck => vendor_check::run(&sh),
         Task::Circles => circles::run(),
         Task::InstallCheck => install_check::run(&sh),

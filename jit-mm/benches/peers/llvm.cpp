@@ -55,3 +55,19 @@ extern "C" double load(const char *bytes, size_t size) {
   check(tracker->remove());
   return elapsed.count();
 }
+
+// Returns the seconds that LLJIT takes to add each of `count` objects of `size` bytes, look up its
+// function and call it. The name of that has 7 bytes and a zero in `names`.
+extern "C" double session(const char *objects, size_t size, const char *names, size_t count) {
+  static ExitOnError check("LLJIT: ");
+  InitializeNativeTarget();
+  // Ending the JIT is not counted, and takes long.
+  auto jit = check(orc::LLJITBuilder().create()).release();
+  auto start = std::chrono::steady_clock::now();
+  for (size_t i = 0; i < count; i++) {
+    check(jit->addObjectFile(MemoryBuffer::getMemBuffer({objects + i * size, size}, "", false)));
+    if (check(jit->lookup(names + 8 * i)).toPtr<int()>()() != (i ? 64 - __builtin_clzl(i) : 0))
+      report_fatal_error("a function gave a wrong result");
+  }
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+}

@@ -3,6 +3,8 @@
 #[path = "../../tests/support/mod.rs"]
 mod support;
 
+mod session;
+
 use std::alloc::Layout;
 use std::ffi::{CStr, c_void};
 use std::path::Path;
@@ -19,8 +21,13 @@ const ROUNDS: usize = 21;
 
 fn main() {
     let chosen: Vec<_> = std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
-    let measures: [(&str, fn()); 4] =
-        [("cycle", cycle), ("live", live), ("load", load), ("throw", throw)];
+    let measures: [(&str, fn()); 5] = [
+        ("cycle", cycle),
+        ("live", live),
+        ("load", load),
+        ("session", session::measure),
+        ("throw", throw),
+    ];
     for (name, measure) in measures {
         if chosen.is_empty() || chosen.iter().any(|chosen| chosen == name) {
             process::isolated(measure);
@@ -61,6 +68,15 @@ fn medians<const N: usize>(mut contenders: [&mut dyn FnMut() -> f64; N]) -> [f64
 fn report(measure: &str, ours: f64, peer_name: &str, peer: f64) {
     let time = |seconds| format!("{:.2?}", std::time::Duration::from_secs_f64(seconds));
     println!("{measure}: {}; {peer_name}: {}; {:.1}x faster", time(ours), time(peer), peer / ours);
+}
+
+/// Measures in a process of its own, so that nothing is left over for the next.
+fn in_child(measure: impl FnOnce() -> f64) -> f64 {
+    let (mut reader, mut writer) = io::pipe().unwrap();
+    process::isolated(|| io::Write::write_all(&mut writer, &measure().to_le_bytes()).unwrap());
+    let mut seconds = [0; 8];
+    io::Read::read_exact(&mut reader, &mut seconds).unwrap();
+    f64::from_le_bytes(seconds)
 }
 
 /// Seconds for one `cycle`, which builds a function that returns its argument, and calls it.
@@ -221,9 +237,8 @@ fn throw() {
     let relay = clang().program("relay.cpp", "-O2");
     let catcher = clang().program("catcher.cpp", "-O2");
     let first_throw = |loader: Loader| {
-        let (mut reader, mut writer) = io::pipe().unwrap();
         // The child keeps its modules to the end: unloading is quadratic for the peer, too.
-        process::isolated(|| {
+        in_child(|| {
             // SAFETY: these programs are sound to load.
             let load = |bytes| unsafe { loader.load(&[Object::new("module", bytes)]) }.unwrap();
             let modules = (0..100_000).map(|_| load(&relay.bytes)).collect::<Vec<_>>().leak();
@@ -238,12 +253,8 @@ fn throw() {
                 unsafe { mem::transmute(address) };
             let start = Instant::now();
             assert_eq!(throw_through(modules[50_000].symbol("relay").unwrap().address()), 42);
-            io::Write::write_all(&mut writer, &start.elapsed().as_secs_f64().to_le_bytes())
-                .unwrap();
-        });
-        let mut seconds = [0; 8];
-        io::Read::read_exact(&mut reader, &mut seconds).unwrap();
-        f64::from_le_bytes(seconds)
+            start.elapsed().as_secs_f64()
+        })
     };
     let ours = first_throw(Loader::new());
     let theirs =

@@ -12,7 +12,9 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let loader = Loader::builder()
         .memory_manager(fenced::Fenced)
         .resolver(|name| (name.len() % 8 != 0).then_some((&raw const ANYTHING).cast()))
+        .require("main")
         .perf_map(true)
+        .debugger(true)
         .build();
     let object = Object::new("input.o", bytes);
     let _ = loader.check(&[object]);

@@ -30,7 +30,7 @@ pub enum LoadErrorKind {
     Unsupported,
     /// Nothing defines a symbol that is needed.
     UndefinedSymbol,
-    /// Two objects define a symbol, and neither definition is weak.
+    /// Two objects define a symbol and neither definition is weak, or a session has it already.
     DuplicateSymbol,
     /// A relocation cannot reach its target.
     OutOfRange,

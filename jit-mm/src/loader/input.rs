@@ -11,13 +11,13 @@ use object::{LittleEndian as LE, SectionIndex, SymbolIndex, elf};
 use super::error::quoted;
 use super::{LoadError, LoadErrorKind, Object, arch};
 
-type Header = elf::FileHeader64<LE>;
+pub type Header = elf::FileHeader64<LE>;
 pub type ElfSection = elf::SectionHeader64<LE>;
 pub type ElfSymbol = elf::Sym64<LE>;
 
 pub struct Input<'data> {
     pub name: &'data str,
-    bytes: &'data [u8],
+    pub bytes: &'data [u8],
     sections: SectionTable<'data, Header>,
     pub symbols: SymbolTable<'data, Header>,
     /// For each section, whether another object has its COMDAT group.
@@ -30,7 +30,7 @@ impl<'data> Input<'data> {
         object: &Object<'data>,
         groups: &mut HashSet<&'data [u8]>,
     ) -> Result<Self, LoadError> {
-        let Object { name, bytes } = *object;
+        let Object { name, bytes, .. } = *object;
         if let Some((kind, message)) = wrong_sort_of_file(bytes) {
             return Err(LoadError::new(kind, name, message));
         }
@@ -173,6 +173,12 @@ pub fn malformed(object: &str, cause: impl Display) -> LoadError {
     LoadError::new(LoadErrorKind::Malformed, object, message)
 }
 
+pub fn is_archive(bytes: &[u8]) -> bool {
+    [object::archive::MAGIC, object::archive::THIN_MAGIC]
+        .iter()
+        .any(|magic| bytes.starts_with(magic))
+}
+
 fn wrong_sort_of_file(bytes: &[u8]) -> Option<(LoadErrorKind, String)> {
     let unsupported = |message: &str| Some((LoadErrorKind::Unsupported, message.to_owned()));
     let elsewhere = || {
@@ -182,8 +188,8 @@ fn wrong_sort_of_file(bytes: &[u8]) -> Option<(LoadErrorKind, String)> {
         [b'B', b'C', 0xc0, 0xde, ..] => {
             unsupported("this is LLVM bitcode; compile it without -flto or -emit-llvm")
         }
-        _ if bytes.starts_with(b"!<arch>\n") || bytes.starts_with(b"!<thin>\n") => {
-            unsupported("this is an archive; extract its objects with `ar x`")
+        _ if is_archive(bytes) => {
+            unsupported("this is an archive inside another; pass it by itself")
         }
         [0x7f, b'E', b'L', b'F', 1, ..] | [0x7f, b'E', b'L', b'F', _, 2, ..] => elsewhere(),
         [0x7f, b'E', b'L', b'F', ..] => {

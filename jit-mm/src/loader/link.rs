@@ -9,15 +9,19 @@ use object::read::elf::Sym;
 use object::{LittleEndian as LE, elf};
 
 use super::error::first_name;
-use super::exports::{Export, Exports};
+use super::exports::{Definition, Export, Exports};
 use super::image::{Image, Places};
-use super::input::Input;
+use super::input::{Input, is_archive};
 use super::layout::{Layout, Location, Placement, Role};
 use super::memory::AnyFinalized;
+use super::scope::Scope;
 use super::symbols::Symbols;
 use super::tables::Tables;
 use super::tls::ThreadLocals;
-use super::{LoadError, LoadErrorKind, Loader, Object, eh_frame, perf_map, relocate};
+use super::{
+    LoadError, LoadErrorKind, Object, allocator, archive, debug_object, eh_frame, perf_map,
+    relocate,
+};
 use crate::SectionKind;
 
 /// A module that is ready to start.
@@ -28,6 +32,8 @@ pub struct Linked {
     pub startup: Startup,
     /// The lines for the perf map, if it is wanted.
     pub functions: Option<String>,
+    /// What a debugger reads, if that is wanted.
+    pub debug_objects: Vec<Box<[u8]>>,
 }
 
 #[derive(Default)]
@@ -43,15 +49,34 @@ pub struct Startup {
     pub has_thread_destructors: bool,
 }
 
-pub fn link(loader: &Loader<'_>, objects: &[Object<'_>]) -> Result<Linked, LoadError> {
+pub fn link(scope: Scope<'_>, files: &[Object<'_>]) -> Result<Linked, LoadError> {
+    let (chosen, members): (_, Vec<_>);
+    let mut objects = files;
+    if files.iter().any(|file| is_archive(file.bytes)) {
+        chosen = archive::choose(files, &scope)?;
+        members = chosen.iter().map(archive::Chosen::object).collect();
+        objects = &members;
+    }
+    match link_objects(&scope, objects) {
+        // Code that was not compiled with -fPIC expects its vtables and inline functions nearby.
+        Err(error) if error.kind() == LoadErrorKind::OutOfRange => {
+            link_objects(&Scope { keeps_copies: true, ..scope }, objects)
+        }
+        linked => linked,
+    }
+}
+
+fn link_objects(scope: &Scope<'_>, objects: &[Object<'_>]) -> Result<Linked, LoadError> {
+    let loader = scope.loader;
     let mut groups = HashSet::default();
     let inputs = objects.iter().map(|object| Input::parse(object, &mut groups));
     let inputs = &inputs.collect::<Result<Vec<_>, _>>()?;
     let mut tables = Tables::new(Layout::new(inputs)?);
-    let mut symbols = Symbols::new(inputs, &mut tables, loader)?;
+    let mut symbols = Symbols::new(inputs, &mut tables, scope)?;
     reject_gcc_lto(inputs, &symbols)?;
     let jobs = relocate::jobs(inputs, &tables)?;
-    relocate::scan(inputs, &jobs, &mut symbols, &mut tables, loader)?;
+    relocate::scan(inputs, &jobs, &mut symbols, &mut tables, scope)?;
+    allocator::refuse_replacement(inputs, &symbols, scope)?;
     if tables.layout.pieces.iter().any(|piece| matches!(piece.role, Role::Destructors { .. })) {
         tables.handle();
     }
@@ -83,7 +108,13 @@ pub fn link(loader: &Loader<'_>, objects: &[Object<'_>]) -> Result<Linked, LoadE
         Ok(())
     };
     let memory = loader.manager().build(&layout.segments, &mut fill).map_err(system)??;
+    let described = inputs.iter().enumerate().filter(|_| loader.debugger.is_some());
+    let debug_objects = described.map(|(object, input)| {
+        debug_object::describe(input, object, layout, &symbols, &places)
+            .ok_or_else(|| input.malformed("its tables overlap or lie outside the file"))
+    });
     Ok(Linked {
+        debug_objects: debug_objects.collect::<Result<_, _>>()?,
         thread_locals,
         memory,
         exports: exports(&symbols, &places),
@@ -170,12 +201,12 @@ fn unwind_table(
 fn exports(symbols: &Symbols<'_>, places: &Places) -> Exports {
     let defined = symbols.globals.iter().filter(|global| global.is_defined());
     Exports::new(defined.filter_map(|global| {
-        let target = global.target?;
+        let target = global.body.or(global.target)?;
         let export = match places.tls_index(target) {
             Some(index) => Export::ThreadLocal(index),
             None => Export::Address(places.address_of(target)?),
         };
-        Some((global.name, export, global.size))
+        Some((global.name, Definition { export, size: global.size, claim: global.claim }))
     }))
 }
 

@@ -27,6 +27,11 @@ pub trait AnyFinalized: Send + Sync {
     ///
     /// As for [`Finalized::register_unwind_table`].
     unsafe fn register(&mut self, table: Range<usize>, code: usize) -> io::Result<()>;
+
+    /// # Safety
+    ///
+    /// As for [`Finalized::patch`].
+    unsafe fn patch(&self, address: NonNull<u8>, bytes: &[u8]) -> io::Result<()>;
 }
 
 impl<M: MemoryManager + 'static> AnyManager for M {
@@ -64,5 +69,10 @@ impl<M: MemoryManager> AnyFinalized for Finalized<M> {
         let table = NonNull::slice_from_raw_parts(sys::pointer(table.start), table.len());
         // SAFETY: the same contract.
         unsafe { self.register_unwind_table(table, sys::pointer(code)) }
+    }
+
+    unsafe fn patch(&self, address: NonNull<u8>, bytes: &[u8]) -> io::Result<()> {
+        // SAFETY: the same contract.
+        unsafe { Finalized::patch(self, address, bytes) }
     }
 }

@@ -1,16 +1,21 @@
 //! The ELF object loader.
 //!
-//! Loading runs in phases, and each only reads the results of earlier ones: [`input`] checks
-//! the objects, [`layout`] places their sections, [`symbols`] binds names, [`relocate`] asks
-//! for [`tables`] and then patches the bytes, and [`link`] drives them. None runs loaded code;
-//! [`module`] does. Every write goes through a bounds-checked slice of one section.
+//! Loading runs in phases, and each only reads the results of earlier ones: [`archive`] chooses
+//! members, [`input`] checks the objects, [`layout`] places their sections, [`symbols`] binds names,
+//! [`relocate`] asks for [`tables`] and then patches the bytes, and [`link`] drives them. None runs
+//! loaded code; [`instance`] does. Every write goes through a bounds-checked slice of one section.
 
+mod allocator;
 mod arch;
+mod archive;
+mod debug_object;
+mod debugger;
 mod eh_frame;
 mod error;
 mod exports;
 mod image;
 mod input;
+mod instance;
 mod layout;
 mod link;
 mod memory;
@@ -18,7 +23,9 @@ mod module;
 mod perf_map;
 mod process;
 mod relocate;
+mod scope;
 mod segment;
+mod session;
 mod symbols;
 mod tables;
 mod thread_exit;
@@ -26,37 +33,55 @@ mod tls;
 
 use std::ffi::c_void;
 use std::fmt;
+use std::path::Path;
 use std::sync::Arc;
 
 use once_cell::race::OnceBox;
 
 pub use self::error::{LoadError, LoadErrorKind};
+use self::instance::Loaded;
 use self::memory::AnyManager;
 pub use self::module::{Module, Symbol};
-use crate::{MemoryManager, SectionManager};
+use self::scope::Scope;
+pub use self::session::Session;
+use crate::{MemoryManager, SectionManager, Strategy, sys};
 
-/// A relocatable ELF object, as `cc -c` or `ld -r` writes it.
+/// A relocatable ELF object, as `cc -c` or `ld -r` writes it, or an archive of them.
 #[derive(Clone, Copy)]
 pub struct Object<'data> {
     name: &'data str,
     bytes: &'data [u8],
+    folder: Option<&'data Path>,
 }
 
 impl<'data> Object<'data> {
     /// `name` appears in errors. `bytes` need no alignment, and are not used after loading.
     pub fn new(name: &'data str, bytes: &'data [u8]) -> Self {
-        Self { name, bytes }
+        Self { name, bytes, folder: None }
+    }
+
+    /// Says which folder the file was in. A thin archive needs that, since it only names its
+    /// members. The loader opens no file otherwise.
+    #[must_use]
+    pub fn in_folder(self, folder: &'data Path) -> Self {
+        Self { folder: Some(folder), ..self }
     }
 }
 
 type Resolver<'a> = dyn Fn(&str) -> Option<*const c_void> + Send + Sync + 'a;
+
+/// A pointer, so that a program which never asks for it has none of the debugger's symbols.
+type ShowToDebugger = fn(Box<[u8]>) -> Box<dyn Send + Sync>;
 
 /// Links objects into memory. Any number of threads may share one.
 pub struct Loader<'a> {
     manager: Option<Arc<dyn AnyManager>>,
     resolver: Option<Box<Resolver<'a>>>,
     process_symbols: bool,
+    share_definitions: bool,
+    required: Vec<String>,
     perf_map: bool,
+    debugger: Option<ShowToDebugger>,
 }
 
 /// The options of a [`Loader`].
@@ -67,7 +92,15 @@ pub struct LoaderBuilder<'a>(Loader<'a>);
 impl<'a> Loader<'a> {
     /// A loader that uses one process-wide [`SectionManager`] and the symbols of the process.
     pub fn new() -> Self {
-        Self { manager: None, resolver: None, process_symbols: true, perf_map: false }
+        Self {
+            manager: None,
+            resolver: None,
+            process_symbols: true,
+            share_definitions: true,
+            required: Vec::new(),
+            perf_map: false,
+            debugger: None,
+        }
     }
 
     /// Starts from the options of [`new`](Self::new).
@@ -77,8 +110,8 @@ impl<'a> Loader<'a> {
 
     /// Links `objects` into one module, then runs their IFUNC resolvers and constructors.
     ///
-    /// A name is looked up in the objects, then with the resolver, then in the process. After
-    /// an error, nothing has run and nothing remains allocated.
+    /// A name is looked up in the objects, in the archives among them, with the resolver, and then
+    /// in the process. After an error, nothing has run and nothing remains allocated.
     ///
     /// # Safety
     ///
@@ -86,23 +119,30 @@ impl<'a> Loader<'a> {
     /// dropped or the process exits. What the resolver returns has the type that the objects
     /// expect, and outlives the module.
     pub unsafe fn load(&self, objects: &[Object<'_>]) -> Result<Module, LoadError> {
-        let linked = link::link(self, objects)?;
-        if let Some(functions) = &linked.functions {
-            perf_map::append(functions).map_err(|cause| LoadError::system(objects, cause))?;
-        }
+        let linked = link::link(Scope::new(self, None), objects)?;
         // SAFETY: the caller vouches for the code.
-        unsafe { Module::start(linked) }.map_err(|cause| LoadError::system(objects, cause))
+        let (loaded, constructors) = unsafe { Loaded::new(linked, self, None) }
+            .map_err(|cause| LoadError::system(objects, cause))?;
+        // SAFETY: the module is loaded.
+        unsafe { constructors.run() };
+        Ok(Module { loaded, _session: None })
     }
 
     /// Reports whether `objects` would link. This runs none of their code, so it is safe with
     /// any bytes.
     pub fn check(&self, objects: &[Object<'_>]) -> Result<(), LoadError> {
-        link::link(self, objects).map(drop)
+        link::link(Scope::new(self, None), objects).map(drop)
     }
 
     fn manager(&self) -> Arc<dyn AnyManager> {
-        static SHARED: OnceBox<Arc<dyn AnyManager>> = OnceBox::new();
-        let shared = || SHARED.get_or_init(|| Box::new(Arc::new(SectionManager::new())));
+        static SHARED: [OnceBox<Arc<dyn AnyManager>>; 2] = [const { OnceBox::new() }; 2];
+        let is_debugged = self.debugger.is_some();
+        let new = || match is_debugged && sys::can_make_executable() {
+            // The kernel lets a debugger write its breakpoints only to private memory.
+            true => SectionManager::with_strategy(Strategy::SingleMapping),
+            false => SectionManager::new(),
+        };
+        let shared = || SHARED[usize::from(is_debugged)].get_or_init(|| Box::new(Arc::new(new())));
         self.manager.as_ref().unwrap_or_else(shared).clone()
     }
 }
@@ -117,7 +157,8 @@ impl<'a> LoaderBuilder<'a> {
     /// Supplies addresses for names that the objects do not define. For a thread-local
     /// variable, return the calling thread's copy, as `dlsym` does.
     ///
-    /// It is also asked first for GNU-unique symbols, so that modules can share them.
+    /// It is also asked for weak and GNU-unique symbols that they define: see
+    /// [`share_definitions`](Self::share_definitions).
     pub fn resolver(
         mut self,
         resolver: impl Fn(&str) -> Option<*const c_void> + Send + Sync + 'a,
@@ -129,6 +170,29 @@ impl<'a> LoaderBuilder<'a> {
     /// Whether to look in the process's libraries after the resolver. On by default.
     pub fn process_symbols(mut self, enabled: bool) -> Self {
         self.0.process_symbols = enabled;
+        self
+    }
+
+    /// Whether a weak or GNU-unique definition yields to one from the resolver or the process, as
+    /// in a shared library. That gives a C++ inline or template static one copy. On by default.
+    pub fn share_definitions(mut self, enabled: bool) -> Self {
+        self.0.share_definitions = enabled;
+        self
+    }
+
+    /// Takes the archive member that defines `name` although no object uses it, like a linker's `-u`.
+    pub fn require(mut self, name: &str) -> Self {
+        self.0.required.push(name.to_owned());
+        self
+    }
+
+    /// Whether to show loaded objects to debuggers, through GDB's JIT interface. This keeps a copy
+    /// of each. Off by default.
+    ///
+    /// Breakpoints need [`Strategy::SingleMapping`], which the loader then uses unless it is given a
+    /// manager, or the system refuses that strategy.
+    pub fn debugger(mut self, enabled: bool) -> Self {
+        self.0.debugger = enabled.then_some(debugger::register);
         self
     }
 
@@ -155,7 +219,9 @@ impl fmt::Debug for Loader<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Loader")
             .field("process_symbols", &self.process_symbols)
+            .field("share_definitions", &self.share_definitions)
             .field("perf_map", &self.perf_map)
+            .field("debugger", &self.debugger.is_some())
             .finish_non_exhaustive()
     }
 }

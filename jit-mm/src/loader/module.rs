@@ -1,14 +1,14 @@
-//! A loaded module: its start, its symbols and its end.
+//! The handle of a loaded module.
 
-use std::ffi::{CStr, c_char, c_int, c_void};
+use std::borrow::Cow;
+use std::ffi::{CStr, c_int, c_void};
+use std::ptr::NonNull;
 use std::sync::Arc;
 use std::{fmt, io, ptr};
 
-use super::exports::{Export, Exports};
-use super::link::Linked;
-use super::memory::AnyFinalized;
-use super::tls::{self, ThreadLocals};
-use super::{arch, process, thread_exit};
+use super::exports::Export;
+use super::instance::{Loaded, call_like_main};
+use super::tls;
 use crate::sys;
 
 /// Objects that were loaded together.
@@ -16,9 +16,12 @@ use crate::sys;
 /// Dropping it runs its destructors and frees its code, data, thread-locals and unwind tables.
 /// As with `dlclose`, that waits for the exit of any other thread that has yet to destroy one of
 /// the module's C++ `thread_local` objects.
+///
+/// A module of a [`Session`](crate::Session) stays until it is removed from there, and its handle
+/// keeps the whole session loaded.
 pub struct Module {
-    exports: Exports,
-    instance: Arc<Instance>,
+    pub(super) loaded: Arc<Loaded>,
+    pub(super) _session: Option<Arc<dyn Send + Sync>>,
 }
 
 /// A function or variable of a [`Module`].
@@ -29,7 +32,19 @@ pub struct Symbol {
 }
 
 impl Symbol {
-    /// The address, which is valid until the module is dropped.
+    /// # Safety
+    ///
+    /// The module that defines it is loaded.
+    pub(super) unsafe fn new(export: Export, size: usize) -> Self {
+        let address = match export {
+            Export::Address(address) => address,
+            // SAFETY: the variable's module is loaded.
+            Export::ThreadLocal(index) => unsafe { tls::get_addr(&index) },
+        };
+        Self { address, size }
+    }
+
+    /// The address, which is valid while the module is loaded.
     pub fn address(self) -> *mut c_void {
         sys::raw(self.address)
     }
@@ -40,62 +55,38 @@ impl Symbol {
     }
 }
 
-/// What loaded code needs while it can still run.
-struct Instance {
-    handle: Option<usize>,
-    has_thread_destructors: bool,
-    _thread_locals: Option<ThreadLocals>,
-    _memory: Box<dyn AnyFinalized>,
-}
-
 impl Module {
-    /// # Safety
+    /// Looks up a global or weak symbol that the objects define, whatever its visibility.
     ///
-    /// The linked code is sound to run.
-    pub(super) unsafe fn start(linked: Linked) -> io::Result<Self> {
-        let Linked { thread_locals, mut memory, exports, startup, .. } = linked;
-        if let Some((table, code)) = startup.unwind_table {
-            // SAFETY: linking checked the table against the code.
-            unsafe { memory.register(table, code)? };
-        }
-        let instance = Arc::new(Instance {
-            handle: startup.handle,
-            has_thread_destructors: startup.has_thread_destructors,
-            _thread_locals: thread_locals,
-            _memory: memory,
-        });
-        if let Some(handle) = startup.handle {
-            if startup.has_thread_destructors {
-                thread_exit::add_module(handle, Arc::<Instance>::downgrade(&instance));
-            }
-            // The C library then runs them at unload or exit, after the `atexit` functions.
-            for destructor in startup.destructors {
-                // SAFETY: the caller vouches for the code, and `Instance` finalizes the handle.
-                unsafe { process::atexit(destructor, 0, 0, handle) };
-            }
-        }
-        for (resolver, slot) in startup.indirect_functions {
-            // SAFETY: the caller vouches for the code, and the slot is the module's own data.
-            unsafe { sys::pointer(slot).cast().write(arch::resolve_indirect_function(resolver)) };
-        }
-        for constructor in startup.constructors {
-            // SAFETY: the caller vouches for the code.
-            unsafe { call_like_main(constructor, &mut [ptr::null_mut()]) };
-        }
-        Ok(Self { exports, instance })
+    /// For a thread-local variable, this gives the calling thread's copy. For a weak symbol that
+    /// yielded to an earlier definition, it gives that one. For a replaceable function, it gives
+    /// this module's body.
+    pub fn symbol(&self, name: &str) -> Option<Symbol> {
+        let found = self.loaded.exports.find(name.as_bytes())?;
+        // SAFETY: the definition is this module's, or outlives it.
+        Some(unsafe { Symbol::new(found.export, found.size) })
     }
 
-    /// Looks up a global or weak symbol that the objects define, whatever its visibility.
-    /// For a thread-local variable, this gives the calling thread's copy.
-    pub fn symbol(&self, name: &str) -> Option<Symbol> {
-        let entry = self.exports.find(name.as_bytes())?;
-        let address = match entry.export {
-            Export::Address(address) => address,
-            // SAFETY: the variable's module is this one, or outlives it.
-            Export::ThreadLocal(index) => unsafe { tls::get_addr(&index) },
-        };
-        let size = entry.size;
-        Some(Symbol { address, size })
+    /// Every symbol that [`symbol`](Self::symbol) finds, sorted by name.
+    pub fn symbols(&self) -> impl Iterator<Item = (Cow<'_, str>, Symbol)> {
+        self.loaded.exports.iter().map(|(name, found)| {
+            // SAFETY: the definition is this module's, or outlives it.
+            (String::from_utf8_lossy(name), unsafe { Symbol::new(found.export, found.size) })
+        })
+    }
+
+    /// Overwrites part of the module's code or constants.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Finalized::patch`](crate::Finalized::patch), which says what is safe while other
+    /// threads run.
+    pub unsafe fn patch(&self, address: *const c_void, bytes: &[u8]) -> io::Result<()> {
+        let address = NonNull::new(address.cast_mut().cast()).ok_or_else(|| {
+            io::Error::new(io::ErrorKind::InvalidInput, "cannot patch at a null address")
+        })?;
+        // SAFETY: the same contract.
+        unsafe { self.loaded.memory().patch(address, bytes) }
     }
 
     /// Calls `main` with `args`, the first being the program's name, and returns its result.
@@ -116,46 +107,10 @@ impl Module {
     }
 }
 
-/// # Safety
-///
-/// `function` is sound to call with `argc`, `argv` and `envp`. `argv` ends with a null.
-unsafe fn call_like_main(function: usize, argv: &mut [*mut c_char]) -> c_int {
-    unsafe extern "C" {
-        static mut environ: *mut *mut c_char;
-    }
-    // SAFETY: the caller vouches for the function, and reading `environ` is what `getenv` does.
-    unsafe { arch::call_outermost(argv.len() as c_int - 1, argv.as_mut_ptr(), environ, function) }
-}
-
-impl Drop for Module {
-    fn drop(&mut self) {
-        self.instance.destroy_thread_locals();
-    }
-}
-
-impl Instance {
-    fn destroy_thread_locals(&self) {
-        if let Some(handle) = self.handle.filter(|_| self.has_thread_destructors) {
-            thread_exit::run(Some(handle));
-        }
-    }
-}
-
-impl Drop for Instance {
-    fn drop(&mut self) {
-        let Some(handle) = self.handle else { return };
-        // SAFETY: whoever loaded the module vouched for its destructors, which are still mapped.
-        unsafe { process::__cxa_finalize(handle) };
-        // The destructors may have made more.
-        self.destroy_thread_locals();
-        if self.has_thread_destructors {
-            thread_exit::remove_module(handle);
-        }
-    }
-}
-
 impl fmt::Debug for Module {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Module").field("symbols", &self.exports.len()).finish_non_exhaustive()
+        f.debug_struct("Module")
+            .field("symbols", &self.loaded.exports.len())
+            .finish_non_exhaustive()
     }
 }

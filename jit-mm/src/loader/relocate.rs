@@ -11,9 +11,10 @@ use super::error::quoted;
 use super::image::{Image, Places, Target};
 use super::input::Input;
 use super::layout::{Location, Placement, Role};
+use super::scope::Scope;
 use super::symbols::Symbols;
 use super::tables::Tables;
-use super::{LoadError, LoadErrorKind, Loader};
+use super::{LoadError, LoadErrorKind};
 
 /// How many undefined symbols an error lists.
 const LISTED: usize = 8;
@@ -122,7 +123,7 @@ pub fn scan(
     jobs: &[Job],
     symbols: &mut Symbols<'_>,
     tables: &mut Tables<'_>,
-    loader: &Loader<'_>,
+    scope: &Scope<'_>,
 ) -> Result<(), LoadError> {
     let mut undefined = Vec::new();
     let mut reported = HashSet::default();
@@ -142,7 +143,7 @@ pub fn scan(
                 );
             };
             if let Target::Global(global) = target {
-                let Some(bound) = symbols.bind(global, input.symbol(index)?, tables, loader) else {
+                let Some(bound) = symbols.bind(global, input.symbol(index)?, tables, scope) else {
                     if reported.insert(global) {
                         undefined.push((job, global));
                     }

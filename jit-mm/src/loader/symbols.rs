@@ -7,12 +7,14 @@ use object::read::elf::{SectionHeader, Sym};
 use object::{LittleEndian as LE, elf};
 
 use super::error::quoted;
+use super::exports::Claim;
 use super::image::Target;
 use super::input::{ElfSymbol, Input};
-use super::layout::{self, Placement};
+use super::layout::{self, Location, Placement};
+use super::scope::{Scope, external};
 use super::tables::Tables;
 use super::tls::{self, TlsIndex};
-use super::{LoadError, LoadErrorKind, Loader, process};
+use super::{LoadError, LoadErrorKind, process};
 use crate::SectionKind;
 
 /// Large common symbols on x86-64.
@@ -29,7 +31,11 @@ enum Strength {
 pub struct Global<'data> {
     pub name: &'data [u8],
     pub size: usize,
+    /// What references to it mean.
     pub target: Option<Target>,
+    /// The code of a replaceable function, whose `target` is the session's stub.
+    pub body: Option<Target>,
+    pub claim: Claim,
     strength: Strength,
     /// The object and index of the definition that won.
     pub definition: (usize, usize),
@@ -40,6 +46,11 @@ pub struct Global<'data> {
 impl Global<'_> {
     pub fn is_defined(&self) -> bool {
         self.strength != Strength::Undefined
+    }
+
+    /// Whether references to it lead out of the module.
+    pub fn is_imported(&self) -> bool {
+        self.target.is_some() && (!self.is_defined() || self.claim == Claim::Borrowed)
     }
 }
 
@@ -54,7 +65,7 @@ impl<'data> Symbols<'data> {
     pub fn new(
         inputs: &[Input<'data>],
         tables: &mut Tables<'data>,
-        loader: &Loader<'_>,
+        scope: &Scope<'_>,
     ) -> Result<Self, LoadError> {
         let mut symbols = Self {
             globals: Vec::new(),
@@ -77,7 +88,7 @@ impl<'data> Symbols<'data> {
             symbols.targets.push(targets);
         }
         for global in symbols.globals.iter_mut().filter(|global| global.is_defined()) {
-            global.target = Some(global.place(inputs, tables, loader)?);
+            global.target = Some(global.place(inputs, tables, scope)?);
         }
         Ok(symbols)
     }
@@ -92,6 +103,8 @@ impl<'data> Symbols<'data> {
                 name,
                 size: 0,
                 target: None,
+                body: None,
+                claim: Claim::Sole,
                 strength: Strength::Undefined,
                 definition: (0, 0),
                 common_align: 1,
@@ -108,12 +121,12 @@ impl<'data> Symbols<'data> {
         global: usize,
         symbol: &ElfSymbol,
         tables: &mut Tables<'_>,
-        loader: &Loader<'_>,
+        scope: &Scope<'_>,
     ) -> Option<Target> {
         let global = &mut self.globals[global];
         let is_thread_local = symbol.st_type() == elf::STT_TLS;
         if global.target.is_none() && !std::mem::replace(&mut global.was_searched, true) {
-            global.target = import(global.name, is_thread_local, tables, loader);
+            global.target = import(global.name, is_thread_local, tables, scope);
         }
         let null = match is_thread_local {
             true => Target::ForeignThreadLocal(TlsIndex::NULL),
@@ -166,23 +179,36 @@ impl Global<'_> {
         Ok(())
     }
 
+    /// Decides what the name means, now that the objects have agreed on a definition.
     fn place(
-        &self,
+        &mut self,
         inputs: &[Input<'_>],
         tables: &mut Tables<'_>,
-        loader: &Loader<'_>,
+        scope: &Scope<'_>,
     ) -> Result<Target, LoadError> {
-        let symbol = inputs[self.definition.0].symbol(self.definition.1)?;
-        let is_thread_local = symbol.st_type() == elf::STT_TLS;
-        if symbol.st_bind() == elf::STB_GNU_UNIQUE
-            && let Some(target) =
-                ask_resolver(self.name, loader).and_then(|found| external(found, is_thread_local))
-        {
+        let input = &inputs[self.definition.0];
+        if let Some(stub) = scope.session.and_then(|session| session.replaceable(self.name)) {
+            let body = definition(inputs, self.definition, tables)?;
+            if !matches!(body, Target::Placed(Location { kind: SectionKind::Code, .. })) {
+                let message = format!(
+                    "{} was declared replaceable, and is not a function here; rename it",
+                    quoted(self.name)
+                );
+                return Err(input.error(LoadErrorKind::Unsupported, message).about(self.name));
+            }
+            (self.claim, self.body) = (Claim::Body, Some(body));
+            return Ok(Target::Absolute(stub));
+        }
+        let symbol = input.symbol(self.definition.1)?;
+        if self.strength == Strength::Weak && self.may_stay_a_copy(input, symbol, tables, scope)? {
+            self.claim = Claim::Copy;
+        } else if let Some(target) = self.earlier_definition(input, symbol, scope)? {
+            self.claim = Claim::Borrowed;
             return Ok(target);
         }
         let (size, align) = (self.size, self.common_align);
         Ok(match self.strength {
-            Strength::Common if is_thread_local => {
+            Strength::Common if symbol.st_type() == elf::STT_TLS => {
                 Target::ThreadLocal(tables.layout.thread_locals.append(size, align))
             }
             Strength::Common => {
@@ -191,10 +217,67 @@ impl Global<'_> {
             _ => definition(inputs, self.definition, tables)?,
         })
     }
+
+    /// Compilers put what they emit in every object, such as an inline function, in a COMDAT group.
+    /// Sharing the hidden ones would only chain every C++ module to the first.
+    fn may_stay_a_copy(
+        &self,
+        input: &Input<'_>,
+        symbol: &ElfSymbol,
+        tables: &Tables<'_>,
+        scope: &Scope<'_>,
+    ) -> Result<bool, LoadError> {
+        let (object, index) = self.definition;
+        let Some(section) = input.symbol_section(index, symbol)? else {
+            return Ok(false);
+        };
+        let Placement::Memory(Location { kind, .. }) = tables.layout.placements[object][section]
+        else {
+            return Ok(false);
+        };
+        let is_wanted = match kind {
+            // Pointers for the unwinder, which only relocation writes.
+            SectionKind::Writable => self.name.starts_with(b"DW.ref."),
+            SectionKind::Code => scope.keeps_copies || symbol.st_visibility() != elf::STV_DEFAULT,
+            SectionKind::ReadOnly => scope.keeps_copies,
+        };
+        Ok(is_wanted && input.section(section)?.sh_flags(LE).contains(elf::SHF_GROUP))
+    }
+
+    /// A session is like one library, and the resolver and the process are like those before it.
+    fn earlier_definition(
+        &self,
+        input: &Input<'_>,
+        symbol: &ElfSymbol,
+        scope: &Scope<'_>,
+    ) -> Result<Option<Target>, LoadError> {
+        if let Some(earlier) = scope.in_session(self.name) {
+            let remedy = match self.strength {
+                Strength::Strong => {
+                    "remove that module, or declare the function replaceable before its first definition"
+                }
+                Strength::Common if self.size > earlier.size => {
+                    "it is smaller there, so give it the same size in both"
+                }
+                _ => return Ok(Some(earlier.target())),
+            };
+            let (name, module) = (quoted(self.name), earlier.module);
+            let message = format!("{name} is also defined in the module of {module}; {remedy}");
+            return Err(input.error(LoadErrorKind::DuplicateSymbol, message).about(self.name));
+        }
+        let yields = self.strength == Strength::Weak
+            && symbol.st_visibility() == elf::STV_DEFAULT
+            && scope.loader.share_definitions;
+        if !yields {
+            return Ok(None);
+        }
+        let address = scope.ask_resolver(self.name).or_else(|| scope.in_process(self.name));
+        Ok(address.and_then(|address| external(address, symbol.st_type() == elf::STT_TLS)))
+    }
 }
 
 /// `name@@VERSION` is what plain references to `name` mean.
-fn without_default_version(name: &[u8]) -> &[u8] {
+pub fn without_default_version(name: &[u8]) -> &[u8] {
     match name.iter().position(|&byte| byte == b'@') {
         Some(at) if name[at..].starts_with(b"@@") => &name[..at],
         _ => name,
@@ -240,21 +323,23 @@ fn import(
     name: &[u8],
     is_thread_local: bool,
     tables: &mut Tables<'_>,
-    loader: &Loader<'_>,
+    scope: &Scope<'_>,
 ) -> Option<Target> {
     if let Some(target) = linker_defined(name, tables) {
         return Some(target);
     }
-    if let Some(address) = ask_resolver(name, loader) {
+    if let Some(earlier) = scope.in_session(name) {
+        return Some(earlier.target());
+    }
+    if let Some(address) = scope.ask_resolver(name) {
         return external(address, is_thread_local);
     }
-    if !loader.process_symbols {
-        return None;
-    }
-    if let Some(function) = process::function_that_needs_a_handle(name) {
+    if scope.loader.process_symbols
+        && let Some(function) = process::function_that_needs_a_handle(name)
+    {
         return Some(Target::Placed(tables.stub_with_handle(function)));
     }
-    external(process::find(name)?, is_thread_local)
+    external(scope.in_process(name)?, is_thread_local)
 }
 
 /// Names whose meaning depends on the module, so that no one else can supply them.
@@ -278,16 +363,4 @@ fn linker_defined(name: &[u8], tables: &mut Tables<'_>) -> Option<Target> {
         }
         _ => return None,
     })
-}
-
-fn ask_resolver(name: &[u8], loader: &Loader<'_>) -> Option<usize> {
-    let address = loader.resolver.as_ref()?(str::from_utf8(name).ok()?)?;
-    Some(address.expose_provenance())
-}
-
-fn external(address: usize, is_thread_local: bool) -> Option<Target> {
-    match is_thread_local {
-        true => TlsIndex::containing(address).map(Target::ForeignThreadLocal),
-        false => Some(Target::Absolute(address)),
-    }
 }

@@ -4,14 +4,12 @@ use std::io;
 use std::ops::{Index, IndexMut};
 
 use super::Strategy;
+use super::placement::{Placement, REACH};
 use super::spans::Slot;
 use super::work::Work;
 use super::zone::{GRAIN, Zone};
 use crate::SectionKind;
 use crate::sys::{self, Mapping};
-
-/// What a 32-bit displacement spans.
-pub const REACH: usize = 2 << 30;
 
 /// How many records of finished work are kept for the next modules.
 const SPARE_WORK: usize = 16;
@@ -30,17 +28,17 @@ pub struct Arena {
 }
 
 impl Arena {
-    pub fn new(needs: Needs, strategy: Strategy) -> io::Result<Self> {
+    pub fn new(needs: Needs, strategy: Strategy, placement: &Placement) -> io::Result<Self> {
         let needs = needs.map(|bytes| bytes.min(2 * REACH).next_multiple_of(GRAIN));
         // Under a limit on address space, leave most of it to the rest of the process.
-        let budget = REACH.min(sys::limit(libc::RLIMIT_AS) / 8);
+        let budget = placement.budget().min(sys::limit(libc::RLIMIT_AS) / 8);
         let mut quarter = 1 << (budget / 4).max(GRAIN).ilog2();
         loop {
             let usual = [quarter, quarter, 2 * quarter];
             let sizes = [0, 1, 2].map(|kind| usual[kind].max(needs[kind]));
             let total: usize = sizes.iter().sum();
             let reservation = match total <= REACH {
-                true => Mapping::reserve(total + GRAIN),
+                true => placement.reserve(total + GRAIN),
                 false => {
                     Err(sys::out_of_memory("the sections of one module must fit in 2 GiB".into()))
                 }

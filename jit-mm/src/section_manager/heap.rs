@@ -7,7 +7,8 @@ use std::{fmt, io, slice};
 use smallvec::SmallVec;
 
 use super::Strategy;
-use super::arena::{Arena, Needs, REACH};
+use super::arena::{Arena, Needs};
+use super::placement::{Placement, REACH};
 use super::spans::{Class, Slot, SpanId};
 use super::work::Work;
 use crate::fork::Forkable;
@@ -72,13 +73,14 @@ impl Sections {
 
 pub struct Heap {
     strategy: Strategy,
+    placement: Placement,
     page_size: usize,
     arenas: Vec<Option<Box<Arena>>>,
 }
 
 impl Heap {
-    pub fn new(strategy: Strategy) -> Self {
-        Self { strategy, page_size: sys::page_size(), arenas: Vec::new() }
+    pub fn new(strategy: Strategy, placement: Placement) -> Self {
+        Self { strategy, placement, page_size: sys::page_size(), arenas: Vec::new() }
     }
 
     pub fn reserve(
@@ -195,6 +197,29 @@ impl Heap {
         }
     }
 
+    pub fn patch(&mut self, module: &Sections, address: usize, bytes: &[u8]) -> io::Result<()> {
+        let refuse = |cause: &str| {
+            let message = format!("cannot patch {} bytes at {address:#x}: {cause}", bytes.len());
+            io::Error::new(io::ErrorKind::InvalidInput, message)
+        };
+        let outside = || refuse("they are not within one section of this module");
+        if module.work.is_some() {
+            return Err(refuse("the module has sections that are not finalized"));
+        }
+        let arena = self.arena(module.arena.ok_or_else(outside)?);
+        let offset = address.wrapping_sub(arena.start());
+        let block = module.blocks.iter().find(|block| block.holds(offset, bytes.len()));
+        let kind = block.ok_or_else(outside)?.kind;
+        if kind == SectionKind::Writable {
+            return Err(refuse("they are writable data, so store to them directly"));
+        }
+        if !bytes.is_empty() {
+            arena[kind].patch(address, bytes)?;
+            clean_caches(kind, address..address + bytes.len());
+        }
+        Ok(())
+    }
+
     pub fn trim(&mut self) {
         self.drop_empty_arenas();
         self.arenas.iter_mut().flatten().for_each(|arena| arena.trim());
@@ -246,7 +271,7 @@ impl Heap {
     fn add_arena(&mut self, needs: Needs) -> io::Result<u32> {
         // An empty arena that was no use here only takes up address space.
         self.drop_empty_arenas();
-        let arena = Some(Box::new(Arena::new(needs, self.strategy)?));
+        let arena = Some(Box::new(Arena::new(needs, self.strategy, &self.placement)?));
         let index = self.arenas.iter().position(Option::is_none).unwrap_or_else(|| {
             self.arenas.push(None);
             self.arenas.len() - 1
@@ -288,6 +313,14 @@ impl Block {
     fn new(arena: &Arena, kind: SectionKind, address: usize, extent: Extent) -> Self {
         let offset = (address - arena.start()) as u32;
         Self { kind, offset, extent }
+    }
+
+    fn holds(&self, offset: usize, len: usize) -> bool {
+        let size = match self.extent {
+            Extent::Slot(_, class) => class.size(),
+            Extent::Pages { len } => len as usize,
+        };
+        offset.checked_sub(self.offset as usize).is_some_and(|at| at < size && len <= size - at)
     }
 }
 

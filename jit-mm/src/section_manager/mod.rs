@@ -11,6 +11,7 @@
 mod arena;
 mod extents;
 mod heap;
+mod placement;
 mod quarantine;
 mod slabs;
 mod spans;
@@ -24,6 +25,7 @@ use std::{fmt, io};
 
 use self::heap::Heap;
 pub use self::heap::Sections;
+use self::placement::Placement;
 use crate::fork::Shared;
 use crate::{Allocation, MemoryManager, SectionKind};
 
@@ -33,6 +35,7 @@ use crate::{Allocation, MemoryManager, SectionKind};
 pub enum Strategy {
     /// Slabs are mapped twice, and finalizing copies sections in through a writable view that
     /// only the manager knows. Modules share pages, and a warm cycle makes no system call.
+    /// A debugger cannot write its breakpoints into such code.
     #[default]
     DualMapping,
     /// Sections are written where they will be used, and finalizing calls `mprotect`. No
@@ -62,11 +65,22 @@ impl SectionManager {
 
     /// A manager with `strategy`, or with [`Strategy::SingleMapping`] if the system refuses it.
     pub fn with_strategy(strategy: Strategy) -> Self {
+        Self::placed(strategy, Placement::Anywhere)
+    }
+
+    /// As [`with_strategy`](Self::with_strategy), with every section within 2 GiB of all of the
+    /// program's executable, so that code can reach its functions and variables with 32-bit
+    /// displacements. When that space is used up, allocating fails.
+    pub fn near_executable(strategy: Strategy) -> Self {
+        Self::placed(strategy, Placement::near_executable())
+    }
+
+    fn placed(strategy: Strategy, placement: Placement) -> Self {
         let strategy = match strategy {
             Strategy::DualMapping if slabs::work_here() => strategy,
             _ => Strategy::SingleMapping,
         };
-        let heap = Shared::new(Heap::new(strategy));
+        let heap = Shared::new(Heap::new(strategy, placement));
         Self { heap, strategy }
     }
 
@@ -144,5 +158,16 @@ unsafe impl MemoryManager for SectionManager {
     ) -> io::Result<Box<dyn Send + Sync>> {
         // SAFETY: the caller vouches for the table, and zones are made of whole groups.
         Ok(unsafe { crate::unwind::register(table, code) })
+    }
+
+    unsafe fn patch(
+        &self,
+        module: &Sections,
+        address: NonNull<u8>,
+        bytes: &[u8],
+    ) -> io::Result<()> {
+        self.heap.lock().patch(module, address.addr().get(), bytes)?;
+        crate::sys::discard_fetched_instructions();
+        Ok(())
     }
 }

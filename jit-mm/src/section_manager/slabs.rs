@@ -9,6 +9,7 @@ use std::fs::File;
 use std::io;
 use std::ops::Range;
 use std::os::fd::{AsRawFd, FromRawFd};
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::extents::Extents;
 use crate::sys::{self, Mapping, READ_WRITE};
@@ -114,12 +115,7 @@ impl Slabs {
         unused: &Extents,
     ) -> io::Result<()> {
         while !bytes.is_empty() {
-            let index = (address - self.zone.start) / SLAB_SIZE;
-            let offset = (address - self.zone.start) % SLAB_SIZE;
-            let alias = match &self.slabs[index] {
-                Slab::Open { alias } => alias.range().start,
-                _ => self.open(index, unused)?,
-            };
+            let (alias, offset) = self.alias(address, unused)?;
             let (now, later) = bytes.split_at(bytes.len().min(COPY_STEP).min(SLAB_SIZE - offset));
             // SAFETY: the caller allocated this part of the zone, and the alias covers the slab.
             unsafe {
@@ -131,6 +127,36 @@ impl Slabs {
             bytes = later;
         }
         Ok(())
+    }
+
+    /// As `write`, with one store for each aligned word.
+    pub fn patch(&mut self, address: usize, bytes: &[u8], unused: &Extents) -> io::Result<()> {
+        let range = address..address + bytes.len();
+        // Opening a slab can fail, and must not leave half of a patch.
+        for index in self.indices(&range) {
+            self.alias(self.range(index).start, unused)?;
+        }
+        for start in (address - address % 8..range.end).step_by(8) {
+            let (alias, offset) = self.alias(start, unused)?;
+            // SAFETY: the word is aligned and in the alias, which only this lock's holder writes.
+            let word = unsafe { AtomicU64::from_ptr(sys::raw(alias + offset).cast()) };
+            let mut value = word.load(Ordering::Relaxed).to_le_bytes();
+            let (from, to) = (start.max(address), range.end.min(start + 8));
+            value[from - start..to - start].copy_from_slice(&bytes[from - address..to - address]);
+            word.store(u64::from_le_bytes(value), Ordering::Release);
+        }
+        Ok(())
+    }
+
+    /// The alias of the slab that holds `address`, and the offset in it.
+    #[inline]
+    fn alias(&mut self, address: usize, unused: &Extents) -> io::Result<(usize, usize)> {
+        let index = (address - self.zone.start) / SLAB_SIZE;
+        let alias = match &self.slabs[index] {
+            Slab::Open { alias } => alias.range().start,
+            _ => self.open(index, unused)?,
+        };
+        Ok((alias, (address - self.zone.start) % SLAB_SIZE))
     }
 
     /// Makes pages resident in one call, which is cheaper than a fault for each.

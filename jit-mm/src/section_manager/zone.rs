@@ -10,7 +10,7 @@ use super::quarantine::Quarantine;
 use super::slabs::Slabs;
 use super::spans::{Class, Slot, Spans};
 use crate::SectionKind;
-use crate::sys::{self, READ_WRITE};
+use crate::sys::{self, Mapping, READ_WRITE};
 
 /// Zones start and end at multiples of this.
 pub const GRAIN: usize = 1 << 20;
@@ -55,6 +55,8 @@ pub struct Zone {
     /// Free pages that may be resident.
     dirty: Extents,
     is_roomy: bool,
+    /// Whether a patch has replaced pages, each of which then counts as a mapping.
+    has_replaced_pages: bool,
 }
 
 impl Zone {
@@ -81,6 +83,7 @@ impl Zone {
             clean,
             dirty: Extents::default(),
             is_roomy: true,
+            has_replaced_pages: false,
         }
     }
 
@@ -231,6 +234,29 @@ impl Zone {
         slabs.write(address, bytes, &self.clean)
     }
 
+    /// Changes finalized bytes, which other threads may be using.
+    pub fn patch(&mut self, address: usize, bytes: &[u8]) -> io::Result<()> {
+        let protection = match &mut self.backing {
+            Backing::Slabs(slabs) => return slabs.patch(address, bytes, &self.clean),
+            Backing::Switched { protection, .. } => *protection,
+            Backing::Plain { .. } => unreachable!("data is not patched"),
+        };
+        // The pages cannot stop being executable for a moment, so a changed copy takes their place.
+        let start = address - address % self.page_size;
+        let len = self.round_up(address + bytes.len()) - start;
+        let copy = Mapping::new(len, READ_WRITE, sys::UNBACKED, -1)?;
+        let buffer = sys::pointer(copy.range().start);
+        self.has_replaced_pages = true;
+        // SAFETY: the copy is new. The pages are one module's, and only this lock's holder changes them.
+        unsafe {
+            buffer.copy_from_nonoverlapping(sys::pointer(start), len);
+            buffer.add(address - start).as_ptr().copy_from(bytes.as_ptr(), bytes.len());
+            sys::clean_caches(std::slice::from_raw_parts(buffer.as_ptr(), len));
+            sys::protect(&copy.range(), protection)?;
+            copy.move_to(start)
+        }
+    }
+
     pub fn freeze(&mut self) {
         if let Backing::Slabs(slabs) = &mut self.backing {
             slabs.freeze();
@@ -298,6 +324,13 @@ impl Zone {
             self.clean.insert(pages.clone());
             if let Backing::Slabs(slabs) = &mut self.backing {
                 slabs.discard(&pages, &self.clean);
+                continue;
+            }
+            if let Backing::Switched { protection, .. } = self.backing
+                && self.has_replaced_pages
+                // SAFETY: the pages are free. New ones merge with their neighbours again.
+                && unsafe { sys::replace(&pages, protection) }
+            {
                 continue;
             }
             // SAFETY: the pages are free.

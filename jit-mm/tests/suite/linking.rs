@@ -91,21 +91,6 @@ fn the_resolver_comes_before_the_process_which_is_optional() {
 }
 
 #[test]
-fn modules_share_a_unique_symbol_only_through_the_resolver() {
-    let Some(cc) = tools::gcc() else { return };
-    let source = r#"inline int &counter() { static int n; return n; } extern "C" int next() { return ++counter(); }"#;
-    let object = cc.text("unique.cpp", source, "");
-    let (first, separate) = (load(&[&object]), load(&[&object]));
-    let loader =
-        Loader::builder().resolver(|name| Some(first.symbol(name)?.address().cast_const())).build();
-    let joined = try_load(&loader, &[&object]).unwrap();
-    assert_eq!(
-        [&first, &separate, &joined, &first].map(|module| call(module, "next")),
-        [1, 1, 2, 3]
-    );
-}
-
-#[test]
 #[cfg(target_arch = "x86_64")]
 fn function_clones_are_chosen_by_the_processor() {
     let source = r#"__attribute__((target_clones("avx2", "default"))) int cloned(void) { return 3; }

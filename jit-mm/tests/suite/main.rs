@@ -4,7 +4,11 @@
 mod support;
 
 #[cfg(feature = "loader")]
+mod archives;
+#[cfg(feature = "loader")]
 mod corpora;
+#[cfg(feature = "loader")]
+mod definitions;
 #[cfg(feature = "loader")]
 mod errors;
 mod fork;
@@ -17,8 +21,14 @@ mod llvm;
 mod loading;
 mod manager;
 mod model;
+mod patching;
+mod placement;
+#[cfg(feature = "loader")]
+mod replacing;
 #[cfg(feature = "loader")]
 mod runtime;
+#[cfg(feature = "loader")]
+mod session;
 
 use jit_mm::{SectionManager, Strategy};
 use support::process::skipped_under_emulation;

@@ -1,42 +1,14 @@
 //! What loaded code needs while it runs: constructors, thread-locals and exceptions.
 
-use std::ffi::{CStr, c_char, c_void};
-use std::sync::{Barrier, Mutex};
+use std::sync::Barrier;
 use std::thread;
 
 use jit_mm::{Loader, Module};
 
-use crate::loading::{address, call, code_models, load, try_load};
+use crate::loading::{Notes, address, call, code_models, load, try_load};
 use crate::support::process::{self, skipped_under_emulation};
-use crate::support::tools::{self, Compiled, compilers};
+use crate::support::tools::{self, compilers};
 use crate::{managers, support};
-
-/// The words that a module passes to `note(&notes, word)`.
-#[derive(Default)]
-struct Notes(Mutex<Vec<String>>);
-
-impl Notes {
-    fn load(&self, files: &[&Compiled]) -> Module {
-        extern "C" fn note(notes: &Notes, word: *const c_char) {
-            // SAFETY: the programs pass string literals.
-            notes
-                .0
-                .lock()
-                .unwrap()
-                .push(unsafe { CStr::from_ptr(word) }.to_str().unwrap().to_owned());
-        }
-        let resolver = |name: &str| match name {
-            "note" => Some(note as *const c_void),
-            "notes" => Some((&raw const *self).cast()),
-            _ => None,
-        };
-        try_load(&Loader::builder().resolver(resolver).build(), files).unwrap()
-    }
-
-    fn take(&self) -> String {
-        std::mem::take(&mut *self.0.lock().unwrap()).join(" ")
-    }
-}
 
 #[test]
 fn constructors_and_destructors_run_by_priority() {

@@ -2,6 +2,7 @@
 
 #![allow(dead_code, reason = "each user needs a different part")]
 
+pub mod chain;
 pub mod fenced;
 pub mod process;
 pub mod tools;

@@ -3,12 +3,12 @@
 use anyhow::Result;
 use xshell::{Shell, cmd};
 
-/// jit-mm beside SectionMemoryManager, JITLink, `__register_frame` and cranelift-jit.
+/// jit-mm beside SectionMemoryManager, JITLink, LLJIT, `__register_frame` and cranelift-jit.
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  cargo xtask bench jit cycle load")]
 pub struct Args {
     /// What to measure. The default is everything.
-    #[arg(value_parser = ["cycle", "live", "load", "throw", "cranelift"])]
+    #[arg(value_parser = ["cycle", "live", "load", "session", "throw", "cranelift"])]
     measures: Vec<String>,
 }
 

@@ -20,7 +20,9 @@ pub unsafe fn load(bytes: &[u8], overrides: &Overrides) -> Result<Module> {
             let found = overrides.iter().find(|(overridden, _)| *overridden == name.as_bytes());
             found.map(|(_, address)| *address as *const c_void).or_else(|| fallback(name))
         };
-        let loader = Loader::builder().resolver(resolve).build();
+        // A device's variables and functions are its own, whatever the host has under their names.
+        let loader =
+            Loader::builder().resolver(resolve).share_definitions(false).debugger(true).build();
         // SAFETY: the object's code may run; and the overrides have the types of OpenMP's routines.
         unsafe { loader.load(&[Object::new("the object", bytes)]) }
     };

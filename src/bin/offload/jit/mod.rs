@@ -17,7 +17,8 @@ pub enum Command {
     #[command(after_help = "\
 Examples:
   cc -c -fPIC hello.c && offload jit hello.o
-  offload jit --load libz.so.1 main.o compress.o -- input.txt")]
+  offload jit --load libz.so.1 main.o compress.o -- input.txt
+  gdb --args offload jit main.o libparser.a")]
     Jit(Jit),
 }
 
@@ -31,7 +32,7 @@ pub struct Jit {
     #[arg(long)]
     perf_map: bool,
 
-    /// ELF objects, as `cc -c -fPIC` writes them.
+    /// ELF objects, as `cc -c -fPIC` writes them, and archives of them, in any order.
     #[arg(required = true, value_name = "OBJECT")]
     objects: Vec<PathBuf>,
 
@@ -55,7 +56,10 @@ impl Jit {
             let bytes = std::fs::read(path).with_context(|| format!("cannot read {name}"))?;
             files.push((name, bytes));
         }
-        let objects: Vec<_> = files.iter().map(|(name, bytes)| Object::new(name, bytes)).collect();
+        let objects = files.iter().zip(&self.objects).map(|((name, bytes), path)| {
+            Object::new(name, bytes).in_folder(path.parent().unwrap_or(path))
+        });
+        let objects: Vec<_> = objects.collect();
         let program = self.objects[0].as_os_str();
         let args = std::iter::once(program).chain(self.args.iter().map(OsString::as_os_str));
         let args = args.map(c_string).collect::<Result<Vec<_>>>()?;
@@ -70,7 +74,8 @@ impl Jit {
             open_library(found.as_os_str())
                 .with_context(|| format!("cannot load {}", path.display()))?;
         }
-        let loader = Loader::builder().perf_map(self.perf_map).build();
+        let loader =
+            Loader::builder().require("main").debugger(true).perf_map(self.perf_map).build();
         let mut standard = STANDARD_LIBRARIES.iter();
         let module = loop {
             // SAFETY: running these objects is what the user asked for.
