@@ -1,5 +1,5 @@
-//! Links the OpenMP library, the simulator's driver and the checker's hooks, with the sonames and the exports that
-//! programs ask for.
+//! Links the OpenMP library, liboffload, the simulator's driver and the checker's hooks, with the sonames
+//! and the exports that programs ask for.
 //!
 //! rustc gives a `cdylib` a version script of its own, which leaves no room for ours. And
 //! `cargo install` delivers only programs.
@@ -13,6 +13,11 @@ fn main() {
             "libomptarget-offload-kit",
             "libomptarget.so.22.1",
             variable("DEP_OFFLOAD_OMPTARGET_EXPORTS"),
+        ),
+        (
+            "liboffload-offload-kit",
+            "libLLVMOffload.so.22.1",
+            variable("DEP_OFFLOAD_LIBOFFLOAD_EXPORTS"),
         ),
         ("libcuda-offload-kit", "libcuda.so.1", variable("DEP_PTX_SIM_CUDA_EXPORTS")),
         ("libcheck-offload-kit", "liboffload-check.so.1", variable("CARGO_FEATURE_CLI").and(own)),

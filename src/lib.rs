@@ -7,6 +7,7 @@
 //! |---|---|
 //! | `format` | `format`: LLVM's containers for device code |
 //! | `runtime` | `runtime`, `plugin_api` and `default_runtime`: loading and launching kernels |
+//! | `opencl` | OpenCL devices in `default_runtime` |
 //! | `lto` | `lto`: ThinLTO import |
 //! | `jit` | `jit`: JIT memory and an object loader |
 //! | `bitcode` | `BitcodeCompiler`, which `default_runtime` then uses |
@@ -25,13 +26,17 @@ pub use offload_format as format;
 #[cfg(feature = "runtime")]
 pub use {offload_plugin_api as plugin_api, offload_runtime as runtime};
 
-/// A builder with the plugins in `OFFLOAD_PLUGIN_PATH`, then CUDA's, then the host's.
+/// A builder with the plugins in `OFFLOAD_PLUGIN_PATH`, then CUDA's, the host's, and with the feature
+/// `opencl` OpenCL's.
 #[cfg(feature = "runtime")]
 pub fn runtime_builder() -> runtime::RuntimeBuilder {
-    runtime::Runtime::builder()
+    let builder = runtime::Runtime::builder()
         .plugins_from_env()
         .plugin(offload_plugin_cuda::plugin())
-        .plugin(offload_plugin_host::plugin())
+        .plugin(offload_plugin_host::plugin());
+    #[cfg(feature = "opencl")]
+    let builder = builder.plugin(offload_plugin_opencl::plugin());
+    builder
 }
 
 /// A runtime from [`runtime_builder`]. With the feature `bitcode` it compiles bitcode images, as
@@ -42,6 +47,8 @@ pub fn runtime_builder() -> runtime::RuntimeBuilder {
 /// assert!(devices.iter().any(|device| device.info().arch == "generic"));
 /// ```
 #[cfg(feature = "runtime")]
+// Inlined, it would be compiled into liboffload's own file; see below.
+#[inline(never)]
 pub fn default_runtime() -> runtime::Runtime {
     let builder = runtime_builder();
     #[cfg(feature = "bitcode")]

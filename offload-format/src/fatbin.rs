@@ -42,10 +42,13 @@ impl<'a> Fatbin<'a> {
 
     /// Reads the one at the start of `bytes`.
     pub fn parse(bytes: &'a [u8]) -> Result<Self, Error> {
-        if !Self::has_magic(bytes) {
-            return Err(Error::at(0, ErrorKind::UnknownFormat, "not a fat binary"));
+        Self::parse_region(Region::new(bytes))
+    }
+
+    pub(crate) fn parse_region(whole: Region<'a>) -> Result<Self, Error> {
+        if !Self::has_magic(whole.bytes) {
+            return Err(Error::at(whole.base, ErrorKind::UnknownFormat, "not a fat binary"));
         }
-        let whole = Region::new(bytes);
         let header = { whole }.take(HEADER_BYTES, "fat binary")?;
         let (version, start) = (header.field::<2>(4), header.field::<2>(6));
         if version.value != 1 {
@@ -56,7 +59,7 @@ impl<'a> Fatbin<'a> {
             return Err(start.error(ErrorKind::Malformed, format_args!("the header is too short")));
         }
         let members = whole.array(start, header.field::<8>(8), 1, "fat binary's members")?;
-        Ok(Self { bytes: &bytes[..(members.base + members.len()) as usize], members })
+        Ok(Self { bytes: &whole.bytes[..(start.value + members.len()) as usize], members })
     }
 
     /// Its bytes, up to the end of its last member.
@@ -118,6 +121,11 @@ impl<'a> Member<'a> {
     /// Its code, unless that is compressed. Zeros may follow it.
     pub fn image(&self) -> Option<&'a [u8]> {
         (self.flags() & FLAGS_COMPRESSED == 0).then_some(self.payload.bytes)
+    }
+
+    /// Where it starts in the input.
+    pub(crate) fn place(&self) -> Region<'a> {
+        self.header
     }
 
     /// Its code, whether or not that is compressed.

@@ -7,6 +7,8 @@
 //! | Write one | [`OffloadBinary::build`], or `Writer` to stream it |
 //! | Read or write a HIP bundle | [`bundle`] |
 //! | Read one of NVIDIA's fat binaries | [`fatbin`] |
+//! | Tell what a cubin, PTX or an AMD code object is for | [`Identity`] |
+//! | Make a host object that registers images | `wrap` |
 //! | Choose the image for a device | [`Target::fit`] |
 //! | Read a program's table of kernels and globals | [`table`] |
 //!
@@ -30,6 +32,7 @@
 //! | `std` | `Writer`, `find::in_file` |
 //! | `object` | ELF, COFF, Mach-O and archives for [`find`]; `ArchiveBuilder` |
 //! | `compression` | Compressed bundles and fat binaries |
+//! | `wrap` | The module `wrap` |
 //! | `full` | All of these |
 
 #![no_std]
@@ -44,6 +47,7 @@ extern crate std;
 mod archive;
 mod binary;
 pub mod bundle;
+mod code;
 mod error;
 pub mod fatbin;
 pub mod find;
@@ -52,12 +56,15 @@ pub mod limits;
 mod reader;
 pub mod table;
 mod target;
+#[cfg(feature = "wrap")]
+pub mod wrap;
 
 #[cfg(feature = "object")]
 pub use archive::ArchiveBuilder;
 #[cfg(feature = "std")]
 pub use binary::Writer;
 pub use binary::{Entry, EntryFlags, NewEntry, OffloadBinary, OwnedEntry, Version};
+pub use code::Identity;
 pub use error::{Error, ErrorKind};
 pub use kind::{ImageKind, OffloadKind};
 pub use target::Target;

@@ -15,16 +15,16 @@ pub const MAX_STRING_EXPANSION: u64 = 256;
 /// Images in one input, archive members included.
 pub const MAX_IMAGES: u64 = 1 << 22;
 
-/// Archives inside archives. A thin archive can only be the outermost one.
+/// Archives inside archives, and containers inside images. A thin archive can only be the outermost one.
 pub const MAX_NESTING: u32 = 8;
 
 /// Bytes in the name of an archive member.
 pub const MAX_NAME_BYTES: u64 = 4096;
 
-/// Bytes that one compressed bundle expands to.
+/// Bytes that one compressed bundle, or member of a fat binary, expands to.
 pub const MAX_DECOMPRESSED_BYTES: u64 = 8 << 30;
 
-/// Bytes that all the compressed bundles of one input expand to.
+/// Bytes that all of those in one input expand to.
 pub const MAX_TOTAL_DECOMPRESSED_BYTES: u64 = 128 << 30;
 
 pub(crate) fn string_budget(binary_size: u64) -> u64 {

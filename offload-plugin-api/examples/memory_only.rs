@@ -86,7 +86,7 @@ export_plugin!(Example);
 
 pub fn main() {
     // SAFETY: there is no image.
-    let report = unsafe { conformance::run(&PluginRef::of::<Example>(), None) };
+    let report = unsafe { conformance::run(&PluginRef::new::<Example>(), None) };
     print!("{report}");
     assert!(report.passed());
 }

@@ -201,6 +201,22 @@ typedef struct OffloadDeviceInfo {
    * driver and 3 OpenCL. 0 if it has none.
    */
   uint32_t native_api;
+  /**
+   * Threads of a group in each dimension; 0 if only the total is limited.
+   */
+  uint32_t max_threads[3];
+  /**
+   * The highest clock rate of its cores; 0 if unknown.
+   */
+  uint32_t core_mhz;
+  /**
+   * The clock rate of its memory; 0 if unknown.
+   */
+  uint32_t memory_mhz;
+  /**
+   * As its driver states it; empty if unknown.
+   */
+  char driver_version[64];
 } OffloadDeviceInfo;
 
 /**

@@ -148,6 +148,14 @@ pub struct OffloadDeviceInfo {
     /// The API that its native handles belong to, as OpenMP numbers foreign runtimes: 2 is CUDA's
     /// driver and 3 OpenCL. 0 if it has none.
     pub native_api: u32,
+    /// Threads of a group in each dimension; 0 if only the total is limited.
+    pub max_threads: [u32; 3],
+    /// The highest clock rate of its cores; 0 if unknown.
+    pub core_mhz: u32,
+    /// The clock rate of its memory; 0 if unknown.
+    pub memory_mhz: u32,
+    /// As its driver states it; empty if unknown.
+    pub driver_version: [c_char; 64],
 }
 
 /// What a plugin may need to know when it loads an image. It is valid only during the call.

@@ -56,6 +56,14 @@ pub struct DeviceInfo {
     /// The API that its native handles belong to, as OpenMP numbers foreign runtimes: 2 is CUDA's
     /// driver and 3 OpenCL. 0 if it has none.
     pub native_api: u32,
+    /// Threads of a group in each dimension; 0 if only the total is limited.
+    pub max_threads: [u32; 3],
+    /// The highest clock rate of its cores; 0 if unknown.
+    pub core_mhz: u32,
+    /// The clock rate of its memory; 0 if unknown.
+    pub memory_mhz: u32,
+    /// As its driver states it, in at most 63 bytes; empty if unknown.
+    pub driver_version: String,
 }
 
 impl DeviceInfo {
@@ -79,6 +87,10 @@ impl DeviceInfo {
             max_shared_bytes: 0,
             vendor_id: 0,
             native_api: 0,
+            max_threads: [0; 3],
+            core_mhz: 0,
+            memory_mhz: 0,
+            driver_version: String::new(),
         }
     }
 
@@ -103,6 +115,10 @@ impl DeviceInfo {
             reserved: 0,
             vendor_id: self.vendor_id,
             native_api: self.native_api,
+            max_threads: self.max_threads,
+            core_mhz: self.core_mhz,
+            memory_mhz: self.memory_mhz,
+            driver_version: to_chars(&self.driver_version),
         }
     }
 
@@ -130,6 +146,10 @@ impl DeviceInfo {
             max_shared_bytes: info.max_shared_bytes,
             vendor_id: info.vendor_id,
             native_api: info.native_api,
+            max_threads: info.max_threads,
+            core_mhz: info.core_mhz,
+            memory_mhz: info.memory_mhz,
+            driver_version: from_chars(&info.driver_version),
         }
     }
 }

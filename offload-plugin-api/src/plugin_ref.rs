@@ -18,6 +18,17 @@ fn rejected(reason: String) -> Error {
 
 impl PluginRef {
     /// A built-in plugin. It is called through the same C vtable as a loaded one.
+    ///
+    /// # Safety
+    /// `P` does what the documentation of its traits says. Safe code relies on that: an allocation
+    /// is memory of that size and kind, a command touches only its ranges, and a wait returns only
+    /// when the work has ended.
+    pub unsafe fn new<P: Plugin>() -> Self {
+        Self { vtable: *crate::export::vtable::<P>() }
+    }
+
+    /// As [`new`](Self::new), with nobody to vouch for the plugin.
+    #[deprecated = "a plugin without any `unsafe` block can crash its user; use `PluginRef::new`"]
     pub fn of<P: Plugin>() -> Self {
         Self { vtable: *crate::export::vtable::<P>() }
     }

@@ -4,10 +4,10 @@ use std::marker::PhantomData;
 
 use bytemuck::Pod;
 use offload_plugin_api::abi::OFFLOAD_MAX_ALIGNMENT;
-use offload_plugin_api::{Direction, Error, ErrorKind, MemoryKind, Pattern, Result, Rows};
+use offload_plugin_api::{Error, ErrorKind, MemoryKind, Result};
 
-use crate::raw::{Block, Span};
-use crate::{Device, invalid};
+use crate::raw::Block;
+use crate::{Device, View, ViewMut, invalid};
 
 /// An array in a device's memory. Its methods end before they return.
 pub struct Buffer<T> {
@@ -22,6 +22,33 @@ impl Device {
         let mut buffer = Buffer::uninitialized(self, kind, len)?;
         buffer.fill(T::zeroed())?;
         Ok(buffer)
+    }
+
+    /// Allocates a buffer without setting its elements.
+    ///
+    /// # Safety
+    /// Each element is written before it is read.
+    pub unsafe fn uninitialized<T: Pod>(&self, kind: MemoryKind, len: usize) -> Result<Buffer<T>> {
+        Buffer::uninitialized(self, kind, len)
+    }
+
+    /// Page-locks host memory, so that copies to and from it are as fast as those of
+    /// [`MemoryKind::Pinned`]. Returns its address on the device.
+    ///
+    /// # Safety
+    /// The range stays valid until it is unpinned.
+    pub unsafe fn pin(&self, host: *mut u8, bytes: usize) -> Result<u64> {
+        // SAFETY: both functions have the same contract.
+        unsafe { self.open()?.pin(host, bytes) }.map(|address| address as u64)
+    }
+
+    /// Undoes [`pin`](Self::pin).
+    ///
+    /// # Safety
+    /// No work on the device uses the range.
+    pub unsafe fn unpin(&self, host: *mut u8) -> Result<()> {
+        // SAFETY: both functions have the same contract.
+        unsafe { self.open()?.unpin(host) }
     }
 
     /// Copies `values` into a new buffer in device memory.
@@ -46,23 +73,18 @@ impl<T: Pod> Buffer<T> {
 
     /// Copies `values` into the elements from `start` on.
     pub fn write(&mut self, start: usize, values: &[T]) -> Result<()> {
-        let span = self.span(start, values)?;
-        // SAFETY: the range lies in the buffer, and `submit` waits.
-        self.device().submit(|it| unsafe { it.copy(Direction::ToDevice, span) })
+        self.view().part(start, values.len())?;
+        self.view_mut().slice(start..start + values.len())?.write(values)
     }
 
     /// Copies the elements from `start` on into `values`.
     pub fn read(&self, start: usize, values: &mut [T]) -> Result<()> {
-        let span = self.span(start, &raw mut *values)?;
-        // SAFETY: the range lies in the buffer, any bytes are a valid `T`, and `submit` waits.
-        self.device().submit(|it| unsafe { it.copy(Direction::ToHost, span) })
+        self.view().part(start, values.len())?.read(values)
     }
 
     /// Copies the whole buffer to the host.
     pub fn to_vec(&self) -> Result<Vec<T>> {
-        let mut values = vec![T::zeroed(); self.len];
-        self.read(0, &mut values)?;
-        Ok(values)
+        self.view().to_vec()
     }
 
     /// Copies a buffer of the same length, which may be on any device.
@@ -73,37 +95,12 @@ impl<T: Pod> Buffer<T> {
                 source.len, self.len
             )));
         }
-        let (to, from) = (self.device().open()?, source.device().open()?);
-        // SAFETY: both buffers have this size.
-        unsafe {
-            to.copy_from(
-                self.block.address as _,
-                from,
-                source.block.address as _,
-                self.len * size_of::<T>(),
-            )
-        }
+        self.view_mut().copy_from(source.view())
     }
 
     /// Sets every element to `value`.
     pub fn fill(&mut self, value: T) -> Result<()> {
-        let (bytes, total) = (bytemuck::bytes_of(&value), self.len * size_of::<T>());
-        let start = self.block.address;
-        // SAFETY: every range lies in the buffer, which is aligned to more than any pattern.
-        self.device().submit(|submission| unsafe {
-            if let Some((pattern, width)) = pattern_of(bytes) {
-                return submission.fill(start, pattern, total / width);
-            }
-            let mut done = bytes.len().min(total);
-            submission
-                .copy(Direction::ToDevice, Span::alone(bytes.as_ptr() as usize, start, done))?;
-            while done < total {
-                let more = done.min(total - done);
-                submission.copy_on_device(start + done, start, Rows::new(1, more, [more; 2]))?;
-                done += more;
-            }
-            Ok(())
-        })
+        self.view_mut().fill(&[value])
     }
 
     /// The elements in place, unless they are in [`MemoryKind::Device`] memory.
@@ -142,34 +139,16 @@ impl<T> Buffer<T> {
         self.block.address as u64
     }
 
-    /// Pairs host memory with as many elements from `start` on.
-    pub(crate) fn span(&self, start: usize, values: *const [T]) -> Result<Span> {
-        let address = self.range_address(start, values.len())?;
-        Ok(Span::alone(values.cast::<T>() as usize, address, values.len() * size_of::<T>()))
+    /// All its elements, of which [`View::slice`] takes a part.
+    pub fn view(&self) -> View<'_, T> {
+        // SAFETY: the buffer owns the elements, and is borrowed.
+        unsafe { View::from_raw_parts(self.device(), self.address(), self.len) }
     }
 
-    pub(crate) fn range_address(&self, start: usize, count: usize) -> Result<usize> {
-        if start > self.len || count > self.len - start {
-            return Err(invalid(format!(
-                "{count} elements from {start} on do not fit in a buffer of {}",
-                self.len
-            )));
-        }
-        Ok(self.block.address + start * size_of::<T>())
-    }
-}
-
-/// The shortest pattern that a device can repeat to give `bytes`, and its size.
-fn pattern_of(bytes: &[u8]) -> Option<(Pattern, usize)> {
-    let repeats = |width| {
-        bytes.len().is_multiple_of(width)
-            && bytes.chunks(width).all(|chunk| chunk == &bytes[..width])
-    };
-    match *bytes {
-        [a, ..] if repeats(1) => Some((Pattern::U8(a), 1)),
-        [a, b, ..] if repeats(2) => Some((Pattern::U16(u16::from_ne_bytes([a, b])), 2)),
-        [a, b, c, d, ..] if repeats(4) => Some((Pattern::U32(u32::from_ne_bytes([a, b, c, d])), 4)),
-        _ => None,
+    /// All its elements, to change.
+    pub fn view_mut(&mut self) -> ViewMut<'_, T> {
+        // SAFETY: the buffer owns the elements, and is borrowed exclusively.
+        unsafe { ViewMut::from_raw_parts(self.device(), self.address(), self.len) }
     }
 }
 

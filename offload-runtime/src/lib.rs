@@ -3,6 +3,7 @@
 // OpenMP is the only user of some of the lower layers.
 #![cfg_attr(not(feature = "openmp"), allow(dead_code, unused_imports))]
 
+mod args;
 mod buffer;
 mod compiler;
 mod images;
@@ -15,8 +16,11 @@ mod program;
 mod queue;
 mod raw;
 mod runtime;
+mod scope;
 mod sync;
+mod view;
 
+pub use args::{Arg, Args};
 pub use buffer::Buffer;
 pub use bytemuck::Pod;
 pub use compiler::Compiler;
@@ -25,10 +29,12 @@ pub use offload_plugin_api::{
     DeviceInfo, DeviceKind, Error, ErrorKind, Image, MemoryKind, PluginRef, Result,
 };
 pub use plugins::SkippedPlugin;
-pub use program::{Arg, Grid, Kernel, Program};
+pub use program::{Grid, Kernel, Program};
 pub use queue::{Event, Queue};
 pub use raw::Device;
 pub use runtime::{Runtime, RuntimeBuilder};
+pub use scope::{Scope, ScopedView};
+pub use view::{View, ViewMut};
 
 #[cold]
 fn invalid(message: impl Into<String>) -> Error {

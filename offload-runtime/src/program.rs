@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use bytemuck::Pod;
 use offload_plugin_api::client::LoadedProgram;
-use offload_plugin_api::{self as api, ArgKind, Direction, Image, Launch, LoadOptions, Result};
+use offload_plugin_api::{self as api, Direction, Image, LoadOptions, Result};
 
+use crate::args::Form;
 use crate::raw::{Span, Submission};
-use crate::{Buffer, Device, invalid};
+use crate::{Arg, Args, Device, invalid};
 
 /// An image loaded on a device. It is unloaded when it and its kernels are gone.
 #[derive(Clone)]
@@ -67,6 +68,11 @@ impl Program {
         self.device.submit(|it| unsafe { it.copy(Direction::ToDevice, span) })
     }
 
+    /// The device address of a global variable, and its size in bytes.
+    pub fn global(&self, name: &str) -> Result<(u64, usize)> {
+        self.loaded.global(&c_name(name)?).map(|global| (global.address as u64, global.bytes))
+    }
+
     fn global_of_size<T>(&self, name: &str) -> Result<usize> {
         let global = self.loaded.global(&c_name(name)?)?;
         if global.bytes != size_of::<T>() {
@@ -87,7 +93,7 @@ impl std::fmt::Debug for Program {
 }
 
 /// The shape of a launch. The default is one group of one thread, which is all that a host device
-/// takes: it calls the kernel once.
+/// takes: it calls the kernel once. A launch with no groups or no threads does nothing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Grid {
     groups: [u32; 3],
@@ -117,43 +123,6 @@ impl Grid {
     pub fn with_shared_bytes(self, shared_bytes: u32) -> Self {
         Self { shared_bytes, ..self }
     }
-}
-
-/// A kernel argument: an integer, a float, a raw pointer, or a reference to a [`Buffer`], which
-/// passes its address.
-#[derive(Clone, Copy, Debug)]
-pub struct Arg {
-    bits: u64,
-    kind: ArgKind,
-}
-
-macro_rules! args_from {
-    ($($(for<$T:ident>)? |$value:ident: $type:ty| $kind:ident $bits:expr;)*) => {$(
-        impl$(<$T>)? From<$type> for Arg {
-            fn from($value: $type) -> Self {
-                Self { bits: $bits as u64, kind: ArgKind::$kind }
-            }
-        }
-    )*};
-}
-
-args_from! {
-    |value: i8| Integer value;
-    |value: u8| Integer value;
-    |value: i16| Integer value;
-    |value: u16| Integer value;
-    |value: i32| Integer value;
-    |value: u32| Integer value;
-    |value: i64| Integer value;
-    |value: u64| Integer value;
-    |value: isize| Integer value;
-    |value: usize| Integer value;
-    |value: f32| F32 value.to_bits();
-    |value: f64| F64 value.to_bits();
-    for<T> |pointer: *const T| Integer pointer;
-    for<T> |pointer: *mut T| Integer pointer;
-    for<T> |buffer: &Buffer<T>| Integer buffer.address();
-    for<T> |buffer: &mut Buffer<T>| Integer buffer.address();
 }
 
 /// A function that the host can launch. It keeps its program loaded.
@@ -191,7 +160,16 @@ impl Kernel {
     /// elsewhere.
     pub unsafe fn launch(&self, grid: Grid, args: &[Arg]) -> Result<()> {
         // SAFETY: the submission is of the kernel's device, and `submit` waits.
-        self.program.device.submit(|it| unsafe { self.launch_in(it, grid, args) })
+        self.program.device.submit(|it| unsafe { self.launch_in(it, grid, Form::Slots(args)) })
+    }
+
+    /// As [`launch`](Self::launch), with arguments that may include structures.
+    ///
+    /// # Safety
+    /// As for `launch`.
+    pub unsafe fn launch_with(&self, grid: Grid, args: &Args) -> Result<()> {
+        // SAFETY: the submission is of the kernel's device, and `submit` waits.
+        self.program.device.submit(|it| unsafe { self.launch_in(it, grid, Form::List(args)) })
     }
 
     /// # Safety
@@ -200,44 +178,39 @@ impl Kernel {
         &self,
         submission: &mut Submission<'_>,
         grid: Grid,
-        args: &[Arg],
+        args: Form<'_>,
     ) -> Result<()> {
-        const INLINE: usize = 32;
-        self.check(grid)?;
-        let (mut inline, mut heap);
-        let (bits, kinds) = if args.len() <= INLINE {
-            inline = ([0; INLINE], [ArgKind::Integer; INLINE]);
-            (&mut inline.0[..args.len()], &mut inline.1[..args.len()])
-        } else {
-            heap = (vec![0; args.len()], vec![ArgKind::Integer; args.len()]);
-            (&mut heap.0[..], &mut heap.1[..])
-        };
-        for (index, arg) in args.iter().enumerate() {
-            (bits[index], kinds[index]) = (arg.bits, arg.kind);
+        if !self.fits(grid) {
+            let is_empty = grid.groups.contains(&0) || grid.threads.contains(&0);
+            return if is_empty { Ok(()) } else { Err(self.misfit(grid)) };
         }
-        let mut launch = Launch::new(bits);
-        if kinds.iter().any(|&kind| kind != ArgKind::Integer) {
-            launch = launch.with_kinds(kinds);
-        }
-        (launch.groups, launch.threads, launch.shared_bytes) =
-            (grid.groups, grid.threads, grid.shared_bytes);
-        // SAFETY: these are the arguments that the kernel expects.
-        unsafe { submission.launch(self.raw, &launch) }
+        args.with_launch(self.program.device.info(), |mut launch| {
+            (launch.groups, launch.threads, launch.shared_bytes) =
+                (grid.groups, grid.threads, grid.shared_bytes);
+            // SAFETY: these are the arguments that the kernel expects.
+            unsafe { submission.launch(self.raw, &launch) }
+        })
     }
 
-    fn check(&self, grid: Grid) -> Result<()> {
-        let device = &self.program.device;
-        let (max_groups, max_shared) = (device.info().max_groups, device.info().max_shared_bytes);
-        let max_threads = self.max_threads_per_group();
+    #[inline]
+    fn fits(&self, grid: Grid) -> bool {
+        let info = self.program.device.info();
         let threads: u128 = grid.threads.iter().map(|&count| u128::from(count)).product();
-        let fits = (1..=max_threads.into()).contains(&threads)
-            && grid.groups.iter().zip(max_groups).all(|(groups, max)| (1..=max).contains(groups))
-            && grid.shared_bytes <= max_shared;
-        if !fits {
-            return Err(invalid(format!(
-                "{grid:?} does not fit {device}, which runs this kernel in 1 to {max_groups:?} groups of 1 to {max_threads} threads, with up to {max_shared} shared bytes"
-            )));
-        }
-        Ok(())
+        (1..=self.max_threads_per_group().into()).contains(&threads)
+            && grid
+                .groups
+                .iter()
+                .zip(info.max_groups)
+                .all(|(groups, max)| (1..=max).contains(groups))
+            && grid.shared_bytes <= info.max_shared_bytes
+    }
+
+    #[cold]
+    fn misfit(&self, grid: Grid) -> api::Error {
+        let (device, max_threads) = (&self.program.device, self.max_threads_per_group());
+        let (max_groups, max_shared) = (device.info().max_groups, device.info().max_shared_bytes);
+        invalid(format!(
+            "{grid:?} does not fit {device}, which runs this kernel in up to {max_groups:?} groups of up to {max_threads} threads, with up to {max_shared} shared bytes"
+        ))
     }
 }

@@ -2,6 +2,9 @@
 
 #![no_main]
 
+#[global_allocator]
+static ALLOCATOR: offload_omptarget::HugeWhenLarge = offload_omptarget::HugeWhenLarge;
+
 extern "C" fn add_compiler() {
     offload_omptarget::configure(offload_kit::with_compiler_from_env);
 }

@@ -18,8 +18,9 @@ pub const HEADERS: &[(&str, &[&str], &str)] = &[
 pub const DEBUGGER_SYMBOLS: &[&str] = &["__jit_debug_descriptor", "__jit_debug_register_code"];
 
 /// A crate's folder, the folder of its exported functions, their symbol version, and other exports.
-const EXPORTS: [(&str, &str, &str, &[&str]); 3] = [
+const EXPORTS: [(&str, &str, &str, &[&str]); 4] = [
     ("src/bin/libcheck", "abi", "", &[]),
+    ("offload-runtime/liboffload", "src/abi", "VERS1.0 ", DEBUGGER_SYMBOLS),
     ("offload-runtime/omptarget", "src/abi", "VERS1.0 ", DEBUGGER_SYMBOLS),
     ("offload-runtime/ptx-sim/cuda", "src/api", "", &[]),
 ];

@@ -1,4 +1,4 @@
-//! The folder that users unpack: the command, the OpenMP library, the simulator, jit-mm and the C headers.
+//! The folder that users unpack: the command, the libraries and the C headers.
 
 use std::path::PathBuf;
 
@@ -37,6 +37,11 @@ pub fn build(sh: &Shell) -> Result<PathBuf> {
         lib.join("liboffload-check.so.1"),
     )?;
     std::os::unix::fs::symlink("liboffload-check.so.1", lib.join("liboffload-check.so"))?;
+    sh.copy_file(
+        offload.with_file_name("liboffload-offload-kit"),
+        lib.join("libLLVMOffload.so.22.1"),
+    )?;
+    std::os::unix::fs::symlink("libLLVMOffload.so.22.1", lib.join("libLLVMOffload.so"))?;
     let simulator = sh.create_dir(lib.join("offload-sim"))?;
     sh.copy_file(offload.with_file_name("libcuda-offload-kit"), simulator.join("libcuda.so.1"))?;
     std::os::unix::fs::symlink("libcuda.so.1", simulator.join("libcuda.so"))?;

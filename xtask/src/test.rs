@@ -23,7 +23,11 @@ impl Args {
         if self.install_tools {
             tools::install(sh)?;
             // Without them their tests fail in CI, and elsewhere say that they were skipped.
-            for installed in [gpu_test::install_tools(sh), tools::install_compilers(sh, &[23])] {
+            for installed in [
+                gpu_test::install_tools(sh),
+                tools::install_compilers(sh, &[23]),
+                tools::install_pocl(sh),
+            ] {
                 installed.unwrap_or_else(|error| eprintln!("warning: {error:#}"));
             }
         }

@@ -84,6 +84,11 @@ pub fn install_compilers(sh: &Shell, versions: &[u32]) -> Result<()> {
     Ok(())
 }
 
+/// An OpenCL driver for CPUs that takes SPIR-V, which Debian's does not.
+pub fn install_pocl(sh: &Shell) -> Result<()> {
+    from_conda_forge(sh, &target_dir().join("tools/pocl"), &["pocl-cpu=7", "ocl-icd"])
+}
+
 pub fn from_conda_forge(sh: &Shell, prefix: &Path, packages: &[impl AsRef<OsStr>]) -> Result<()> {
     let mark = prefix.join("installed");
     if mark.exists() {

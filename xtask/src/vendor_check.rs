@@ -16,7 +16,7 @@ const HOST: &str = "offload-plugin-host";
 const CUDA: &str = "offload-plugin-cuda";
 
 /// The siblings that each library crate may depend on, outside its tests.
-const ALLOWED: [(&str, &[&str]); 13] = [
+const ALLOWED: [(&str, &[&str]); 15] = [
     (FORMAT, &[]),
     (PLUGIN_API, &[]),
     ("lto-import", &[]),
@@ -27,6 +27,8 @@ const ALLOWED: [(&str, &[&str]); 13] = [
     ("offload-runtime", &[FORMAT, PLUGIN_API]),
     (HOST, &[PLUGIN_API, FORMAT, "jit-mm"]),
     (CUDA, &[PLUGIN_API, FORMAT, "jit-mm"]),
+    ("offload-plugin-opencl", &[PLUGIN_API]),
+    ("offload-liboffload", &["offload-runtime", HOST]),
     ("offload-bitcode", &["offload-runtime", FORMAT, "lto-import"]),
     ("offload-tools", &["offload-runtime"]),
     ("offload-omptarget", &["offload-runtime", "offload-tools", FORMAT, PLUGIN_API, HOST, CUDA]),
@@ -60,6 +62,7 @@ pub fn run(sh: &Shell) -> Result<()> {
         check_features(sh, package)?;
     }
     for package in crates.iter().filter(|package| package.name != FACADE) {
+        vendor_into_workspace(sh, package, &crates)?;
         test_elsewhere(sh, package, &crates)?;
     }
     Ok(())
@@ -119,6 +122,41 @@ fn check_features(sh: &Shell, package: &Package) -> Result<()> {
 fn folder_of(package: &Package) -> Result<&Path> {
     let manifest = package.manifest_path.as_std_path().strip_prefix(workspace::root())?;
     manifest.parent().context("a manifest has a folder")
+}
+
+/// Does as the README says: copies the crate's folder, and in turn each that a `path` names. In a
+/// workspace, Cargo makes members of them all, and so reads even what only their tests need.
+fn vendor_into_workspace(sh: &Shell, package: &Package, crates: &[Package]) -> Result<()> {
+    let (user, mut waiting, mut copied) = (sh.create_temp_dir()?, vec![package], BTreeSet::new());
+    let vendor = user.path().join("vendor");
+    while let Some(next) = waiting.pop() {
+        if copied.insert(&next.name) {
+            let folder = folder_of(next)?;
+            for file in cmd!(sh, "git ls-files -co --exclude-standard -z {folder}")
+                .quiet()
+                .read()?
+                .split_terminator('\0')
+            {
+                sh.write_file(vendor.join(file), sh.read_binary_file(file)?)?;
+            }
+            waiting.extend(
+                crates.iter().filter(|it| siblings(next, true).any(|name| it.name == name)),
+            );
+        }
+    }
+    let manifest = format!(
+        "[package]\nname = 'app'\nedition = '2024'\n[workspace]\n[dependencies]\n{}.path = 'vendor/{}'\n",
+        package.name,
+        folder_of(package)?.display()
+    );
+    sh.write_file(user.path().join("Cargo.toml"), manifest)?;
+    sh.write_file(user.path().join("src/main.rs"), "fn main() {}")?;
+    sh.copy_file("Cargo.lock", user.path())?;
+    let _in_folder = sh.push_dir(user.path());
+    Ok(cmd!(sh, "cargo check --quiet")
+        .env("CARGO_TARGET_DIR", workspace::target_dir())
+        .quiet()
+        .run()?)
 }
 
 /// Copies the crate and the siblings that it declares out of the tree, and runs its tests there.

@@ -1,11 +1,11 @@
 //! Object files, archives and all that they hold. Run with `-malloc_limit_mb=9000`.
 #![no_main]
 
-use offload_format::find::{self, Found};
+use offload_format::find::{Found, Search};
 use offload_format::{ArchiveBuilder, Error, ErrorKind};
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
-    let result = find::in_bytes("input", data, |found| {
+    let result = Search::deep().in_bytes("input", data, |found| {
         if let Found::Image(image) = found {
             std::hint::black_box((image.image_kind(), image.offload_kind(), image.target()));
             std::hint::black_box(image.strings().last());

@@ -1,7 +1,7 @@
 //! One view of an image, whichever container it is in.
 
 use crate::bundle::BundleEntry;
-use crate::{Entry, ImageKind, OffloadKind, Target, Version};
+use crate::{Entry, Identity, ImageKind, OffloadKind, Target, Version};
 
 /// The kind of container that an [`Image`] is in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -13,9 +13,13 @@ pub enum Container {
     Bundle,
     /// A compressed bundle with this version of the header.
     CompressedBundle(u16),
+    /// One of NVIDIA's fat binaries.
+    Fatbin,
+    /// None: the file or archive member is itself a cubin, PTX or an AMD code object.
+    Bare,
 }
 
-/// An entry of an OffloadBinary or of a bundle, and where it was found.
+/// A piece of device code, and where it was found.
 ///
 /// The placeholder that a bundle keeps for the host is not an image.
 #[derive(Clone, Copy, Debug)]
@@ -23,16 +27,19 @@ pub struct Image<'a> {
     pub(super) source: &'a str,
     pub(super) container: Container,
     pub(super) origin: Origin<'a>,
+    pub(super) is_nested: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Origin<'a> {
     Binary(Entry<'a>),
     Bundle(BundleEntry<'a>),
+    Code(&'a Identity, &'a [u8]),
 }
 
 impl<'a> Image<'a> {
-    /// The name of the file, or `archive(member)`. A member's name is not checked in any way.
+    /// The name of the file, or `archive(member)`, or for a nested image `file(image N)`.
+    /// A member's name is not checked in any way.
     pub fn source(&self) -> &'a str {
         self.source
     }
@@ -42,11 +49,16 @@ impl<'a> Image<'a> {
         self.container
     }
 
+    /// Whether only a [deep](super::Search::deep) search finds it.
+    pub fn is_deep(&self) -> bool {
+        self.is_nested || matches!(self.origin, Origin::Code(..))
+    }
+
     /// The OffloadBinary's entry, if the image is in one.
     pub fn entry(&self) -> Option<Entry<'a>> {
         match self.origin {
             Origin::Binary(entry) => Some(entry),
-            Origin::Bundle(_) => None,
+            _ => None,
         }
     }
 
@@ -55,6 +67,7 @@ impl<'a> Image<'a> {
         match self.origin {
             Origin::Binary(entry) => entry.image(),
             Origin::Bundle(entry) => entry.image(),
+            Origin::Code(_, bytes) => bytes,
         }
     }
 
@@ -63,6 +76,7 @@ impl<'a> Image<'a> {
         match self.origin {
             Origin::Binary(entry) => entry.image_kind(),
             Origin::Bundle(entry) => ImageKind::from_magic(entry.image()),
+            Origin::Code(identity, _) => identity.kind(),
         }
     }
 
@@ -71,6 +85,8 @@ impl<'a> Image<'a> {
         match self.origin {
             Origin::Binary(entry) => entry.offload_kind().canonical(),
             Origin::Bundle(entry) => entry.offload_kind(),
+            Origin::Code(..) if self.container == Container::Fatbin => OffloadKind::CUDA,
+            Origin::Code(..) => OffloadKind::NONE,
         }
     }
 
@@ -79,6 +95,7 @@ impl<'a> Image<'a> {
         match self.origin {
             Origin::Binary(entry) => entry.target(),
             Origin::Bundle(entry) => entry.target(),
+            Origin::Code(identity, _) => identity.target(),
         }
     }
 
@@ -87,21 +104,21 @@ impl<'a> Image<'a> {
         self.entry().is_some_and(|entry| entry.is_metadata())
     }
 
-    /// The keys and values. A bundle's entry has `triple`, `arch` and `bundle-id`.
+    /// The keys and values. Outside an OffloadBinary they are `triple` and `arch`, and in a bundle
+    /// also `bundle-id`.
     pub fn strings(&self) -> impl Iterator<Item = (&'a [u8], &'a [u8])> + use<'a> {
-        let (stored, derived) = match self.origin {
-            Origin::Binary(entry) => (Some(entry.strings()), None),
-            Origin::Bundle(entry) => {
-                let target = entry.target();
-                let pairs = [
-                    ("triple", target.triple()),
-                    ("arch", target.arch()),
-                    ("bundle-id", entry.id()),
-                ];
-                (None, Some(pairs.map(|(key, value)| (key.as_bytes(), value.as_bytes()))))
-            }
+        let (stored, target) = (self.entry().map(|entry| entry.strings()), self.target());
+        let id = match self.origin {
+            Origin::Bundle(entry) => Some(("bundle-id", entry.id())),
+            _ => None,
         };
-        stored.into_iter().flatten().chain(derived.into_iter().flatten())
+        let derived =
+            stored.is_none().then(|| [("triple", target.triple()), ("arch", target.arch())]);
+        let derived = derived.into_iter().flatten().chain(id);
+        stored
+            .into_iter()
+            .flatten()
+            .chain(derived.map(|(key, value)| (key.as_bytes(), value.as_bytes())))
     }
 
     /// The value of `key`. Of several, the last counts.

@@ -4,6 +4,9 @@
 //! its own or the visitor's. An image is lent only for the call, since a compressed bundle is
 //! freed before the next is read.
 //!
+//! The functions look in LLVM's containers. [`Search::deep`] also looks in NVIDIA's, at bare code,
+//! and inside images.
+//!
 //! ```
 //! use offload_format::find::{self, Found};
 //!
@@ -60,10 +63,9 @@ pub enum Found<'a> {
 pub fn in_bytes<E: From<Error>>(
     source: &str,
     bytes: &[u8],
-    mut visit: impl FnMut(Found<'_>) -> Result<(), E>,
+    visit: impl FnMut(Found<'_>) -> Result<(), E>,
 ) -> Result<(), E> {
-    let result = Walk::new(&mut visit).file(source, bytes);
-    result.map_err(|stop| stop.into_error(source))
+    Search::default().in_bytes(source, bytes, visit)
 }
 
 /// Searches the contents of a `.llvm.offloading` or `.hip_fatbin` section: any number of
@@ -71,10 +73,9 @@ pub fn in_bytes<E: From<Error>>(
 pub fn in_section<E: From<Error>>(
     source: &str,
     bytes: &[u8],
-    mut visit: impl FnMut(Found<'_>) -> Result<(), E>,
+    visit: impl FnMut(Found<'_>) -> Result<(), E>,
 ) -> Result<(), E> {
-    let result = Walk::new(&mut visit).containers(source, Region::new(bytes));
-    result.map_err(|stop| stop.into_error(source))
+    Search::default().in_section(source, bytes, visit)
 }
 
 /// Reads a file into memory and searches it, following the members of a thin archive.
@@ -92,18 +93,68 @@ pub fn in_file<E: From<Error>>(
 #[cfg(feature = "std")]
 pub fn in_file_with<B: AsRef<[u8]>, E: From<Error>>(
     path: impl AsRef<Path>,
-    mut load: impl FnMut(&Path) -> io::Result<B>,
-    mut visit: impl FnMut(Found<'_>) -> Result<(), E>,
+    load: impl FnMut(&Path) -> io::Result<B>,
+    visit: impl FnMut(Found<'_>) -> Result<(), E>,
 ) -> Result<(), E> {
-    let path = path.as_ref();
-    let source = &path.to_string_lossy();
-    let contents =
-        load(path).map_err(|cause| Error::new(crate::ErrorKind::Io, cause).in_source(source))?;
-    let bytes = contents.as_ref();
-    #[cfg(feature = "object")]
-    if archive::is_thin(bytes) {
-        let result = Walk::new(&mut visit).thin_archive(path, bytes, &mut load);
-        return result.map_err(|stop| stop.into_error(source));
+    Search::default().in_file_with(path, load, visit)
+}
+
+/// How far to look. The default finds what this module's functions do.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Search {
+    is_deep: bool,
+}
+
+impl Search {
+    /// Also finds:
+    ///
+    /// - the members of NVIDIA's fat binaries, bare or in `.nv_fatbin` and `__nv_relfatbin`;
+    /// - a file or archive member that is a cubin, PTX or an AMD code object;
+    /// - after an image that is itself a container, the images in that.
+    pub fn deep() -> Self {
+        Self { is_deep: true }
     }
-    in_bytes(source, bytes, &mut visit)
+
+    /// As [`in_bytes`].
+    pub fn in_bytes<E: From<Error>>(
+        self,
+        source: &str,
+        bytes: &[u8],
+        mut visit: impl FnMut(Found<'_>) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let result = Walk::new(&mut visit, self.is_deep).file(source, bytes);
+        result.map_err(|stop| stop.into_error(source))
+    }
+
+    /// As [`in_section`].
+    pub fn in_section<E: From<Error>>(
+        self,
+        source: &str,
+        bytes: &[u8],
+        mut visit: impl FnMut(Found<'_>) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let result = Walk::new(&mut visit, self.is_deep).containers(source, Region::new(bytes));
+        result.map_err(|stop| stop.into_error(source))
+    }
+
+    /// As [`in_file_with`].
+    #[cfg(feature = "std")]
+    pub fn in_file_with<B: AsRef<[u8]>, E: From<Error>>(
+        self,
+        path: impl AsRef<Path>,
+        mut load: impl FnMut(&Path) -> io::Result<B>,
+        mut visit: impl FnMut(Found<'_>) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let path = path.as_ref();
+        let source = &path.to_string_lossy();
+        let contents = load(path)
+            .map_err(|cause| Error::new(crate::ErrorKind::Io, cause).in_source(source))?;
+        let bytes = contents.as_ref();
+        #[cfg(feature = "object")]
+        if archive::is_thin(bytes) {
+            let result = Walk::new(&mut visit, self.is_deep).thin_archive(path, bytes, &mut load);
+            return result.map_err(|stop| stop.into_error(source));
+        }
+        self.in_bytes(source, bytes, &mut visit)
+    }
 }

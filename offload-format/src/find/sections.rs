@@ -23,6 +23,8 @@ const SHT_LLVM_OFFLOADING: u32 = 0x6fff_4c0b;
 enum Contents<'a> {
     /// OffloadBinaries or bundles, one after another.
     Containers,
+    /// NVIDIA's fat binaries, likewise.
+    Fatbins,
     /// OffloadBinaries, if any, and then other data: lld joins all `.llvm.*` sections of a PE file.
     LeadingBinaries,
     /// The image of the bundle entry with this ID, as `-fgpu-rdc` objects hold them.
@@ -39,6 +41,9 @@ impl<'a> Contents<'a> {
             b".hip_fatbin" | b"__hip_fatbin" => Some(Self::Containers),
             // A linked PE file keeps 8 bytes of a name.
             b".hip_fat" | b".llvm.of" => Some(Self::Containers),
+            b".nv_fatbin" | b".nv_fatb" | b"__nv_fatbin" | b"__nv_relfatbin" | b"__nv_rel" => {
+                Some(Self::Fatbins)
+            }
             b".llvm" => Some(Self::LeadingBinaries),
             _ if name.starts_with(b".llvm.offloading") => Some(Self::Containers),
             _ => name.strip_prefix(bundle::MAGIC).map(Self::BundleEntry),
@@ -80,6 +85,9 @@ impl<E> Walk<'_, E> {
         mut room: u64,
     ) -> Step<E> {
         for (contents, range) in parts.map_err(|cause| file.error(cause))? {
+            if matches!(contents, Contents::Fatbins) && !self.is_deep {
+                continue;
+            }
             let part = file.part(range, "section")?;
             let refuse = |kind, cause| Error::at(part.base, kind, cause);
             // Parts that overlap could make a small file take for ever.
@@ -87,7 +95,7 @@ impl<E> Walk<'_, E> {
                 .checked_sub(part.len())
                 .ok_or_else(|| refuse(ErrorKind::Malformed, "sections overlap"))?;
             match contents {
-                Contents::Containers => self.containers(source, part)?,
+                Contents::Containers | Contents::Fatbins => self.containers(source, part)?,
                 Contents::LeadingBinaries => {
                     let mut rest = part;
                     while OffloadBinary::has_magic(rest.bytes) {
@@ -130,8 +138,12 @@ fn elf_sections<'a, H: FileHeader>(file: &Tracked<'a>) -> Parts<'a> {
             _ => Contents::of_section(table.section_name(endian, section)?),
         };
         let compressed = section.sh_flags(endian).contains(elf::SHF_COMPRESSED);
-        let contents =
-            contents.map(|contents| if compressed { Contents::Compressed } else { contents });
+        let contents = contents.map(|contents| match contents {
+            // Only a deep search fails there, when it finds no fat binary.
+            Contents::Fatbins => contents,
+            _ if compressed => Contents::Compressed,
+            _ => contents,
+        });
         parts.extend(contents.zip(section.file_range(endian)));
     }
     Ok(parts)

@@ -3,13 +3,16 @@
 use super::Tier;
 
 /// The processors that each generic one covers, from LLVM's AMDGPU user guide.
-const GENERIC_PROCESSORS: [(&str, &[&str]); 6] = [
+const GENERIC_PROCESSORS: [(&str, &[&str]); 9] = [
     ("9-generic", &["900", "902", "904", "906", "909", "90c"]),
     ("9-4-generic", &["940", "941", "942", "950"]),
     ("10-1-generic", &["1010", "1011", "1012", "1013"]),
     ("10-3-generic", &["1030", "1031", "1032", "1033", "1034", "1035", "1036"]),
-    ("11-generic", &["1100", "1101", "1102", "1103", "1150", "1151", "1152", "1153"]),
+    ("11-generic", &["1100", "1101", "1102", "1103", "1150", "1151", "1152", "1153", "1154"]),
+    ("11-7-generic", &["1170", "1171", "1172"]),
     ("12-generic", &["1200", "1201"]),
+    ("12-5-generic", &["1250", "1251"]),
+    ("13-generic", &["1310"]),
 ];
 
 struct TargetId<'a> {

@@ -110,6 +110,7 @@ const CHECKS: &[(&str, Check)] = &[
     ("image fit", programs::fit),
     ("missing names", programs::missing_names),
     ("globals", programs::globals),
+    ("addresses of globals", programs::global_addresses),
     ("globals of an image", programs::image_globals),
     ("integer arguments", programs::integer_arguments),
     ("float arguments", programs::float_arguments),

@@ -45,16 +45,25 @@ pub(super) fn globals(subject: &Subject<'_>) -> Checked {
         Ok(out.download()?[0])
     };
     let (first, second) = (subject.load()?, subject.load()?);
-    let global = first.global(c"conformance_counter")?;
-    require!(global.bytes == 8, "an 8-byte global has {} bytes", global.bytes);
-    let value = 100u64.to_ne_bytes();
-    // SAFETY: both sides have 8 bytes.
-    unsafe { device.copy(None, Direction::ToDevice, global.address, value.as_ptr(), 8) }?;
-    require!(count(&first)? == 101, "a kernel does not see a write to its global");
+    require!(count(&first)? == 43, "a global does not start with its initial value");
     require!(count(&second)? == 43, "two loads of an image share their globals");
     drop(first);
     require!(count(&second)? == 44, "unloading one program changed another");
     require!(count(&subject.load()?)? == 43, "a new load does not start from the initial value");
+    Ok(())
+}
+
+pub(super) fn global_addresses(subject: &Subject<'_>) -> Checked {
+    let (program, out) = (subject.load()?, subject.upload(&[0])?);
+    let global = optional(program.global(c"conformance_counter"))?;
+    require!(global.bytes == 8, "an 8-byte global has {} bytes", global.bytes);
+    let (kernel, value) = (program.kernel(c"conformance_count")?, 100u64.to_ne_bytes());
+    // SAFETY: both sides of the copy have 8 bytes, and the kernel takes the address of one word.
+    unsafe {
+        subject.device.copy(None, Direction::ToDevice, global.address, value.as_ptr(), 8)?;
+        subject.device.launch(None, kernel, &Launch::new(&[out.address as u64]))?;
+    }
+    require!(out.download()? == [101], "a kernel does not see a write to its global");
     Ok(())
 }
 

@@ -6,10 +6,8 @@ use std::ptr::null_mut;
 
 const HUGE_PAGE: usize = 2 << 20;
 
-struct HugeWhenLarge;
-
-#[global_allocator]
-static ALLOCATOR: HugeWhenLarge = HugeWhenLarge;
+/// The allocator that the kit's own build of the library chooses.
+pub struct HugeWhenLarge;
 
 /// The size of a block that is a mapping of its own.
 #[inline]
@@ -85,6 +83,9 @@ unsafe impl GlobalAlloc for HugeWhenLarge {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[global_allocator]
+    static ALLOCATOR: HugeWhenLarge = HugeWhenLarge;
 
     #[test]
     fn contents_survive_growing_and_shrinking_across_every_boundary() {

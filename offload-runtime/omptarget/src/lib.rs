@@ -15,4 +15,6 @@ mod tasks;
 mod teams;
 mod watch;
 
+#[doc(hidden)]
+pub use allocator::HugeWhenLarge;
 pub use process::configure;

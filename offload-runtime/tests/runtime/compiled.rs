@@ -6,20 +6,6 @@ use std::ptr::null;
 use offload_runtime::Result;
 use offload_runtime::openmp::*;
 
-pub fn host_image(source: &str) -> Vec<u8> {
-    let dir = tempfile::tempdir().unwrap();
-    std::fs::write(dir.path().join("image.c"), source).unwrap();
-    let mut cc = std::process::Command::new("cc");
-    assert!(
-        cc.current_dir(&dir)
-            .args(["-shared", "-fPIC", "image.c", "-o", "image"])
-            .status()
-            .unwrap()
-            .success()
-    );
-    std::fs::read(dir.path().join("image")).unwrap()
-}
-
 /// Registers a library whose entries are a host address, a name and a size.
 pub fn register(
     openmp: &OpenMp,

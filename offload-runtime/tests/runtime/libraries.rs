@@ -2,7 +2,7 @@
 
 use offload_runtime::openmp::{OpenMp, Policy, Request, Settings};
 
-use crate::compiled::{List, RanOn, host_image, kernel_environment, register};
+use crate::compiled::{List, RanOn, kernel_environment, register};
 use crate::mock::{World, fat_binary};
 
 fn run(openmp: &OpenMp, device: i64, region: usize) -> RanOn {
@@ -55,9 +55,8 @@ fn numbers_stay_as_libraries_come_and_go() {
     // SAFETY: no kernel is running.
     unsafe { openmp.unregister(1) };
     assert_eq!((world.state().handles, run(&openmp, 0, 100)), (handles - 1, RanOn::Host));
-    register(&openmp, 2, host_image(""), &[]);
     register(&openmp, 3, fat_binary("b", &["sm_80"]), &[]);
-    assert_eq!(archs(), ["sm_89", "generic", "generic", "generic", "generic", "sm_80"]);
+    assert_eq!(archs(), ["sm_89", "sm_80"]);
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! The runtime, on the host plugin and on a mock GPU.
+//! The runtime, on a mock GPU. The host plugin tests it on real code.
 
 mod api;
 mod compiled;
@@ -7,4 +7,3 @@ mod libraries;
 mod mock;
 mod model;
 mod submissions;
-mod warm;

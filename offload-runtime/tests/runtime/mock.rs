@@ -42,8 +42,8 @@ impl World {
     pub fn new() -> (Self, Runtime) {
         let world = Self::default();
         WORLD.set(world.clone());
-        let builder = Runtime::builder().plugin(PluginRef::of::<Mock>());
-        (world, builder.plugin(offload_plugin_host::plugin()).build())
+        // SAFETY: its memory is real, and a wait runs every command.
+        (world, Runtime::builder().plugin(unsafe { PluginRef::new::<Mock>() }).build())
     }
 
     pub fn state(&self) -> MutexGuard<'_, State> {

@@ -5,10 +5,10 @@ use std::io::Write as _;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use offload_kit::runtime::{Device, DeviceKind, SkippedPlugin};
+use offload_kit::runtime::{Device, DeviceKind};
 use serde_json::json;
 
-/// List the devices, and the plugins that have none with the reason.
+/// List the devices, and what is left out with the reason.
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  OFFLOAD_PLUGIN_PATH=./plugins offload devices --json")]
 pub struct Args {
@@ -26,7 +26,15 @@ impl Args {
             crate::libraries::SIMULATOR.load()?;
         }
         let runtime = offload_kit::default_runtime();
-        let (devices, skipped) = (runtime.devices(), runtime.skipped_plugins());
+        let (devices, mut skipped) = (runtime.devices(), Vec::new());
+        for plugin in runtime.skipped_plugins() {
+            skipped.push((plugin.name, plugin.reason.to_string()));
+        }
+        // If OpenCL has no device at all, its reason names those that it left out.
+        if devices.iter().any(|device| device.plugin_name() == "opencl") {
+            let left_out = offload_plugin_opencl::left_out_devices();
+            skipped.extend(left_out.into_iter().map(|reason| ("opencl".into(), reason)));
+        }
         let text =
             if self.json { as_json(&devices, &skipped) } else { as_table(&devices, &skipped)? };
         std::io::stdout().write_all(text.as_bytes())?;
@@ -39,7 +47,7 @@ fn is_simulated(device: &Device) -> bool {
     device.info().name.starts_with("Simulated GPU")
 }
 
-fn as_json(devices: &[Device], skipped: &[SkippedPlugin]) -> String {
+fn as_json(devices: &[Device], skipped: &[(String, String)]) -> String {
     let devices = devices.iter().map(|device| {
         let info = device.info();
         json!({
@@ -61,16 +69,15 @@ fn as_json(devices: &[Device], skipped: &[SkippedPlugin]) -> String {
             "simulated": is_simulated(device),
         })
     });
-    let skipped = skipped
-        .iter()
-        .map(|plugin| json!({ "plugin": plugin.name, "reason": plugin.reason.to_string() }));
+    let skipped =
+        skipped.iter().map(|(plugin, reason)| json!({ "plugin": plugin, "reason": reason }));
     format!(
         "{:#}\n",
         json!({ "devices": devices.collect::<Vec<_>>(), "skipped_plugins": skipped.collect::<Vec<_>>() })
     )
 }
 
-fn as_table(devices: &[Device], skipped: &[SkippedPlugin]) -> Result<String> {
+fn as_table(devices: &[Device], skipped: &[(String, String)]) -> Result<String> {
     let mut rows = vec![["DEVICE", "PLUGIN", "NAME", "TRIPLE", "ARCH", "MEMORY"].map(String::from)];
     rows.extend(devices.iter().map(|device| {
         let info = device.info();
@@ -95,8 +102,8 @@ fn as_table(devices: &[Device], skipped: &[SkippedPlugin]) -> Result<String> {
             .collect();
         writeln!(text, "{}", cells.join("  ").trim_end())?;
     }
-    for plugin in skipped {
-        writeln!(text, "skipped {}: {}", plugin.name, plugin.reason)?;
+    for (plugin, reason) in skipped {
+        writeln!(text, "skipped {plugin}: {reason}")?;
     }
     Ok(text)
 }

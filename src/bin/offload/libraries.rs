@@ -33,6 +33,13 @@ pub const OPENMP: Library = Library {
     unpacked_in: "lib",
 };
 
+pub const LIBOFFLOAD: Library = Library {
+    title: "liboffload",
+    sonames: &["libLLVMOffload.so.22.1", "libLLVMOffload.so"],
+    cargo_name: "liboffload-offload-kit",
+    unpacked_in: "lib",
+};
+
 pub const CHECK_HOOKS: Library = Library {
     title: "the checker's library",
     sonames: &["liboffload-check.so.1", "liboffload-check.so"],

@@ -4,8 +4,10 @@ mod bitcode;
 mod driver_calls;
 mod format;
 mod jit;
+mod liboffload;
 mod lto;
 mod lto_cache;
+mod opencl;
 pub mod plain_distributor;
 mod runtime;
 mod simulator;
@@ -22,6 +24,10 @@ pub enum Suite {
     Tools(tools::Args),
     Bitcode(bitcode::Args),
     Format(format::Args),
+    /// A launch and its wait through liboffload, beside LLVM's.
+    Liboffload,
+    /// A launch on PoCL, beside direct OpenCL calls.
+    Opencl,
     Jit(jit::Args),
     Lto(lto::Args),
     LtoCache(lto_cache::Args),
@@ -36,6 +42,8 @@ impl Suite {
             Self::Tools(args) => args.run(sh),
             Self::Bitcode(args) => args.run(sh),
             Self::Format(args) => args.run(sh),
+            Self::Liboffload => liboffload::run(sh),
+            Self::Opencl => opencl::run(sh),
             Self::Jit(args) => args.run(sh),
             Self::Lto(args) => args.run(sh),
             Self::LtoCache(args) => args.run(sh),

@@ -26,7 +26,8 @@ pub use process::{note_end_of_program, start_driver_early};
 
 /// The CUDA plugin, to hand to a runtime. The driver is not loaded until the plugin is started.
 pub fn plugin() -> PluginRef {
-    PluginRef::of::<plugin::CudaPlugin>()
+    // SAFETY: each method keeps its promise, as the conformance kit checks.
+    unsafe { PluginRef::new::<plugin::CudaPlugin>() }
 }
 
 /// No update of ours leaves a list half changed, so poison means nothing.

@@ -96,6 +96,18 @@ fn describe(driver: &Driver, ordinal: c_int) -> Result<(DeviceId, DeviceInfo)> {
         ask(CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Y)?,
         ask(CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Z)?,
     ];
+    info.max_threads = [
+        ask(CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X)?,
+        ask(CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Y)?,
+        ask(CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Z)?,
+    ];
+    // CUDA 13 deprecates both.
+    info.core_mhz = ask(CU_DEVICE_ATTRIBUTE_CLOCK_RATE).unwrap_or(0) / 1000;
+    info.memory_mhz = ask(CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE).unwrap_or(0) / 1000;
+    let mut version = 0;
+    // SAFETY: it writes one integer.
+    unsafe { call!(driver, cuDriverGetVersion(&mut version)) }?;
+    info.driver_version = version.to_string();
     info.max_shared_bytes = ask(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK)?
         .max(ask(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?);
     Ok((id, info))

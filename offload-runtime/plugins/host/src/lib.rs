@@ -16,5 +16,6 @@ use offload_plugin_api::PluginRef;
 
 /// The host plugin, to hand to a runtime.
 pub fn plugin() -> PluginRef {
-    PluginRef::of::<plugin::HostPlugin>()
+    // SAFETY: each method keeps its promise, as the conformance kit checks.
+    unsafe { PluginRef::new::<plugin::HostPlugin>() }
 }

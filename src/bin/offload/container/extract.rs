@@ -6,10 +6,11 @@ use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 use anyhow::{Context, Result, bail, ensure};
-use offload_format::ArchiveBuilder;
-use offload_format::find::Image;
+use offload_format::find::{Image, Search};
+use offload_format::{ArchiveBuilder, ErrorKind};
 
 use super::input::Input;
 use super::inspect::Table;
@@ -30,7 +31,7 @@ const MAX_LISTED: usize = 40;
 pub struct Args {
     /// Any file that `inspect` reads
     file: PathBuf,
-    /// Take the images that have these values (triple, arch, kind or any other string). With
+    /// Take the images that have these values (triple, arch, kind, image_kind, format or any other string). With
     /// file=OUT, exactly one must match; without it, each gets a name of its own
     #[arg(long, value_name = "KEY=VALUE,...", required_unless_present = "out_dir")]
     image: Vec<OsString>,
@@ -68,6 +69,8 @@ pub struct Extraction<'a> {
 struct Request<'a> {
     spec: ImageSpec,
     matches: usize,
+    /// Whether an image of LLVM's own containers matched, which leaves out all that lie deeper.
+    is_settled: bool,
     file: Option<Staged>,
     /// An image is copied here only if it is not a part of the file.
     archive: ArchiveBuilder<'a>,
@@ -79,18 +82,24 @@ impl Extraction<'_> {
         self.check(&specs)?;
         let file = scan::open(self.path)?;
         let specs = if specs.is_empty() { vec![ImageSpec::default()] } else { specs };
-        let new_request =
-            |spec| Request { spec, matches: 0, file: None, archive: ArchiveBuilder::new() };
+        let new_request = |spec| Request {
+            spec,
+            matches: 0,
+            is_settled: false,
+            file: None,
+            archive: ArchiveBuilder::new(),
+        };
         let mut requests: Vec<_> = specs.into_iter().map(new_request).collect();
 
         let (mut held, mut count) = (Table::default(), 0);
         let mut named: Vec<Staged> = Vec::new();
-        scan::images(self.path, &file, |image, input| {
+        let mut take = |requests: &mut [_], image: Image<'_>, input: &Input| {
             if count < MAX_LISTED {
                 held.push(&image);
             }
-            let wanted =
-                |request: &&mut Request| !image.is_metadata() && request.spec.matches(&image);
+            let wanted = |request: &&mut Request| {
+                !request.is_settled && !image.is_metadata() && request.spec.matches(&image)
+            };
             for request in requests.iter_mut().filter(wanted) {
                 let number = if self.dialect == Dialect::Llvm { request.matches } else { count };
                 let name = self.name_for(&image, number);
@@ -118,7 +127,24 @@ impl Extraction<'_> {
             }
             count += 1;
             Ok(())
-        })?;
+        };
+        match scan::images(Search::default(), self.path, &file, |image, input| {
+            take(&mut requests, image, input)
+        }) {
+            Err(error) if !is_unknown_file(&error) => return Err(error),
+            _ => {}
+        }
+        requests.iter_mut().for_each(|request| request.is_settled = request.matches > 0);
+        if requests.iter().any(|request| !request.is_settled) {
+            scan::images(Search::deep(), self.path, &file, |image, input| match image.is_deep() {
+                true => take(&mut requests, image, input),
+                false => Ok(()),
+            })?;
+        } else if self.dialect == Dialect::Offload
+            && requests.iter().any(|it| it.spec.text.is_empty())
+        {
+            self.warn_of_deeper_images(&file);
+        }
 
         for request in &mut requests {
             self.check_matches(request, &held, count)?;
@@ -130,6 +156,21 @@ impl Extraction<'_> {
         let given = requests.into_iter().filter_map(|request| request.file);
         given.chain(named).try_for_each(Staged::commit)?;
         Ok(paths)
+    }
+
+    fn warn_of_deeper_images(&self, file: &Rc<Input>) {
+        let mut deeper = 0;
+        // What was asked for is whole, so damage further down is for `inspect` to report.
+        let _ = scan::images(Search::deep(), self.path, file, |image, _| {
+            deeper += usize::from(image.is_deep());
+            Ok(())
+        });
+        if deeper > 0 {
+            text::warn(format_args!(
+                "{}: {deeper} nested or NVIDIA images are left out; choose them with --image=format=... or image_kind=...",
+                text::path(self.path)
+            ));
+        }
     }
 
     fn check(&self, specs: &[ImageSpec]) -> Result<()> {
@@ -182,6 +223,9 @@ impl Extraction<'_> {
         let [stem, triple, arch] =
             [&stem, target.triple(), target.arch()].map(text::file_name_part);
         match (self.dialect, image.image_kind().extension()) {
+            (Dialect::Offload, "s") if image.is_deep() => {
+                format!("{stem}-{triple}-{arch}.{number}.ptx")
+            }
             (Dialect::Llvm, extension) => format!("{stem}-{triple}-{arch}.{number}.{extension}"),
             (Dialect::Offload, extension) => {
                 let name = [stem, triple, arch].into_iter().filter(|part| !part.is_empty());
@@ -190,6 +234,12 @@ impl Extraction<'_> {
             }
         }
     }
+}
+
+/// A deep search knows more formats, and says so itself if this is none of them.
+fn is_unknown_file(error: &anyhow::Error) -> bool {
+    let cause = error.downcast_ref::<offload_format::Error>();
+    cause.is_some_and(|cause| cause.kind() == ErrorKind::UnknownFormat && cause.offset() == Some(0))
 }
 
 fn stage(draft: Draft, image: &Image<'_>, input: &Input) -> Result<Staged> {

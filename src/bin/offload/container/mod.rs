@@ -1,4 +1,4 @@
-//! `inspect`, `pack` and `extract`, and the stand-in for `llvm-offload-binary`.
+//! `inspect`, `pack`, `extract` and `wrap`, and the stand-in for `llvm-offload-binary`.
 
 mod copy;
 mod extract;
@@ -9,6 +9,7 @@ mod packager;
 mod response;
 mod scan;
 mod spec;
+mod wrap;
 
 use std::process::ExitCode;
 
@@ -19,6 +20,7 @@ pub enum Command {
     Inspect(inspect::Args),
     Pack(pack::Args),
     Extract(extract::Args),
+    Wrap(wrap::Args),
 }
 
 impl Command {
@@ -27,6 +29,7 @@ impl Command {
             Self::Inspect(args) => args.run(),
             Self::Pack(args) => args.run(),
             Self::Extract(args) => args.run(),
+            Self::Wrap(args) => args.run(),
         }?;
         Ok(ExitCode::SUCCESS)
     }

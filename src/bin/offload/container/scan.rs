@@ -5,7 +5,7 @@ use std::path::Path;
 use std::rc::Rc;
 
 use anyhow::{Context, Result};
-use offload_format::find::{self, Found, Image};
+use offload_format::find::{Found, Image, Search};
 
 use super::input::{self, Input};
 use crate::text;
@@ -29,6 +29,7 @@ impl AsRef<[u8]> for Loaded {
 /// Calls `visit` with each image in `file`, which was opened from `path`, and with the input that
 /// is being read: `file`, or a member if that is a thin archive.
 pub fn images(
+    search: Search,
     path: &Path,
     file: &Rc<Input>,
     mut visit: impl FnMut(Image<'_>, &Input) -> Result<()>,
@@ -52,22 +53,26 @@ pub fn images(
         }
         Ok(())
     };
-    find::in_file_with(path, load, |found| match found {
+    search.in_file_with(path, load, |found| match found {
         Found::Image(image) => visit_image(image),
-        Found::Bitcode { source, bytes } => images_in_bitcode(source, bytes, &mut visit_image),
+        Found::Bitcode { source, bytes } => {
+            images_in_bitcode(search, source, bytes, &mut visit_image)
+        }
         _ => Ok(()),
     })
 }
 
 /// Bitcode keeps its images in globals. An image that is itself bitcode is not searched.
 fn images_in_bitcode(
+    search: Search,
     source: &str,
     bitcode: &[u8],
     visit: &mut dyn FnMut(Image<'_>) -> Result<()>,
 ) -> Result<()> {
-    for section in [".llvm.offloading", ".hip_fatbin"] {
+    let nvidia = [".nv_fatbin", "__nv_relfatbin"].into_iter().filter(|_| search == Search::deep());
+    for section in [".llvm.offloading", ".hip_fatbin"].into_iter().chain(nvidia) {
         for global in offload_kit::lto::section_globals(source, bitcode, section)? {
-            find::in_section(source, global.bytes(), |found| match found {
+            search.in_section(source, global.bytes(), |found| match found {
                 Found::Image(image) => visit(image),
                 _ => Ok(()),
             })?;

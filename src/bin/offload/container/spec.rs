@@ -9,6 +9,7 @@ use offload_format::OffloadKind;
 use offload_format::find::Image;
 
 use super::Dialect;
+use super::inspect::format_and_version;
 use crate::text;
 
 #[derive(Default)]
@@ -61,13 +62,18 @@ impl ImageSpec {
         self.strings.iter().any(|(name, value)| name == key.as_bytes() && !value.is_empty())
     }
 
-    /// Whether `image` has every value given. A key that it lacks counts as empty.
+    /// Whether `image` has every value given. A key that it lacks counts as empty, except the two
+    /// that stand for columns of `inspect`.
     pub fn matches(&self, image: &Image<'_>) -> bool {
+        let has = |(key, value): &(Vec<u8>, Vec<u8>)| match (image.string(key), &key[..]) {
+            (Some(stored), _) => stored == value,
+            (None, _) if value.is_empty() => true,
+            (None, b"image_kind") => image.image_kind().to_string().as_bytes() == value,
+            (None, b"format") => format_and_version(image.container()).0.as_bytes() == value,
+            (None, _) => false,
+        };
         self.kind.is_none_or(|kind| kind.canonical() == image.offload_kind())
-            && self
-                .strings
-                .iter()
-                .all(|(key, value)| image.string(key).unwrap_or_default() == value)
+            && self.strings.iter().all(has)
     }
 }
 

@@ -12,10 +12,10 @@ use anyhow::{Context, Result, ensure};
 
 use self::program::{Needed, Program};
 use self::results::Results;
-use crate::libraries::{OPENMP, SIMULATOR, suits_the_loader};
+use crate::libraries::{LIBOFFLOAD, OPENMP, SIMULATOR, suits_the_loader};
 use crate::text;
 
-/// Run an OpenMP offload program on this runtime instead of LLVM's.
+/// Run a program that uses OpenMP offload or liboffload on this runtime instead of LLVM's.
 #[derive(clap::Args)]
 #[command(after_help = "Example:
   clang -O2 -g -fopenmp -fopenmp-targets=x86_64-pc-linux-gnu app.c -o app
@@ -65,9 +65,24 @@ impl Args {
             prepend(&mut command, "LD_LIBRARY_PATH", &folder);
             own.push(folder.join(library.sonames[0]));
         }
+        // A copy of the command may have only the OpenMP library beside it.
+        let liboffload = LIBOFFLOAD.folder();
+        if let Ok(folder) = &liboffload
+            && !own.iter().any(|file| file.parent() == Some(folder))
+        {
+            prepend(&mut command, "LD_LIBRARY_PATH", folder);
+        }
         if let Some(program) = path.as_deref().and_then(Program::read) {
             let needed = program.needed_libraries(&command);
             self.say_if_not_replaced(&program, &needed)?;
+            if needed.iter().any(|it| it.name == LIBOFFLOAD.sonames[0]) {
+                own.push(liboffload?.join(LIBOFFLOAD.sonames[0]));
+                if self.check || self.profile.is_some() {
+                    text::warn(format_args!(
+                        "calls of liboffload are neither checked nor profiled"
+                    ));
+                }
+            }
             // An RPATH is searched first, and may well lead to LLVM's library or the real driver.
             if program.has_rpath {
                 // libomp passes some routines on to the next library that has them.

@@ -107,6 +107,7 @@ functions! {
         cuInit(flags: c_uint);
         cuGetErrorName(status: Status, name: *mut *const c_char);
         cuGetErrorString(status: Status, text: *mut *const c_char);
+        cuDriverGetVersion(version: *mut c_int);
         cuDeviceGetCount(count: *mut c_int);
         cuDeviceGet(device: *mut DeviceId, ordinal: c_int);
         cuDeviceGetName(name: *mut c_char, capacity: c_int, device: DeviceId);
@@ -210,12 +211,17 @@ constants! {
     }
     c_uint, plain, in CUdevice_attribute {
         CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK = 1,
+        CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X = 2,
+        CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Y = 3,
+        CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Z = 4,
         CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X = 5,
         CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Y = 6,
         CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Z = 7,
         CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK = 8,
         CU_DEVICE_ATTRIBUTE_WARP_SIZE = 10,
+        CU_DEVICE_ATTRIBUTE_CLOCK_RATE = 13,
         CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT = 16,
+        CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE = 36,
         CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR = 39,
         CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR = 75,
         CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR = 76,

@@ -5,7 +5,6 @@ use std::ffi::CStr;
 use object::elf::{self, FileHeader64};
 use object::read::elf::{FileHeader, ProgramHeader, SectionHeader, SectionTable, Sym, SymbolTable};
 use object::{LittleEndian, SymbolIndex};
-use offload_format::ImageKind;
 use offload_plugin_api::{Error, ErrorKind, Result};
 
 use super::{Flavor, damaged, not_found};
@@ -14,10 +13,6 @@ type Elf = FileHeader64<LittleEndian>;
 const LE: LittleEndian = LittleEndian;
 
 const EM_CUDA: u16 = 190;
-/// The second layout of the flags came with Blackwell, and CUDA 13 uses it for every chip.
-const SECOND_ABI: u8 = 8;
-/// The record of `.nv.compat` that marks code for one chip alone, since CUDA 13.
-const COMPAT_EXACT_TARGET: u8 = 9;
 /// Shared memory takes no room in the file. A relocatable cubin gives it types of its own.
 const EMPTY_SECTION_TYPES: [u32; 5] = [8, 0x7000_0007, 0x7000_0009, 0x7000_000A, 0x7000_0015];
 
@@ -40,29 +35,8 @@ impl<'a> Cubin<'a> {
         Ok(Self { bytes, header })
     }
 
-    pub(super) fn flavor(self) -> Flavor {
-        let flags = self.header.e_flags(LE).0;
-        let (version, is_exact) = if self.header.e_ident.abi_version < SECOND_ABI {
-            (flags & 0xFF, flags & 0x800 != 0)
-        } else {
-            (flags >> 8 & 0xFF, flags & 0x8 != 0 || self.says_exact_target().unwrap_or(false))
-        };
-        let suffix = if is_exact { "a" } else { "" };
-        Flavor { kind: ImageKind::CUBIN, arch: format!("sm_{version}{suffix}") }
-    }
-
-    /// A record is a format, a key and a 16-bit value. In format 4, that many bytes follow.
-    fn says_exact_target(self) -> Option<bool> {
-        let (_, section) = self.sections().ok()?.section_by_name(LE, b".nv.compat")?;
-        let mut rest = section.data(LE, self.bytes).ok()?;
-        loop {
-            let (&[format, key, low, high], tail) = rest.split_first_chunk()?;
-            let value = usize::from(u16::from_le_bytes([low, high]));
-            if key == COMPAT_EXACT_TARGET {
-                return Some(value != 0);
-            }
-            rest = tail.get(if format == 4 { value } else { 0 }..)?;
-        }
+    pub(super) fn flavor(self) -> Option<Flavor> {
+        Flavor::of_code(self.bytes)
     }
 
     fn sections(self) -> Result<SectionTable<'a, Elf>> {

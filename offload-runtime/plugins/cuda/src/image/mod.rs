@@ -9,7 +9,7 @@ use std::ffi::{CStr, CString};
 use std::fmt;
 
 use offload_format::fatbin::{Fatbin, Member};
-use offload_format::{ImageKind, Target};
+use offload_format::{Identity, ImageKind, Target};
 use offload_plugin_api::{Error, ErrorKind, Result};
 
 use self::cubin::Cubin;
@@ -29,6 +29,11 @@ fn unreadable(error: offload_format::Error) -> Error {
     damaged(format!("the fat binary is damaged or cut short: {error}"))
 }
 
+fn needs_compression(what: &str) -> Error {
+    let message = format!("{what} of compressed code need the plugin's feature `compression`");
+    Error::new(ErrorKind::Unsupported, message)
+}
+
 /// What one piece of code was built for.
 struct Flavor {
     kind: ImageKind,
@@ -38,6 +43,10 @@ struct Flavor {
 impl Flavor {
     fn of(member: Member<'_>) -> Self {
         Self { kind: member.kind(), arch: member.arch() }
+    }
+
+    fn of_code(code: &[u8]) -> Option<Self> {
+        Identity::of(code).map(|it| Self { kind: it.kind(), arch: it.target().arch().into() })
     }
 
     fn fit(&self, device: &str) -> Option<u32> {
@@ -71,25 +80,37 @@ impl<'a> Code<'a> {
         }
     }
 
-    /// `None` if it is compressed.
-    fn in_member(member: Member<'a>) -> Result<Option<Self>> {
-        let identify = |image| match member.kind() {
-            ImageKind::PTX => Ptx::identify(image).map(Self::Ptx),
-            _ => Cubin::identify(image).map(Self::Cubin),
+    /// Looks at a member's code. `None` if that is compressed, and this build cannot read it.
+    fn in_member<T>(
+        member: Member<'_>,
+        look: impl FnOnce(Code<'_>) -> Result<T>,
+    ) -> Result<Option<T>> {
+        #[cfg(feature = "compression")]
+        let image = Some(member.decompress().map_err(unreadable)?);
+        #[cfg(not(feature = "compression"))]
+        let image = member.image().map(std::borrow::Cow::from);
+        let Some(image) = image else { return Ok(None) };
+        let code = match member.kind() {
+            ImageKind::PTX => Code::Ptx(Ptx::identify(&image)?),
+            _ => Code::Cubin(Cubin::identify(&image)?),
         };
-        member.image().map(identify).transpose()
+        look(code).map(Some)
     }
 
-    /// What the driver takes for this device. `None` if that is compressed.
-    fn best_in(fatbin: Fatbin<'a>, device: &str) -> Result<Option<Self>> {
+    /// As `in_member`, for what the driver takes for this device.
+    fn in_best<T>(
+        fatbin: Fatbin<'_>,
+        device: &str,
+        look: impl FnOnce(Code<'_>) -> Result<T>,
+    ) -> Result<Option<T>> {
         let best = fatbin.members().flatten().max_by_key(|&it| Flavor::of(it).fit(device));
-        best.map_or(Ok(None), Self::in_member)
+        best.map_or(Ok(None), |member| Self::in_member(member, look))
     }
 
     fn flavors(self) -> Vec<Flavor> {
         match self {
-            Self::Cubin(cubin) => vec![cubin.flavor()],
-            Self::Ptx(ptx) => vec![ptx.flavor()],
+            Self::Cubin(cubin) => cubin.flavor().into_iter().collect(),
+            Self::Ptx(ptx) => ptx.flavor().into_iter().collect(),
             Self::Fatbin(fatbin) => fatbin.members().flatten().map(Flavor::of).collect(),
         }
     }
@@ -107,9 +128,12 @@ impl<'a> Code<'a> {
             Self::Ptx(ptx) => ptx.checked_bytes()?,
             Self::Fatbin(fatbin) => {
                 for member in fatbin.members() {
-                    if let Some(Self::Cubin(cubin)) = Self::in_member(member.map_err(unreadable)?)?
+                    // The driver knows the length of what it decompresses, and takes only one member.
+                    let member = member.map_err(unreadable)?;
+                    if let Some(image) =
+                        member.image().filter(|_| member.kind() == ImageKind::CUBIN)
                     {
-                        cubin.checked_bytes()?;
+                        Cubin::identify(image)?.checked_bytes()?;
                     }
                 }
                 fatbin.as_bytes()
@@ -127,24 +151,22 @@ impl<'a> Code<'a> {
             Self::Cubin(cubin) => cubin.variables_named(prefix)?,
             Self::Ptx(ptx) => ptx.variables_named(prefix),
             Self::Fatbin(fatbin) => {
-                let code = Self::best_in(fatbin, device)?.ok_or_else(|| {
-                    let message = "the image has constructors or destructors, whose names cannot be \
-                                   read from compressed code; build it with `--compress=false`";
-                    Error::new(ErrorKind::Unsupported, message)
-                })?;
-                return code.variables_named(prefix, device);
+                let names =
+                    Self::in_best(fatbin, device, |code| code.variables_named(prefix, device))?;
+                return names.ok_or_else(|| needs_compression("the constructors and destructors"));
             }
         };
         Ok(names.into_iter().filter_map(|name| CString::new(name).ok()).collect())
     }
 
-    /// Whether code or data refers to a variable. Of compressed code, that is assumed.
+    /// Whether code or data refers to a variable. Of code that cannot be read, that is assumed.
     pub fn may_use(self, name: &CStr, device: &str) -> Result<bool> {
         match self {
             Self::Cubin(cubin) => cubin.uses(name),
             Self::Ptx(ptx) => Ok(ptx.uses(name.to_bytes())),
             Self::Fatbin(fatbin) => {
-                Self::best_in(fatbin, device)?.map_or(Ok(true), |code| code.may_use(name, device))
+                Ok(Self::in_best(fatbin, device, |code| code.may_use(name, device))?
+                    .unwrap_or(true))
             }
         }
     }
@@ -155,14 +177,15 @@ impl<'a> Code<'a> {
             Self::Ptx(_) => {}
             Self::Fatbin(fatbin) => {
                 for member in fatbin.members() {
-                    if let Some(Self::Cubin(cubin)) = Self::in_member(member.map_err(unreadable)?)?
-                    {
-                        return cubin.initial_value(name);
+                    let member = member.map_err(unreadable)?;
+                    if member.kind() == ImageKind::CUBIN {
+                        let value = Self::in_member(member, |code| code.initial_value(name))?;
+                        return value.ok_or_else(|| needs_compression("the variables"));
                     }
                 }
             }
         }
-        let message = "only an uncompressed cubin's variables can be read without loading it";
+        let message = "only a cubin's variables can be read without loading it";
         Err(Error::new(ErrorKind::Unsupported, message))
     }
 }

@@ -1,6 +1,6 @@
 //! PTX: text that starts with `.version` and `.target`.
 
-use offload_format::ImageKind;
+use offload_format::{Identity, ImageKind};
 use offload_plugin_api::Result;
 
 use super::{Flavor, damaged};
@@ -8,27 +8,19 @@ use super::{Flavor, damaged};
 #[derive(Clone, Copy)]
 pub struct Ptx<'a> {
     text: &'a [u8],
-    target: &'a str,
 }
 
 impl<'a> Ptx<'a> {
     pub fn identify(bytes: &'a [u8]) -> Result<Self> {
-        let mut words = Words(bytes);
-        if words.next() != Some(b".version") {
-            return Err(damaged("the image is not a cubin, PTX or a fat binary"));
+        match (Words(bytes).next(), Identity::of(bytes)) {
+            (_, Some(identity)) if identity.kind() == ImageKind::PTX => Ok(Self { text: bytes }),
+            (Some(b".version"), _) => Err(damaged("the PTX has no `.target` after its `.version`")),
+            _ => Err(damaged("the image is not a cubin, PTX or a fat binary")),
         }
-        // Options such as `debug` may stand beside the architecture.
-        let has_target = words.nth(1) == Some(b".target");
-        let target = words
-            .take_while(|word| has_target && !word.starts_with(b"."))
-            .find(|word| word.starts_with(b"sm_") || word.starts_with(b"compute_"))
-            .and_then(|word| str::from_utf8(word).ok())
-            .ok_or_else(|| damaged("the PTX has no `.target` after its `.version`"))?;
-        Ok(Self { text: bytes, target })
     }
 
-    pub(super) fn flavor(self) -> Flavor {
-        Flavor { kind: ImageKind::PTX, arch: self.target.into() }
+    pub(super) fn flavor(self) -> Option<Flavor> {
+        Flavor::of_code(self.text)
     }
 
     /// The driver would silently drop whatever follows a NUL.

@@ -114,7 +114,9 @@ fn constructors_are_found_in_every_kind_of_image() {
         .visible .const .align 8 .u64 __init_array_object_f_1_101 = f;
         .visible .entry nvptx$device$init() { ret; }";
     let fat = fatbin("--compress=false", &[("ptx", "sm_75")], body);
-    for image in [cubin("sm_90", body), ptx("sm_90", body), fat] {
+    let compressed = ["elf", "ptx"].map(|kind| fatbin("--compress-all", &[(kind, "sm_90")], body));
+    let compressed = compressed.into_iter().filter(|_| cfg!(feature = "compression"));
+    for image in [cubin("sm_90", body), ptx("sm_90", body), fat].into_iter().chain(compressed) {
         let error = load(&rig.open(0), &image).err().unwrap();
         assert!(error.to_string().contains("no pointer \"__init_array_start\""), "{error}");
     }

@@ -1,0 +1,154 @@
+//! Allocating memory, and pinning the application's.
+
+use std::collections::BTreeMap;
+use std::ptr::NonNull;
+use std::sync::Mutex;
+
+use offload_runtime::{Buffer, MemoryKind};
+
+use crate::entry::entry_points;
+use crate::error::{Code, Result, handle, lock, pointer, unknown};
+use crate::info::{self, Out, Value};
+use crate::platform::Device;
+
+struct Allocation {
+    buffer: Buffer<u8>,
+    device: &'static Device,
+    /// Its `ol_alloc_type_t`.
+    kind: u32,
+}
+
+struct Pin {
+    device: &'static Device,
+    bytes: usize,
+    on_device: u64,
+    users: usize,
+}
+
+/// By address.
+static ALLOCATIONS: Mutex<BTreeMap<usize, Allocation>> = Mutex::new(BTreeMap::new());
+/// By device number and address.
+static PINS: Mutex<BTreeMap<(usize, usize), Pin>> = Mutex::new(BTreeMap::new());
+
+pub fn release_all() {
+    for ((_, start), pin) in std::mem::take(&mut *lock(&PINS)) {
+        // SAFETY: the application has ended its work.
+        let _ = unsafe { pin.device.inner.unpin(start as _) };
+    }
+    for (_, Allocation { buffer, device, .. }) in std::mem::take(&mut *lock(&ALLOCATIONS)) {
+        drop(buffer);
+        let _ = device.inner.trim();
+    }
+}
+
+fn describe(address: NonNull<u8>, which: u32) -> Result<Value> {
+    let (allocations, address) = (lock(&ALLOCATIONS), address.addr().get());
+    let found = allocations
+        .range(..=address)
+        .next_back()
+        .filter(|(start, it)| address - *start < it.buffer.len());
+    let (&start, found) =
+        found.ok_or_else(|| Code::NotFound.error("the address is not from olMemAlloc"))?;
+    Ok(match which {
+        0 => Value::handle(found.device),
+        1 => Value::of(start),
+        2 => Value::of(found.buffer.len()),
+        3 => Value::of(found.kind),
+        _ => return unknown("property of memory", which),
+    })
+}
+
+/// The pin that overlaps these bytes, and its start.
+fn overlap<'a>(
+    pins: &'a mut BTreeMap<(usize, usize), Pin>,
+    device: &Device,
+    start: usize,
+    bytes: usize,
+) -> Option<(usize, &'a mut Pin)> {
+    let number = device.inner.number();
+    let (&(_, first), pin) =
+        pins.range_mut((number, 0)..(number, start.saturating_add(bytes))).next_back()?;
+    (start < first + pin.bytes).then_some((first, pin))
+}
+
+entry_points! {
+    fn export olMemAlloc export olMemAllocWithCodeLoc(
+        device: Option<&'static Device>,
+        kind: u32,
+        bytes: usize,
+        out: Out<'_, usize>,
+    ) {
+        Code::InvalidSize.unless(bytes != 0, "the size is 0")?;
+        let (device, out) = (handle(device)?, pointer(out)?);
+        let kinds = [MemoryKind::Pinned, MemoryKind::Device, MemoryKind::Shared];
+        let Some(&memory) = kinds.get(kind as usize) else { return unknown("type of allocation", kind) };
+        // SAFETY: only the application reads it.
+        let buffer = unsafe { device.inner.uninitialized(memory, bytes) }?;
+        let address = *out.write(buffer.address() as usize);
+        lock(&ALLOCATIONS).insert(address, Allocation { buffer, device, kind });
+        Ok(())
+    }
+
+    fn export olMemFree export olMemFreeWithCodeLoc(address: Option<NonNull<u8>>) {
+        let removed = lock(&ALLOCATIONS).remove(&pointer(address)?.addr().get());
+        Code::InvalidArgument.unless(removed.is_some(), "the address is not from olMemAlloc")
+    }
+
+    fn export olGetMemInfo export olGetMemInfoWithCodeLoc(
+        address: Option<NonNull<u8>>,
+        which: u32,
+        room: usize,
+        out: Option<NonNull<u8>>,
+    ) {
+        // SAFETY: the header asks for that room.
+        unsafe { info::value(pointer(address), |it| describe(it, which), room, out) }
+    }
+
+    fn export olGetMemInfoSize export olGetMemInfoSizeWithCodeLoc(
+        address: Option<NonNull<u8>>,
+        which: u32,
+        out: Out<'_, usize>,
+    ) {
+        info::size(pointer(address), |it| describe(it, which), out)
+    }
+
+    fn export olMemRegister export olMemRegisterWithCodeLoc(
+        device: Option<&'static Device>,
+        host: Option<NonNull<u8>>,
+        bytes: usize,
+        flags: u32,
+        out: Out<'_, u64>,
+    ) {
+        Code::InvalidSize.unless(bytes != 0, "the size is 0")?;
+        let (device, host, out) = (handle(device)?, pointer(host)?, pointer(out)?);
+        Code::InvalidArgument.unless(flags == 0, "this version of the API has no flags")?;
+        let (mut pins, start) = (lock(&PINS), host.addr().get());
+        if let Some((first, pin)) = overlap(&mut pins, device, start, bytes) {
+            let is_inside = start >= first && bytes <= first + pin.bytes - start;
+            Code::InvalidArgument.unless(is_inside, "only a part of the range is registered already")?;
+            pin.users += 1;
+            out.write(pin.on_device + (start - first) as u64);
+            return Ok(());
+        }
+        // SAFETY: the header asks for a range that stays until it is unregistered.
+        let on_device = *out.write(unsafe { device.inner.pin(host.as_ptr(), bytes) }?);
+        pins.insert((device.inner.number(), start), Pin { device, bytes, on_device, users: 1 });
+        Ok(())
+    }
+
+    fn export olMemUnregister export olMemUnregisterWithCodeLoc(
+        device: Option<&Device>,
+        host: Option<NonNull<u8>>,
+    ) {
+        let (device, host, mut pins) = (handle(device)?, pointer(host)?, lock(&PINS));
+        let found = overlap(&mut pins, device, host.addr().get(), 1);
+        let (first, pin) = found.ok_or_else(|| Code::InvalidArgument.error("the address is not registered"))?;
+        pin.users -= 1;
+        if pin.users == 0 {
+            pins.remove(&(device.inner.number(), first));
+            // SAFETY: its last user is done with it.
+            unsafe { device.inner.unpin(first as _) }?;
+        }
+        Ok(())
+    }
+}

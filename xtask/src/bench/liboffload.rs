@@ -1,0 +1,46 @@
+//! A launch and its wait through liboffload, beside LLVM's, on the simulator's driver.
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use xshell::{Shell, cmd};
+
+use crate::{dist, measure, workspace};
+
+const ROUNDS: usize = 11;
+
+pub fn run(sh: &Shell) -> Result<()> {
+    let (ours, folder) =
+        (dist::build(sh)?.join("lib"), sh.create_dir(workspace::target_dir().join("bench"))?);
+    let (llvm, kernels) =
+        (cmd!(sh, "llvm-config-22 --prefix").read()?, "tests/cuda/support/ol_kernels.c");
+    let ptxas = workspace::target_dir().join("tools/cuda/bin/ptxas");
+    cmd!(sh, "clang-22 -O2 -isystem {llvm}/include xtask/bench/ol_launches.c -L{llvm}/lib -lLLVMOffload -o {folder}/ol").quiet().run()?;
+    cmd!(sh, "clang-22 -O2 -shared -fPIC {kernels} -o {folder}/ol.so").quiet().run()?;
+    cmd!(sh, "clang-22 -O2 -S --target=nvptx64-nvidia-cuda -march=sm_90 -nogpulib {kernels} -o {folder}/ol.ptx").quiet().run()?;
+    cmd!(sh, "{ptxas} -arch=sm_90 -lineinfo {folder}/ol.ptx -o {folder}/ol.cubin").quiet().run()?;
+    let time = |library: &Path, image: &str| -> Result<f64> {
+        let path = std::env::join_paths([library, &ours.join("offload-sim")])?;
+        let printed =
+            cmd!(sh, "{folder}/ol {folder}/{image} 200000").env("LD_LIBRARY_PATH", path).read()?;
+        Ok(printed.rsplit(' ').next().context("no time was printed")?.parse()?)
+    };
+    let contenders = [
+        (Path::new(&llvm).join("lib"), "ol.cubin"),
+        (ours.clone(), "ol.cubin"),
+        (ours.clone(), "ol.so"),
+    ];
+    let mut samples = [const { Vec::new() }; 3];
+    for _ in 0..ROUNDS {
+        for ((library, image), samples) in contenders.iter().zip(&mut samples) {
+            samples.push(time(library, image)?);
+        }
+    }
+    let [theirs, ours, on_host] = samples.map(measure::median);
+    println!(
+        "Simulator, kernels skipped: LLVM {theirs:.0} ns, ours {ours:.0} ns, {:.1}x",
+        theirs / ours
+    );
+    println!("Host device, where LLVM launches nothing: ours {on_host:.0} ns");
+    Ok(())
+}
