@@ -38,16 +38,21 @@ impl PluginRef {
     ///
     /// # Safety
     /// The library is safe to load, and keeps the promises of `offload_plugin.h`.
-    #[cfg(all(feature = "load", unix))]
+    #[cfg(all(feature = "load", any(unix, windows)))]
     pub unsafe fn load(path: impl AsRef<std::path::Path>) -> Result<Self> {
-        // Binding at once turns a missing symbol into an error here, not a crash later.
+        #[cfg(unix)]
         use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
         type Entry = unsafe extern "C" fn(u32) -> *const OffloadPluginVTable;
         // The system's loader would search for a bare file name.
         let path = std::path::Path::new(".").join(path);
         // SAFETY: the library may be loaded, and its entry has the type of the header.
         unsafe {
-            let library = Library::open(Some(&path), RTLD_NOW | RTLD_LOCAL).map_err(|error| {
+            // Binding at once turns a missing symbol into an error here, not a crash later.
+            #[cfg(unix)]
+            let library = Library::open(Some(&path), RTLD_NOW | RTLD_LOCAL);
+            #[cfg(windows)]
+            let library = libloading::os::windows::Library::new(&path);
+            let library = library.map_err(|error| {
                 let cause = std::error::Error::source(&error).unwrap_or(&error);
                 rejected(format!("cannot load it: {cause}"))
             })?;

@@ -1,5 +1,6 @@
 //! Finding plugins, and starting each when it is first needed.
 
+use std::env::consts::DLL_EXTENSION;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -96,7 +97,7 @@ fn libraries_at(path: &Path) -> std::io::Result<Vec<PathBuf>> {
     }
     let mut files =
         path.read_dir()?.map(|entry| Ok(entry?.path())).collect::<std::io::Result<Vec<_>>>()?;
-    files.retain(|file| file.extension().is_some_and(|extension| extension == "so"));
+    files.retain(|file| file.extension().is_some_and(|extension| extension == DLL_EXTENSION));
     files.sort();
     Ok(files)
 }

@@ -1,6 +1,6 @@
 //! What a user of `--simulate` sees.
 
-use crate::rig::{ABORTED, Driver, OFFLOAD, expect, output_of, rig, support};
+use crate::rig::{ABORTED, Driver, OFFLOAD, expect, output_of, rig, root, support};
 use crate::support::succeed;
 use crate::tools::Build;
 
@@ -105,4 +105,20 @@ fn the_devices_are_marked_as_simulated() {
         &output_of(check.args(["check-plugin", "cuda", "--simulate", "--image"]).arg(image), 0),
         &["queued launches"],
     );
+}
+
+#[test]
+fn the_readmes_session_prints_what_the_readme_shows() {
+    let Some(rig) = rig() else { return };
+    let program = rig.build(Build::Optimized, "../../../examples/stale.c", "stale", &["-g"]);
+    let readme = std::fs::read_to_string(root().join("README.md")).unwrap();
+    let session = readme.split("```").find(|block| block.starts_with("console")).unwrap();
+    let printed = output_of(&mut rig.simulate(&["--check"], &program), 1);
+    let shown =
+        session.lines().filter(|line| line.starts_with("offload:") || line.starts_with("sum"));
+    // The folders differ.
+    let parts: Vec<_> =
+        shown.flat_map(|line| line.split("/src/").flat_map(|it| it.split("examples/"))).collect();
+    assert!(parts.len() > 3);
+    expect(&printed, &parts);
 }

@@ -4,8 +4,16 @@ use anyhow::Result;
 use xshell::{Shell, cmd};
 
 pub fn run(sh: &Shell) -> Result<()> {
-    let features = ["--no-default-features", "--features=bitcode"];
-    Ok(cmd!(sh, "cargo run --quiet --package offload-kit {features...} --example bitcode_kernel")
-        .quiet()
-        .run()?)
+    let demos: [(&str, &[&str]); 2] = [
+        (
+            "A Rust kernel, compiled from bitcode for the host device",
+            &["--no-default-features", "--features=bitcode", "--example=bitcode_kernel"],
+        ),
+        ("A PTX kernel, on the GPU simulator", &["--package=ptx-sim", "--example=histogram"]),
+    ];
+    for (title, example) in demos {
+        println!("== {title}");
+        cmd!(sh, "cargo run --quiet {example...}").quiet().run()?;
+    }
+    Ok(())
 }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use xshell::{Shell, cmd};
 
-use crate::{c_library, codegen, workspace};
+use crate::{c_library, codegen, links, workspace};
 
 /// Where each shell looks for them, below a prefix.
 const COMPLETIONS: [(&str, &str); 3] = [
@@ -52,7 +52,8 @@ pub fn build(sh: &Shell) -> Result<PathBuf> {
     for (shell, file) in COMPLETIONS {
         sh.write_file(dist.join(file), cmd!(sh, "{offload} completions {shell}").output()?.stdout)?;
     }
-    cmd!(sh, "cp -r LICENSE-APACHE LICENSE-MIT README.md docs {dist}").quiet().run()?;
+    let manual = links::reachable(workspace::root(), vec!["README.md".into()])?;
+    cmd!(sh, "cp --parents {manual...} {dist}").quiet().run()?;
     Ok(dist)
 }
 

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use xshell::{Shell, cmd};
 
-use crate::{c_library, dist, gpu_test, workspace};
+use crate::{c_library, dist, gpu_test, links, workspace};
 
 const PROGRAM: &str = "tests/openmp/programs/structures.c";
 const CHECKED: &str = "tests/openmp/support/wrong_accesses.c";
@@ -41,6 +41,14 @@ pub fn run(sh: &Shell) -> Result<()> {
             cmd!(sh, "{moved}/bin/offload run --check -- ./a.out device_stale").env("HOME", &moved);
         let printed = run.ignore_status().read_stderr()?;
         ensure!(printed.contains("[stale]"), "the checker printed {printed}");
+        let tool = "/usr/lib/llvm-22/bin/llvm-offload-device-info";
+        let run = cmd!(sh, "{moved}/bin/offload run --simulate -- {tool}").env("HOME", &moved);
+        // The loader says which liboffload it starts.
+        let output = run.env("LD_DEBUG", "libs").output()?;
+        let [printed, log] = [&output.stdout, &output.stderr].map(|it| String::from_utf8_lossy(it));
+        let ours = format!("calling init: {}", moved.display());
+        let is_ours = log.lines().any(|it| it.contains(&ours) && it.contains("libLLVMOffload"));
+        ensure!(is_ours && printed.contains("[Simulated GPU"), "{tool} printed {printed}");
         println!("ok: the install from the {name} runs, compiles, simulates and checks a program");
     }
     Ok(())
@@ -104,5 +112,6 @@ fn from_crates(sh: &Shell, sources: &Path, prefix: &Path) -> Result<()> {
 fn from_archive(sh: &Shell, _sources: &Path, prefix: &Path) -> Result<()> {
     let archive = dist::archive(sh)?;
     cmd!(sh, "tar -xzf {archive} --strip-components=1 -C {prefix}").run()?;
+    links::reachable(prefix, vec!["README.md".into()])?;
     c_library::check(sh, prefix)
 }

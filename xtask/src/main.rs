@@ -8,7 +8,10 @@ mod demo;
 mod dist;
 mod gpu_test;
 mod install_check;
+mod links;
+mod lint;
 mod measure;
+mod portability;
 mod semver;
 mod stress;
 mod test;
@@ -25,7 +28,7 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(name = "cargo xtask")]
 enum Task {
-    /// Compile a Rust kernel from bitcode, run it on the host device and check the result.
+    /// Run a Rust kernel on the host device and a PTX kernel on the simulator, and check their results.
     Demo,
     /// Run every test.
     Test(test::Args),
@@ -39,6 +42,10 @@ enum Task {
     VendorCheck,
     /// Check that no modules of a crate import each other in a circle.
     Circles,
+    /// Check the docs' links, the GitHub workflow, and the dependencies' licences and sources.
+    Lint,
+    /// Check that the portable crates compile for Windows and macOS.
+    Portability,
     /// Install from git, from the packaged crates and from the archive, and run a program on each.
     InstallCheck,
     Semver(semver::Args),
@@ -66,6 +73,8 @@ fn main() -> Result<()> {
         Task::Dist => dist::archive(&sh).map(|archive| println!("{}", archive.display())),
         Task::CLibrary => c_library::run(&sh),
         Task::VendorCheck => vendor_check::run(&sh),
+        Task::Lint => lint::run(&sh),
+        Task::Portability => portability::run(&sh),
         Task::Circles => circles::run(),
         Task::InstallCheck => install_check::run(&sh),
         Task::Semver(args) => args.run(&sh),

@@ -13,11 +13,14 @@ pub struct Args {
 
 impl Args {
     pub fn run(self, sh: &Shell) -> Result<()> {
-        let (revision, frozen) = (&self.revision, "offload-plugin-api/tests/frozen");
-        let changed =
-            cmd!(sh, "git diff --name-only --no-renames --diff-filter=MD {revision} -- {frozen}")
-                .read()?;
-        ensure!(changed.is_empty(), "a released header has changed:\n{changed}");
+        let (revision, frozen) =
+            (&self.revision, ["offload-plugin-api/tests/frozen", "tests/released/*/*"]);
+        let changed = cmd!(
+            sh,
+            "git diff --name-only --no-renames --diff-filter=MD {revision} -- {frozen...}"
+        )
+        .read()?;
+        ensure!(changed.is_empty(), "what a release wrote has changed:\n{changed}");
         cmd!(sh, "cargo semver-checks --version")
             .quiet()
             .ignore_stderr()

@@ -36,12 +36,13 @@ const ALLOWED: [(&str, &[&str]); 15] = [
 
 const REQUIRED: [&str; 4] = ["README.md", "LICENSE-APACHE", "LICENSE-MIT", "examples"];
 /// What else a package may have at its top. Cargo adds the first four.
-const OPTIONAL: [&str; 13] = [
+const OPTIONAL: [&str; 14] = [
     ".cargo_vcs_info.json",
     "Cargo.lock",
     "Cargo.toml",
     "Cargo.toml.orig",
     "ARCHITECTURE.md",
+    "CONTRIBUTING.md",
     "benches",
     "build.rs",
     "cbindgen.toml",

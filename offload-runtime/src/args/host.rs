@@ -15,6 +15,7 @@ const FLOAT_REGISTERS: usize = 8;
 
 /// How a type is passed as the first argument.
 #[derive(Clone, Copy, Debug)]
+#[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "the host device needs Linux"))]
 pub enum Class {
     Registers { integers: usize, floats: usize, starts_with_float: bool },
     Stack,
@@ -27,6 +28,7 @@ pub fn is_host(device: &DeviceInfo) -> bool {
 }
 
 #[cfg(not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))))]
+#[expect(clippy::extra_unused_type_parameters)]
 pub fn classify<T: Pod>() -> Class {
     Class::Unknown
 }

@@ -17,6 +17,13 @@ const PACKAGES: &[&str] = &[
 const WHEEL: &str = "pyomp==0.6.0";
 const WHEEL_SHA256: &str = "9e5f148caefa2cc9c7ae654820d1c64f8da65c64ba4e52124cfeee75fc88f1bb";
 
+/// For `clang-22 --config`: it lets anyone build for a GPU with these tools.
+pub const CLANG_CONFIG: &str = "\
+--cuda-path=<CFGDIR>/cuda -Wno-unknown-cuda-version
+--libomptarget-nvptx-bc-path=<CFGDIR>/device-runtime-22/libomptarget-nvptx.bc
+-Xoffload-linker -L<CFGDIR>/device-runtime-22
+";
+
 /// ptxas, nvcc, NVRTC, cuda.h and the stub driver.
 pub fn cuda(sh: &Shell, tools: &Tools) -> Result<()> {
     let prefix = &tools.cuda;

@@ -57,6 +57,7 @@ impl Args {
 
 pub fn install_tools(sh: &Shell) -> Result<()> {
     let tools = Tools::in_folder(&target_dir().join("tools"));
+    sh.write_file(target_dir().join("tools/gpu.cfg"), install::CLANG_CONFIG)?;
     install::cuda(sh, &tools).and(install::device_runtime(sh, &tools))
 }
 
