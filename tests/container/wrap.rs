@@ -4,6 +4,7 @@ use crate::sandbox::{GFX90A, SM_80, Sandbox, succeed};
 
 const DEVICE: &str = "long bias = 1; void add(void *environment, long *x) { *x += bias; }";
 
+/// It sets the flag that rustc does.
 const HOST: &str = r#"#include <stdio.h>
     extern char add_id; long bias = 40;
     int __tgt_target_kernel(void *, long, int, int, void *, void *);
@@ -11,7 +12,7 @@ const HOST: &str = r#"#include <stdio.h>
     struct { int words[4]; char *text; } place = {{0, 2}, ";unknown;unknown;0;0;;"};
     static int launch(long *x) {
         void *global = &bias; long size = 8, to = 1, both = 0x23;
-        struct { int version, count; void *lists[6]; long trips, flags; int sizes[7]; } args = {3, 1, {&x, &x, &size, &both}};
+        struct { int version, count; void *lists[6]; long trips, flags; int sizes[7]; } args = {3, 1, {&x, &x, &size, &both}, 0, 0x40};
         __tgt_target_data_update_mapper(&place, -1, 1, &global, &global, &size, &to, 0, 0);
         return __tgt_target_kernel(&place, -1, 1, 1, &add_id, &args);
     }

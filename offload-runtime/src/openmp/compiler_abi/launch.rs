@@ -9,7 +9,8 @@ use crate::invalid;
 const NO_TEAMS: i32 = -1;
 const NOWAIT: u64 = 0x1;
 const FALLBACK: u64 = 0xc;
-/// The shape is to be kept exactly. It comes with bare kernels, whose shape always is.
+/// The shape is to be kept exactly. It comes with bare kernels, whose shape always is. rustc sets it
+/// with version 3 too.
 const STRICT: u64 = 0x40;
 
 /// How a kernel gets its launch environment and its arguments.
@@ -159,7 +160,7 @@ impl KernelArgs {
             };
             let (convention, known_flags) = match version {
                 ..3 => (Convention::NoEnvironment, NOWAIT),
-                3 => (Convention::EnvironmentFirst, NOWAIT | FALLBACK),
+                3 => (Convention::EnvironmentFirst, NOWAIT | FALLBACK | STRICT),
                 _ => (Convention::EnvironmentLast, NOWAIT | FALLBACK | STRICT),
             };
             let fallback = match flags & !(known_flags & !FALLBACK) {
