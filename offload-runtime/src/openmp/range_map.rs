@@ -31,7 +31,24 @@ pub struct RangeMap<V> {
     chunks: Vec<Chunk>,
     /// One allocation, so that a large map can lie in huge pages.
     pages: Vec<[Item<V>; CHUNK]>,
+    /// One for each page.
+    guides: Vec<Guide>,
     free_pages: Vec<u32>,
+}
+
+/// The end of the last item of each full group in a page. Guides are small enough to stay in the
+/// processor's cache, so that a search waits for memory once, and only for the one group.
+#[derive(Clone, Copy, Default)]
+#[repr(align(64))]
+struct Guide([usize; CHUNK / GROUP]);
+
+impl Guide {
+    #[inline]
+    fn update<V>(&mut self, items: &[Item<V>], first_changed: usize) {
+        for group in first_changed / GROUP..items.len() / GROUP {
+            self.0[group] = items[group * GROUP + GROUP - 1].end;
+        }
+    }
 }
 
 impl<V: Copy + Default> RangeMap<V> {
@@ -56,11 +73,11 @@ impl<V: Copy + Default> RangeMap<V> {
 
     fn search(&self, address: usize) -> (usize, usize) {
         let chunk = self.ends.partition_point(|&end| end <= address);
-        let items = self.items(chunk);
-        // Two scans, not a binary search: their cache misses overlap instead of following each other.
-        let is_before = |item: &&Item<V>| item.end <= address;
-        let lasts = items.as_chunks::<GROUP>().0.iter().map(|group| &group[GROUP - 1]);
-        let group = GROUP * lasts.filter(is_before).count();
+        let Some(&Chunk { page, len }) = self.chunks.get(chunk) else { return (chunk, 0) };
+        let guide = &self.guides[page as usize].0[..len as usize / GROUP];
+        let group = GROUP * guide.iter().filter(|&&end| end <= address).count();
+        // A scan, not a binary search: its cache misses overlap instead of following each other.
+        let (items, is_before) = (self.items(chunk), |item: &&Item<V>| item.end <= address);
         (chunk, group + items[group..].iter().take(GROUP).filter(is_before).count())
     }
 
@@ -107,12 +124,13 @@ impl<V: Copy + Default> RangeMap<V> {
             self.ends[chunk] = end;
         }
         let Chunk { page, len } = &mut self.chunks[chunk];
-        let page = &mut self.pages[*page as usize];
+        let (guide, page) = (&mut self.guides[*page as usize], &mut self.pages[*page as usize]);
         if index < *len as usize {
             page.copy_within(index..*len as usize, index + 1);
         }
         page[index] = Item { start, end, value };
         *len += 1;
+        guide.update(&page[..*len as usize], index);
         if *len as usize == CHUNK {
             // Insertions in ascending order leave full chunks behind.
             let is_at_end = index + 2 + CHUNK / 16 >= CHUNK;
@@ -123,6 +141,7 @@ impl<V: Copy + Default> RangeMap<V> {
     fn add_chunk(&mut self, at: usize, end: usize, len: usize) {
         let page = self.free_pages.pop().unwrap_or_else(|| {
             self.pages.push([Item::default(); CHUNK]);
+            self.guides.push(Guide::default());
             self.pages.len() as u32 - 1
         });
         self.chunks.insert(at, Chunk { page, len: len as u32 });
@@ -136,12 +155,15 @@ impl<V: Copy + Default> RangeMap<V> {
             [chunk, chunk + 1].map(|chunk| self.chunks[chunk].page as usize * CHUNK);
         let items = self.pages.as_flattened_mut();
         items.copy_within(lower + kept..lower + CHUNK, upper);
+        self.guides[upper / CHUNK].update(&items[upper..upper + CHUNK - kept], 0);
         self.ends[chunk] = items[lower + kept - 1].end;
         self.chunks[chunk].len = kept as u32;
     }
 
     pub fn reserve(&mut self, items: usize) {
-        self.pages.reserve(items.div_ceil(CHUNK / 2).saturating_sub(self.free_pages.len()));
+        let pages = items.div_ceil(CHUNK / 2).saturating_sub(self.free_pages.len());
+        self.pages.reserve(pages);
+        self.guides.reserve(pages);
     }
 
     /// Removes every item that overlaps `range`.
@@ -153,7 +175,8 @@ impl<V: Copy + Default> RangeMap<V> {
             let count = items[index..].iter().take_while(|item| item.start < range.end).count();
             *len -= count as u32;
             if index < *len as usize {
-                return items.copy_within(index + count.., index);
+                items.copy_within(index + count.., index);
+                return self.guides[*page as usize].update(&items[..*len as usize], index);
             }
             if index > 0 {
                 self.ends[chunk] = items[index - 1].end;

@@ -17,7 +17,7 @@ pub fn run(sh: &Shell) -> Result<()> {
     let ptxas = workspace::target_dir().join("tools/cuda/bin/ptxas");
     cmd!(sh, "clang-22 -O2 -isystem {llvm}/include xtask/bench/ol_launches.c -L{llvm}/lib -lLLVMOffload -o {folder}/ol").quiet().run()?;
     cmd!(sh, "clang-22 -O2 -shared -fPIC {kernels} -o {folder}/ol.so").quiet().run()?;
-    cmd!(sh, "clang-22 -O2 -S --target=nvptx64-nvidia-cuda -march=sm_90 -nogpulib {kernels} -o {folder}/ol.ptx").quiet().run()?;
+    cmd!(sh, "clang-22 -O2 -S --target=nvptx64-nvidia-cuda -march=sm_90 --cuda-feature=+ptx80 -nogpulib {kernels} -o {folder}/ol.ptx").quiet().run()?;
     cmd!(sh, "{ptxas} -arch=sm_90 -lineinfo {folder}/ol.ptx -o {folder}/ol.cubin").quiet().run()?;
     let time = |library: &Path, image: &str| -> Result<f64> {
         let path = std::env::join_paths([library, &ours.join("offload-sim")])?;

@@ -28,7 +28,7 @@ impl Args {
         ensure!(resources.exists(), "run `cargo xtask test --install-tools` first");
         let build = |name: &str, flags: &str| {
             let (program, flags) = (folder.join(name), flags.split_whitespace());
-            cmd!(sh, "clang-22 -O2 -g -fopenmp -fopenmp-targets=x86_64-pc-linux-gnu xtask/bench/stream.c {flags...} -o {program}").run()?;
+            cmd!(sh, "clang-22 -O2 -g -Wno-pass-failed -fopenmp -fopenmp-targets=x86_64-pc-linux-gnu xtask/bench/stream.c {flags...} -o {program}").run()?;
             anyhow::Ok(program)
         };
         let plain = build("stream", "")?;
