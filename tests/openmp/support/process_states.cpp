@@ -23,6 +23,12 @@ extern "C" void region() {
   ON_DEVICE();
 }
 
+// libomp crashes if a new thread asks it for the default device after its destructor has run.
+static void region_without_libomp() {
+#pragma omp target device(0)
+  ON_DEVICE();
+}
+
 static std::atomic<bool> is_in_constructor;
 
 // A library's constructor calls it, and so holds the loader's lock.
@@ -101,8 +107,11 @@ int main(int argc, char **argv) {
     CHECK(!pthread_create(&thread, &attributes, region_on_thread, nullptr));
     pthread_join(thread, nullptr);
   } else if (is_case(argc, argv, "exit") || is_case(argc, argv, "exit_from_thread")) {
+    // Streams are flushed after all destructors. A slow one lets the threads run on in that state.
+    auto slowly = [](void *, const char *, size_t bytes) -> ssize_t { return usleep(20000), bytes; };
+    fputc('.', fopencookie(nullptr, "w", {nullptr, slowly, nullptr, nullptr}));
     for (int i = 0; i < 4; i++)
-      std::thread(region).detach();
+      std::thread(region_without_libomp).detach();
     usleep(1000 * atoi(argv[1]));
     if (is_case(argc, argv, "exit_from_thread"))
       std::thread(exit, 0).join();

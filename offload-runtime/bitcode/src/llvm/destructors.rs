@@ -13,7 +13,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
 
 use super::imports;
-use super::opener::opener_of;
+use super::opener::{opener_of, with_loader_locked};
 
 unsafe extern "C" {
     fn __cxa_atexit(handler: *mut c_void, argument: *mut c_void, owner: *mut c_void) -> c_int;
@@ -56,12 +56,14 @@ pub unsafe fn open_without(path: &Path) -> (Result<Library, libloading::Error>, 
     }
 
     let name = CString::new(path.as_os_str().as_bytes()).unwrap_or_default();
+    // Once `exit` has finalized a library that was only ever loaded as a dependency, glibc would run
+    // its constructors again for the next load. So `exit` must not come between these loads.
     // SAFETY: the file is safe to load, and the opener only calls the function above.
-    unsafe {
+    with_loader_locked(|| unsafe {
         let open = |path: &Path, flags| Library::open(Some(path), RTLD_NOW | RTLD_LOCAL | flags);
         if open(path, libc::RTLD_NOLOAD).is_err() {
             LOADING.set(Some(&*name));
-            let opener = opener_of(&name, before_constructors);
+            let opener = opener_of(Some(&name), before_constructors);
             // It stays, so that the library does. If it fails, the load below says why.
             let _ =
                 opener.map(|(_file, at)| dropping(|| open(at.as_ref(), 0)).map(Library::into_raw));
@@ -72,7 +74,7 @@ pub unsafe fn open_without(path: &Path) -> (Result<Library, libloading::Error>, 
             ANY_REGISTERED.store(true, Ordering::Relaxed);
         }
         (library, ANY_REGISTERED.load(Ordering::Relaxed))
-    }
+    })
 }
 
 /// Returns whether that was done before.

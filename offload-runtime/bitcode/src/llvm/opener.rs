@@ -1,16 +1,42 @@
-//! Running a function after a library is relocated, and before its constructors.
+//! Running a function inside the dynamic loader, as the constructor of an empty shared object.
 
+use std::cell::Cell;
 use std::ffi::CStr;
 use std::fs::File;
 use std::io::Write;
 use std::os::fd::{AsRawFd, FromRawFd};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use libloading::os::unix::Library;
 use object::elf;
 
-/// A shared object without code, and its path. It needs `library`, and has the loader call `first`
-/// before any constructor.
-pub fn opener_of(library: &CStr, first: extern "C" fn()) -> Option<(File, String)> {
+/// Runs `work` while no other thread loads a library, and while `exit` does not list the libraries.
+/// Without /proc, it just runs it.
+pub fn with_loader_locked<T, F: FnOnce() -> T>(work: F) -> T {
+    struct Job<T, F> {
+        work: Option<F>,
+        result: Option<T>,
+    }
+    thread_local!(static JOB: Cell<*mut ()> = const { Cell::new(std::ptr::null_mut()) });
+    extern "C" fn run<T, F: FnOnce() -> T>() {
+        // SAFETY: this thread set it to a job of this type, just before the load that runs this.
+        let job = unsafe { &mut *JOB.get().cast::<Job<T, F>>() };
+        job.result = job.work.take().map(|work| work());
+    }
+
+    let mut job = Job { work: Some(work), result: None };
+    if let Some((_file, path)) = opener_of(None, run::<T, F>) {
+        JOB.set((&raw mut job).cast());
+        // SAFETY: the object only calls `run`.
+        drop(unsafe { Library::new(path) });
+    }
+    job.work.map(|work| work()).or(job.result).expect("the work has run, or is still to do")
+}
+
+/// A shared object without code, and its path. It has the loader call `first` once `library` is
+/// relocated, and before any constructor.
+pub fn opener_of(library: Option<&CStr>, first: extern "C" fn()) -> Option<(File, String)> {
+    let (needed, library) = library.map_or((elf::DT_DEBUG, c""), |name| (elf::DT_NEEDED, name));
     const HEADERS: u64 = 64 + 3 * 56;
     const TAGS: u64 = 9;
     let (array, names) = (HEADERS + 16 * TAGS, HEADERS + 16 * TAGS + 8 + 24);
@@ -28,7 +54,7 @@ pub fn opener_of(library: &CStr, first: extern "C" fn()) -> Option<(File, String
         ]
     };
     let tags: [(elf::DynamicTag, u64); TAGS as usize] = [
-        (elf::DT_NEEDED, 1),
+        (needed, 1),
         (elf::DT_STRTAB, names),
         (elf::DT_STRSZ, size - names),
         (elf::DT_SYMTAB, array + 8),
