@@ -38,8 +38,7 @@ enum Task {
     Dist,
     /// Build jit-mm for C programs into target/c-library, and try both of its libraries.
     CLibrary,
-    /// Check the rules between crates, each feature alone, and each crate outside the tree.
-    VendorCheck,
+    VendorCheck(vendor_check::Args),
     /// Check that no modules of a crate import each other in a circle.
     Circles,
     /// Check the docs' links, the GitHub workflow, and the dependencies' licences and sources.
@@ -72,7 +71,7 @@ fn main() -> Result<()> {
         Task::Codegen(args) => args.run(&sh),
         Task::Dist => dist::archive(&sh).map(|archive| println!("{}", archive.display())),
         Task::CLibrary => c_library::run(&sh),
-        Task::VendorCheck => vendor_check::run(&sh),
+        Task::VendorCheck(args) => args.run(&sh),
         Task::Lint => lint::run(&sh),
         Task::Portability => portability::run(&sh),
         Task::Circles => circles::run(),

@@ -29,7 +29,7 @@ const ALLOWED: [(&str, &[&str]); 15] = [
     (CUDA, &[PLUGIN_API, FORMAT, "jit-mm"]),
     ("offload-plugin-opencl", &[PLUGIN_API]),
     ("offload-liboffload", &["offload-runtime", HOST]),
-    ("offload-bitcode", &["offload-runtime", FORMAT, "lto-import"]),
+    ("offload-bitcode", &["offload-runtime", FORMAT, PLUGIN_API, "lto-import"]),
     ("offload-tools", &["offload-runtime"]),
     ("offload-omptarget", &["offload-runtime", "offload-tools", FORMAT, PLUGIN_API, HOST, CUDA]),
 ];
@@ -53,20 +53,33 @@ const OPTIONAL: [&str; 14] = [
     "tests",
 ];
 
-pub fn run(sh: &Shell) -> Result<()> {
-    let crates = workspace::crates()?;
-    for package in &crates {
-        check_dependencies(package)?;
-        check_contents(sh, package)?;
+/// Check the rules between crates, each feature alone, and each crate outside the tree.
+#[derive(clap::Args)]
+pub struct Args {
+    /// Only what each crate depends on and publishes. It builds nothing.
+    #[arg(long)]
+    quick: bool,
+}
+
+impl Args {
+    pub fn run(self, sh: &Shell) -> Result<()> {
+        let crates = workspace::crates()?;
+        for package in &crates {
+            check_dependencies(package)?;
+            check_contents(sh, package)?;
+        }
+        if self.quick {
+            return Ok(());
+        }
+        for package in &crates {
+            check_features(sh, package)?;
+        }
+        for package in crates.iter().filter(|package| package.name != FACADE) {
+            vendor_into_workspace(sh, package, &crates)?;
+            test_elsewhere(sh, package, &crates)?;
+        }
+        Ok(())
     }
-    for package in &crates {
-        check_features(sh, package)?;
-    }
-    for package in crates.iter().filter(|package| package.name != FACADE) {
-        vendor_into_workspace(sh, package, &crates)?;
-        test_elsewhere(sh, package, &crates)?;
-    }
-    Ok(())
 }
 
 fn siblings(package: &Package, for_tests: bool) -> impl Iterator<Item = &str> {
