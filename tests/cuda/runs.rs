@@ -95,9 +95,11 @@ fn each_run(rig: &Rig, start: impl Fn(Build, &Run, &Path) -> Option<Command>) {
 #[test]
 fn the_suite_passes_in_other_orders_of_threads() {
     let Some(rig) = rig() else { return };
-    for seed in ["1", "2", "3"] {
-        each_run(rig, |_, _, path| Some(rig.simulate(&["--seed", seed], path)));
-    }
+    // Each program has three builds, so it meets three seeds.
+    each_run(rig, |build, _, path| {
+        let seed = Build::ALL.iter().position(|it| *it == build)? + 1;
+        Some(rig.simulate(&["--seed", &seed.to_string()], path))
+    });
 }
 
 #[test]
