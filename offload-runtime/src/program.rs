@@ -174,6 +174,7 @@ impl Kernel {
 
     /// # Safety
     /// As for `launch`, until the submission has ended; and that is of the kernel's device.
+    #[inline]
     pub(crate) unsafe fn launch_in(
         &self,
         submission: &mut Submission<'_>,

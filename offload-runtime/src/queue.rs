@@ -48,6 +48,7 @@ impl Queue {
     ///
     /// # Safety
     /// As for `launch`. `args` need not outlive the call.
+    #[inline]
     pub unsafe fn launch_with(&self, kernel: &Kernel, grid: Grid, args: &Args) -> Result<()> {
         self.check_own("kernel", kernel.program().device())?;
         // SAFETY: the kernel is of this device, and stays until its end is seen.
@@ -123,10 +124,12 @@ impl Queue {
     }
 
     /// Waits until the work submitted so far has ended.
+    #[inline]
     pub fn synchronize(&self) -> Result<()> {
         self.handle.synchronize()
     }
 
+    #[inline]
     pub(crate) fn check_own(&self, what: &str, device: &Device) -> Result<()> {
         if *device != self.device {
             return Err(invalid(format!(
@@ -142,6 +145,7 @@ impl Queue {
         Ok(buffer.view().part(start, count)?.address() as usize)
     }
 
+    #[inline]
     pub(crate) fn submit(
         &self,
         work: impl FnOnce(&mut Submission<'_>) -> Result<()>,

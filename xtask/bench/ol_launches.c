@@ -1,8 +1,9 @@
 // Launches `add(long *total, long n)` through liboffload and waits for it, ROUNDS times. Prints the
-// platform and the nanoseconds for each.
+// nanoseconds for each, and on CUDA then those for the two driver calls alone.
 
 #include <stdbool.h>
 
+#include <cuda.h>
 #include <dlfcn.h>
 #include <offload/OffloadAPI.h>
 #include <stdio.h>
@@ -35,6 +36,36 @@ static double now(void) {
   return (double)time.tv_sec * 1e9 + (double)time.tv_nsec;
 }
 
+static void check_driver(CUresult status) {
+  if (status) {
+    (void)fprintf(stderr, "the driver's status is %d\n", status);
+    exit(1);
+  }
+}
+
+// The program does not link the driver, which the host device must do without.
+#define DRIVER(name) ((__typeof__(&(name)))dlsym(driver, #name))
+
+static struct {
+  __typeof__(&cuLaunchKernel) launch;
+  __typeof__(&cuStreamSynchronize) synchronize;
+  CUfunction kernel;
+  CUstream stream;
+} direct;
+
+static void prepare_direct(void *driver) {
+  CUdevice first;
+  CUcontext context;
+  CUmodule module;
+  check_driver(DRIVER(cuDeviceGet)(&first, 0));
+  check_driver(DRIVER(cuDevicePrimaryCtxRetain)(&context, first));
+  check_driver(DRIVER(cuCtxSetCurrent)(context));
+  check_driver(DRIVER(cuModuleLoadData)(&module, image));
+  check_driver(DRIVER(cuModuleGetFunction)(&direct.kernel, module, "add"));
+  check_driver(DRIVER(cuStreamCreate)(&direct.stream, CU_STREAM_NON_BLOCKING));
+  direct.launch = DRIVER(cuLaunchKernel), direct.synchronize = DRIVER(cuStreamSynchronize);
+}
+
 int main(int argc, char **argv) {
   FILE *file = argc == 3 ? fopen(argv[1], "rb") : NULL;
   if (!file) {
@@ -45,7 +76,6 @@ int main(int argc, char **argv) {
   (void)fclose(file);
   long rounds = strtol(argv[2], NULL, 10), total = 0;
   ol_program_handle_t program;
-  ol_platform_handle_t platform;
   ol_symbol_handle_t kernel;
   ol_queue_handle_t queue;
   struct { void *total; long n; } args = {NULL, 5};
@@ -68,16 +98,28 @@ int main(int argc, char **argv) {
   void (*set_kernels)(unsigned, int) = driver ? (void (*)(unsigned, int))dlsym(driver, "offloadSimSetKernels") : NULL;
   if (set_kernels)
     set_kernels(0, 0);
-  double start = now();
-  for (long round = 0; round < rounds; round++) {
-    check(olLaunchKernel(queue, device, kernel, &args, sizeof args, &one));
-    check(olSyncQueue(queue));
+  bool is_cuda = driver && device != host;
+  if (is_cuda)
+    prepare_direct(driver);
+  size_t size = sizeof args;
+  void *extra[] = {CU_LAUNCH_PARAM_BUFFER_POINTER, &args, CU_LAUNCH_PARAM_BUFFER_SIZE, &size, CU_LAUNCH_PARAM_END};
+  // The machine's speed drifts, so the two ways take short turns.
+  enum { TURN = 200 };
+  double through = 0, alone = 0;
+  for (long round = 0; round < rounds; round += TURN) {
+    double start = now();
+    for (int i = 0; i < TURN; i++) {
+      check(olLaunchKernel(queue, device, kernel, &args, sizeof args, &one));
+      check(olSyncQueue(queue));
+    }
+    double middle = now();
+    for (int i = 0; is_cuda && i < TURN; i++) {
+      check_driver(direct.launch(direct.kernel, 1, 1, 1, 1, 1, 1, 0, direct.stream, NULL, extra));
+      check_driver(direct.synchronize(direct.stream));
+    }
+    through += middle - start, alone += now() - middle;
   }
-  double each = (now() - start) / (double)rounds;
-  char name[64];
-  check(olGetDeviceInfo(device, OL_DEVICE_INFO_PLATFORM, sizeof(void *), &platform));
-  check(olGetPlatformInfo(platform, OL_PLATFORM_INFO_NAME, sizeof name, name));
-  printf("%s %.1f\n", name, each);
+  printf("%.1f %.1f\n", through / (double)rounds, alone / (double)rounds);
   check(olMemFree(args.total));
   check(olDestroyQueue(queue));
   check(olDestroyProgram(program));

@@ -42,6 +42,7 @@ impl QueueHandle {
         function.filter(|_| !self.raw.0.is_null()).ok_or_else(|| Error::unsupported(what))
     }
 
+    #[inline]
     pub fn synchronize(&self) -> Result<()> {
         if self.raw.0.is_null() {
             return Ok(());

@@ -114,6 +114,7 @@ impl Args {
 
     /// Replaces all arguments by bytes that hold them as the members of a C structure. The host device
     /// cannot tell their types, and takes each 8 bytes for an integer or a pointer.
+    #[inline]
     pub fn set_packed(&mut self, bytes: &[u8]) {
         self.packed.clear();
         self.items.clear();
@@ -122,6 +123,7 @@ impl Args {
         self.items.push(Item::Opaque);
     }
 
+    #[inline]
     fn append(&mut self, bytes: &[u8], align: usize) -> usize {
         let offset = self.bytes.next_multiple_of(align);
         self.bytes = offset + bytes.len();

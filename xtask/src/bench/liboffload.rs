@@ -14,16 +14,20 @@ pub fn run(sh: &Shell) -> Result<()> {
         (dist::build(sh)?.join("lib"), sh.create_dir(workspace::target_dir().join("bench"))?);
     let (llvm, kernels) =
         (cmd!(sh, "llvm-config-22 --prefix").read()?, "tests/cuda/support/ol_kernels.c");
-    let ptxas = workspace::target_dir().join("tools/cuda/bin/ptxas");
-    cmd!(sh, "clang-22 -O2 -isystem {llvm}/include xtask/bench/ol_launches.c -L{llvm}/lib -lLLVMOffload -o {folder}/ol").quiet().run()?;
+    let cuda = workspace::target_dir().join("tools/cuda");
+    cmd!(sh, "clang-22 -O2 -isystem {llvm}/include -isystem {cuda}/include xtask/bench/ol_launches.c -L{llvm}/lib -lLLVMOffload -o {folder}/ol").quiet().run()?;
     cmd!(sh, "clang-22 -O2 -shared -fPIC {kernels} -o {folder}/ol.so").quiet().run()?;
     cmd!(sh, "clang-22 -O2 -S --target=nvptx64-nvidia-cuda -march=sm_90 --cuda-feature=+ptx80 -nogpulib {kernels} -o {folder}/ol.ptx").quiet().run()?;
-    cmd!(sh, "{ptxas} -arch=sm_90 -lineinfo {folder}/ol.ptx -o {folder}/ol.cubin").quiet().run()?;
-    let time = |library: &Path, image: &str| -> Result<f64> {
+    cmd!(sh, "{cuda}/bin/ptxas -arch=sm_90 -lineinfo {folder}/ol.ptx -o {folder}/ol.cubin")
+        .quiet()
+        .run()?;
+    let time = |library: &Path, image: &str| -> Result<[f64; 2]> {
         let path = std::env::join_paths([library, &ours.join("offload-sim")])?;
         let printed =
             cmd!(sh, "{folder}/ol {folder}/{image} 200000").env("LD_LIBRARY_PATH", path).read()?;
-        Ok(printed.rsplit(' ').next().context("no time was printed")?.parse()?)
+        let (whole, driver) = printed.split_once(' ').context("no times were printed")?;
+        let (whole, driver) = (whole.parse::<f64>()?, driver.parse::<f64>()?);
+        Ok([whole, whole - driver])
     };
     let contenders = [
         (Path::new(&llvm).join("lib"), "ol.cubin"),
@@ -36,11 +40,15 @@ pub fn run(sh: &Shell) -> Result<()> {
             samples.push(time(library, image)?);
         }
     }
-    let [theirs, ours, on_host] = samples.map(measure::median);
-    println!(
-        "Simulator, kernels skipped: LLVM {theirs:.0} ns, ours {ours:.0} ns, {:.1}x",
-        theirs / ours
-    );
+    let [theirs, ours, [on_host, _]] = samples.map(|samples: Vec<[f64; 2]>| {
+        [0, 1].map(|part| measure::median(samples.iter().map(|it| it[part]).collect()))
+    });
+    for (part, title) in
+        ["Simulator, kernels skipped", "Of that, above direct driver calls"].iter().enumerate()
+    {
+        let (theirs, ours) = (theirs[part], ours[part]);
+        println!("{title}: LLVM {theirs:.0} ns, ours {ours:.0} ns, {:.1}x", theirs / ours);
+    }
     println!("Host device, where LLVM launches nothing: ours {on_host:.0} ns");
     Ok(())
 }

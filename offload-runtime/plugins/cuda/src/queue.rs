@@ -2,6 +2,7 @@
 
 use std::any::Any;
 use std::ffi::c_void;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -24,12 +25,19 @@ pub struct CudaQueue {
     stream: Handle,
     /// For the launches since the last wait that may call the host, one for each module.
     serving: Mutex<Vec<Serving>>,
+    /// Spares the lock to a queue that never had such a launch.
+    has_served: AtomicBool,
 }
 
 impl CudaQueue {
     pub fn new(context: &Arc<Context>) -> Result<Self> {
         let stream = context.enter()?.take_stream()?;
-        Ok(Self { context: context.clone(), stream, serving: Mutex::default() })
+        Ok(Self {
+            context: context.clone(),
+            stream,
+            serving: Mutex::default(),
+            has_served: false.into(),
+        })
     }
 
     #[inline]
@@ -82,6 +90,7 @@ impl Commands for CudaQueue {
             let mut all = lock(&self.serving);
             all.retain(|other| *other != serving);
             all.push(serving);
+            self.has_served.store(true, Ordering::Release);
         }
         Ok(())
     }
@@ -90,6 +99,9 @@ impl Commands for CudaQueue {
 impl Queue for CudaQueue {
     fn synchronize(&self) -> Result<()> {
         self.submit(|stream| {
+            if !self.has_served.load(Ordering::Acquire) {
+                return stream.synchronize();
+            }
             let serving = std::mem::take(&mut *lock(&self.serving));
             stream.synchronize().map(|()| serving.into_iter().for_each(Serving::finish))
         })

@@ -17,6 +17,8 @@ struct Commands {
     waiting: VecDeque<Command>,
     finished: u64,
     is_running: bool,
+    /// Another thread waits for the running command. Waking is a system call even if none does.
+    is_awaited: bool,
     /// The count of commands up to the last copy to the host.
     last_download: u64,
     /// When the last kernel that was given a time ends.
@@ -101,6 +103,7 @@ impl Mark {
         let mut commands = lock(&stream.commands);
         while commands.finished < self.count {
             if commands.is_running {
+                commands.is_awaited = true;
                 commands = stream.progress.wait(commands).unwrap_or_else(PoisonError::into_inner);
             } else if let Some(command) = commands.waiting.pop_front() {
                 commands.is_running = true;
@@ -108,7 +111,9 @@ impl Mark {
                 command();
                 commands = lock(&stream.commands);
                 (commands.is_running, commands.finished) = (false, commands.finished + 1);
-                stream.progress.notify_all();
+                if std::mem::take(&mut commands.is_awaited) {
+                    stream.progress.notify_all();
+                }
             }
         }
         stream.context.check()
