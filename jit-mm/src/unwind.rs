@@ -64,7 +64,7 @@ pub(crate) unsafe fn register(table: NonNull<[u8]>, code: NonNull<u8>) -> Box<dy
     }
     let member =
         Member { group: code.addr().get() / GROUP_SIZE, table: table.as_ptr().expose_provenance() };
-    groups().lock().edit(member.group, |tables| tables.push(member.table));
+    groups().lock().add(member.group, member.table);
     Box::new(member)
 }
 
@@ -75,11 +75,7 @@ struct Member {
 
 impl Drop for Member {
     fn drop(&mut self) {
-        groups().lock().edit(self.group, |tables| {
-            if let Some(index) = tables.iter().rposition(|&table| table == self.table) {
-                tables.remove(index);
-            }
-        });
+        groups().lock().remove(self.group, self.table);
     }
 }
 
@@ -96,10 +92,38 @@ impl Record {
     }
 }
 
+/// What libgcc takes for several tables: an empty table, the members' tables, and a null.
+#[derive(Clone)]
+struct List(Vec<usize>);
+
+impl List {
+    fn new() -> Self {
+        // libgcc ignores the deregistration of a list whose first 32 bits are zero.
+        static EMPTY: [u32; 2] = [0; 2];
+        let [first, second] = EMPTY.each_ref().map(|word| (&raw const *word).expose_provenance());
+        Self(vec![if first as u32 == 0 { second } else { first }, 0])
+    }
+
+    fn tables(&self) -> &[usize] {
+        &self.0[1..self.0.len() - 1]
+    }
+
+    fn extend(&mut self, tables: &[usize]) {
+        self.0.pop();
+        self.0.extend(tables);
+        self.0.push(0);
+    }
+
+    fn remove(&mut self, table: usize) {
+        if let Some(index) = self.0.iter().rposition(|&other| other == table) {
+            self.0.remove(index);
+        }
+    }
+}
+
 /// A registration of several tables.
 struct Group {
-    /// An empty table, the members' tables, and a null.
-    list: Vec<usize>,
+    list: List,
     record: Box<Record>,
 }
 
@@ -107,31 +131,26 @@ impl Group {
     /// # Safety
     ///
     /// The tables are valid, and stay so until `deregister`.
-    unsafe fn register(tables: &[usize]) -> Self {
-        // libgcc ignores the deregistration of a list whose first 32 bits are zero.
-        static EMPTY: [u32; 2] = [0; 2];
-        let [first, second] = EMPTY.each_ref().map(|word| (&raw const *word).expose_provenance());
-        let empty = if first as u32 == 0 { second } else { first };
-        let group = Self { list: [&[empty], tables, &[0]].concat(), record: Box::default() };
+    unsafe fn register(list: List) -> Self {
+        let group = Self { list, record: Box::default() };
         // SAFETY: the list and the record are on the heap until `deregister`.
-        unsafe { __register_frame_info_table(group.list.as_ptr(), &*group.record) };
+        unsafe { __register_frame_info_table(group.list.0.as_ptr(), &*group.record) };
         group
     }
 
-    fn tables(&self) -> &[usize] {
-        &self.list[1..self.list.len() - 1]
-    }
-
-    fn deregister(self) -> Box<Record> {
+    fn deregister(self) -> (List, Box<Record>) {
         // SAFETY: `register` registered this list.
-        unsafe { __deregister_frame_info(self.list.as_ptr()) };
-        self.record
+        unsafe { __deregister_frame_info(self.list.0.as_ptr()) };
+        (self.list, self.record)
     }
 }
 
 #[derive(Default)]
 struct Groups {
     by_address: BTreeMap<usize, Group>,
+    /// A group, and the list that its last addition replaced. That is the start of its present
+    /// list, so the next addition need not copy thousands of tables.
+    spare: Option<(usize, List)>,
     /// libgcc reads a record for a few more instructions after it drops its lock, so a throw in
     /// another thread may still need one that was just replaced.
     retired: VecDeque<(Instant, Box<Record>)>,
@@ -149,24 +168,40 @@ fn groups() -> &'static Shared<Groups> {
 }
 
 impl Groups {
-    fn edit(&mut self, group: usize, change: impl FnOnce(&mut Vec<usize>)) {
-        let old = self.by_address.remove(&group);
-        let mut tables = old.as_ref().map_or(&[][..], Group::tables).to_vec();
-        change(&mut tables);
-        // The new registration comes first, so that a throw in between finds its frames.
-        if !tables.is_empty() {
-            // SAFETY: each table stays valid until its `Member` removes it.
-            self.by_address.insert(group, unsafe { Group::register(&tables) });
+    fn add(&mut self, group: usize, table: usize) {
+        let spare = self.spare.take().filter(|(owner, _)| *owner == group);
+        let mut list = spare.map_or_else(List::new, |(_, list)| list);
+        if let Some(present) = self.by_address.get(&group) {
+            list.extend(&present.list.tables()[list.tables().len()..]);
         }
-        if let Some(record) = old.map(Group::deregister)
-            && !record.is_unread()
-        {
+        list.extend(&[table]);
+        self.spare = self.replace(group, list).map(|list| (group, list));
+    }
+
+    fn remove(&mut self, group: usize, table: usize) {
+        self.spare = None;
+        let mut list = self.by_address[&group].list.clone();
+        list.remove(table);
+        self.replace(group, list);
+    }
+
+    /// Returns the list that the group had.
+    fn replace(&mut self, group: usize, list: List) -> Option<List> {
+        // The new registration comes first, so that a throw in between finds its frames.
+        let old = match list.tables() {
+            [] => self.by_address.remove(&group),
+            // SAFETY: each table stays valid until its `Member` removes it.
+            _ => self.by_address.insert(group, unsafe { Group::register(list) }),
+        };
+        let (list, record) = old?.deregister();
+        if !record.is_unread() {
             let now = Instant::now();
             self.retired.push_back((now, record));
             while self.retired.len() > GRACE.1 && now - self.retired[0].0 > GRACE.0 {
                 self.retired.pop_front();
             }
         }
+        Some(list)
     }
 }
 
@@ -190,10 +225,37 @@ fn unwinder_keeps_a_list() -> bool {
 
 #[cfg(test)]
 mod tests {
+    use super::*;
+
     #[test]
     fn the_probe_agrees_with_the_version_of_libgcc() {
         // SAFETY: the name is a C string. Version 13 added the function.
         let is_old = unsafe { libc::dlsym(libc::RTLD_DEFAULT, c"__truncdfbf2".as_ptr()) }.is_null();
-        assert_eq!(super::unwinder_keeps_a_list(), is_old);
+        assert_eq!(unwinder_keeps_a_list(), is_old);
+    }
+
+    #[test]
+    fn each_group_lists_its_members_after_any_changes() {
+        if !unwinder_keeps_a_list() {
+            return eprintln!("skipped: this libgcc takes no groups");
+        }
+        static EMPTY_TABLES: [u32; 500] = [0; 500];
+        let (mut groups, mut members) = (Groups::default(), Vec::<(usize, usize)>::new());
+        let remove = |groups: &mut Groups, (group, table)| groups.remove(group, table);
+        for (step, table) in EMPTY_TABLES.iter().enumerate() {
+            let (group, table) = (step / 5 % 3, (&raw const *table).expose_provenance());
+            groups.add(group, table);
+            members.push((group, table));
+            if step % 7 == 0 {
+                remove(&mut groups, members.remove(step * 31 % members.len()));
+            }
+            for group in 0..3 {
+                let listed = groups.by_address.get(&group).map_or(&[][..], |it| it.list.tables());
+                let expected = members.iter().filter(|it| it.0 == group).map(|it| &it.1);
+                assert!(listed.iter().eq(expected), "group {group} at step {step}");
+            }
+        }
+        members.into_iter().for_each(|member| remove(&mut groups, member));
+        assert!(groups.by_address.is_empty());
     }
 }
