@@ -7,11 +7,9 @@ use offload_plugin_api::{
 
 use crate::commands::HostDevice;
 use crate::elf::ElfImage;
-use crate::intrinsics;
 use crate::program::HostProgram;
 use crate::queue::HostQueue;
-
-const HUGE_PAGE: usize = 2 << 20;
+use crate::{intrinsics, memory};
 
 impl Device for HostDevice {
     unsafe fn load(&self, image: Image<'_>, options: &LoadOptions) -> Result<Box<dyn Program>> {
@@ -22,35 +20,14 @@ impl Device for HostDevice {
     }
 
     fn allocate(&self, _: MemoryKind, bytes: usize, alignment: usize) -> Result<*mut u8> {
-        // Touching a large block for the first time costs more than copying it, unless its pages
-        // are huge.
-        let is_large = bytes >= 2 * HUGE_PAGE;
-        let alignment = if is_large { HUGE_PAGE } else { alignment.max(size_of::<usize>()) };
-        let mut address = std::ptr::null_mut();
-        // SAFETY: the alignment is a power of two and at least a word.
-        if unsafe { libc::posix_memalign(&mut address, alignment, bytes) } != 0 {
-            return Err(Error::new(
-                ErrorKind::OutOfMemory,
-                format!("cannot allocate {bytes} bytes"),
-            ));
-        }
-        if is_large {
-            // SAFETY: the range is ours, and the advice changes no contents.
-            unsafe { libc::madvise(address, bytes & !(HUGE_PAGE - 1), libc::MADV_HUGEPAGE) };
-        }
-        Ok(address.cast())
+        memory::allocate(bytes, alignment).map(|block| block.as_ptr()).ok_or_else(|| {
+            Error::new(ErrorKind::OutOfMemory, format!("cannot allocate {bytes} bytes"))
+        })
     }
 
     unsafe fn free(&self, _: MemoryKind, address: *mut u8) -> Result<()> {
-        // SAFETY: it came from posix_memalign, and its contents no longer matter.
-        unsafe {
-            let bytes = libc::malloc_usable_size(address.cast());
-            if bytes >= 2 * HUGE_PAGE && address.addr().is_multiple_of(HUGE_PAGE) {
-                // The C library may keep even a large block's pages.
-                libc::madvise(address.cast(), bytes & !(HUGE_PAGE - 1), libc::MADV_DONTNEED);
-            }
-            libc::free(address.cast());
-        }
+        // SAFETY: it came from `allocate`, and its contents no longer matter.
+        unsafe { memory::free(address) };
         Ok(())
     }
 

@@ -6,6 +6,7 @@ mod commands;
 mod device;
 mod elf;
 mod intrinsics;
+mod memory;
 mod plugin;
 mod program;
 mod queue;
