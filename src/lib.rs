@@ -15,12 +15,15 @@
 
 #![warn(missing_docs)]
 
+#[cfg(feature = "bitcode")]
+mod bitcode;
+
+#[cfg(feature = "bitcode")]
+pub use bitcode::BitcodeCompiler;
 #[cfg(feature = "jit")]
 pub use jit_mm as jit;
 #[cfg(feature = "lto")]
 pub use lto_import as lto;
-#[cfg(feature = "bitcode")]
-pub use offload_bitcode::BitcodeCompiler;
 #[cfg(feature = "format")]
 pub use offload_format as format;
 #[cfg(feature = "runtime")]

@@ -160,3 +160,13 @@ fn a_cache_opens_and_takes_more() {
         }
     }
 }
+
+/// The compiler grants these by a type's private fields, so a change there can take them away.
+const _: () = {
+    use std::panic::{RefUnwindSafe, UnwindSafe};
+
+    use offload_kit::runtime::{Buffer, Device, Kernel, Program, Queue};
+
+    const fn passes_threads_and_panics<T: Send + Sync + UnwindSafe + RefUnwindSafe>() {}
+    passes_threads_and_panics::<(Buffer<u8>, Device, Kernel, Program, Queue)>();
+};

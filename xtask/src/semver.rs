@@ -3,6 +3,8 @@
 use anyhow::{Context, Result, ensure};
 use xshell::{Shell, cmd};
 
+use crate::workspace;
+
 /// Fail if the Rust API, or a frozen C header, breaks what a revision offered.
 #[derive(clap::Args)]
 pub struct Args {
@@ -28,6 +30,11 @@ impl Args {
             .context("this needs `cargo install --locked cargo-semver-checks`")?;
         // Whatever the version numbers say, only additions are allowed.
         let scope = ["--workspace", "--all-features", "--release-type=minor"];
-        Ok(cmd!(sh, "cargo semver-checks {scope...} --baseline-rev {revision}").run()?)
+        let manifests = cmd!(sh, "git grep -h ^name {revision} -- *Cargo.toml").quiet().read()?;
+        let newer = workspace::crates()?
+            .into_iter()
+            .filter(|it| !manifests.lines().any(|line| line == format!("name = \"{}\"", it.name)))
+            .map(|it| format!("--exclude={}", it.name));
+        Ok(cmd!(sh, "cargo semver-checks {scope...} {newer...} --baseline-rev {revision}").run()?)
     }
 }

@@ -22,6 +22,10 @@ pub struct PluginDevices {
     pub(super) sweeper: Sweeper,
 }
 
+// Devices, and all that holds one, are promised to pass `catch_unwind`. No code of the user's runs
+// while the pools are being changed.
+impl std::panic::RefUnwindSafe for PluginDevices {}
+
 pub(super) struct Member {
     open: PatientOnce<Arc<OpenDevice>>,
     pub resources: BriefLock<Resources>,
