@@ -65,7 +65,9 @@ fn liboffload_runs_spirv() {
         .unwrap();
     let (program, source) =
         (rig.folder.join("ol_launches"), root().join("xtask/bench/ol_launches.c"));
-    succeed(rig.tools.clang(22, &source, &program).args(crate::liboffload::linking()));
+    let mut build = rig.tools.clang(22, &source, &program);
+    build.arg("-isystem").arg(rig.tools.cuda.join("include"));
+    succeed(build.args(crate::liboffload::linking()));
     let printed =
         output_of(with_pocl(rig, rig.run(Driver::Unloadable, &program).arg(image).arg("3")), 0);
     expect(&printed, &["OpenCL"]);

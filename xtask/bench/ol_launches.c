@@ -1,5 +1,5 @@
 // Launches `add(long *total, long n)` through liboffload and waits for it, ROUNDS times. Prints the
-// nanoseconds for each, and on CUDA then those for the two driver calls alone.
+// nanoseconds for each, those for CUDA's two driver calls alone, and the platform.
 
 #include <stdbool.h>
 
@@ -8,6 +8,7 @@
 #include <offload/OffloadAPI.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <time.h>
 
 static char image[1 << 20];
@@ -98,28 +99,32 @@ int main(int argc, char **argv) {
   void (*set_kernels)(unsigned, int) = driver ? (void (*)(unsigned, int))dlsym(driver, "offloadSimSetKernels") : NULL;
   if (set_kernels)
     set_kernels(0, 0);
-  bool is_cuda = driver && device != host;
+  ol_platform_handle_t platform;
+  char name[64];
+  check(olGetDeviceInfo(device, OL_DEVICE_INFO_PLATFORM, sizeof(void *), &platform));
+  check(olGetPlatformInfo(platform, OL_PLATFORM_INFO_NAME, sizeof name, name));
+  bool is_cuda = strcmp(name, "CUDA") == 0;
   if (is_cuda)
     prepare_direct(driver);
   size_t size = sizeof args;
   void *extra[] = {CU_LAUNCH_PARAM_BUFFER_POINTER, &args, CU_LAUNCH_PARAM_BUFFER_SIZE, &size, CU_LAUNCH_PARAM_END};
   // The machine's speed drifts, so the two ways take short turns.
-  enum { TURN = 200 };
+  long turn = rounds < 200 ? rounds : 200;
   double through = 0, alone = 0;
-  for (long round = 0; round < rounds; round += TURN) {
+  for (long round = 0; round < rounds; round += turn) {
     double start = now();
-    for (int i = 0; i < TURN; i++) {
+    for (int i = 0; i < turn; i++) {
       check(olLaunchKernel(queue, device, kernel, &args, sizeof args, &one));
       check(olSyncQueue(queue));
     }
     double middle = now();
-    for (int i = 0; is_cuda && i < TURN; i++) {
+    for (int i = 0; is_cuda && i < turn; i++) {
       check_driver(direct.launch(direct.kernel, 1, 1, 1, 1, 1, 1, 0, direct.stream, NULL, extra));
       check_driver(direct.synchronize(direct.stream));
     }
     through += middle - start, alone += now() - middle;
   }
-  printf("%.1f %.1f\n", through / (double)rounds, alone / (double)rounds);
+  printf("%.1f %.1f %s\n", through / (double)rounds, alone / (double)rounds, name);
   check(olMemFree(args.total));
   check(olDestroyQueue(queue));
   check(olDestroyProgram(program));

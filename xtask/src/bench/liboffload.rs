@@ -25,8 +25,9 @@ pub fn run(sh: &Shell) -> Result<()> {
         let path = std::env::join_paths([library, &ours.join("offload-sim")])?;
         let printed =
             cmd!(sh, "{folder}/ol {folder}/{image} 200000").env("LD_LIBRARY_PATH", path).read()?;
-        let (whole, driver) = printed.split_once(' ').context("no times were printed")?;
-        let (whole, driver) = (whole.parse::<f64>()?, driver.parse::<f64>()?);
+        let mut times = printed.split(' ').map(str::parse::<f64>);
+        let mut next = || anyhow::Ok(times.next().context("a time was not printed")??);
+        let (whole, driver) = (next()?, next()?);
         Ok([whole, whole - driver])
     };
     let contenders = [
